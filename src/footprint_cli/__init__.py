@@ -1,0 +1,29 @@
+"""Building polygons from aerial and satellite images. Each command is a function of the same name."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from footprint_cli.errors import FootprintError
+
+if TYPE_CHECKING:
+    from footprint_cli.pipeline.from_imagery import infer
+    from footprint_cli.pipeline.from_rasters import polygonize
+    from footprint_cli.drawing.preview import preview
+    from footprint_cli.training.run import train
+
+__version__ = "0.1.0"
+__all__ = ["FootprintError", "infer", "polygonize", "preview", "train"]
+
+_HOMES = {
+    "infer": "pipeline.from_imagery",
+    "polygonize": "pipeline.from_rasters",
+    "preview": "drawing.preview",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use: torch and GDAL take over a second to load."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

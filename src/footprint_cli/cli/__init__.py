@@ -1,0 +1,37 @@
+"""The command line. Commands import their libraries when they run, so that --help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from footprint_cli import __version__
+from footprint_cli.cli import train
+from footprint_cli.errors import FootprintError, SettingError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (train.train,):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"footprint {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Building polygons from aerial and satellite images."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="footprint")
+    except (FootprintError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, SettingError) else 1)

@@ -1,0 +1,1 @@
+"""Labelled imagery: one file a layout."""

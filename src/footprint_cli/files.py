@@ -1,0 +1,30 @@
+"""Outputs that appear whole or not at all."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from footprint_cli.errors import FootprintError
+
+
+def check_output(path: Path, overwrite: bool) -> None:
+    if not path.parent.is_dir():
+        raise FootprintError(f"The folder {path.parent} does not exist. Create it, or choose another output.")
+    if path.is_dir():
+        raise FootprintError(f"{path} is a folder. Name a file as the output.")
+    if path.exists() and not overwrite:
+        raise FootprintError(f"{path} exists. Pass --overwrite to replace it.")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a stand-in for `path`. On success it takes that place, along with any files written beside it."""
+    try:
+        staging = tempfile.TemporaryDirectory(prefix=".footprint-", dir=path.parent)
+    except OSError as error:
+        raise FootprintError(f"Cannot write in {path.parent}: {error.strerror}.") from error
+    with staging as folder:
+        yield Path(folder) / path.name
+        for written in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
+            written.replace(path.parent / written.name)

@@ -1,0 +1,1 @@
+"""Reading imagery on a working grid."""

@@ -1,0 +1,1 @@
+"""EA-DBFFN and its files. Nothing here imports a GIS library."""

@@ -1,0 +1,138 @@
+"""Every setting of a training run, and its TOML form."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from footprint_cli.card import PRESETS, Architecture, Credit
+from footprint_cli.errors import FootprintError
+
+Positive = Annotated[float, Meta(gt=0)]
+Weight = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(gt=0)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Source(Section, tag_field="dataset", frozen=True, kw_only=True):
+    weight: Positive = 1.0
+    """This source's share of the crops, relative to the others."""
+    name: str = ""
+    """Labels a validation source's figures on the model card."""
+
+
+class FolderSource(Source, tag="folder", frozen=True):
+    root: str
+
+
+class SceneSource(Source, tag="scene", frozen=True):
+    image: str
+    labels: str
+    merged: bool = False
+    """The polygons were traced from a mask, so they hide party walls."""
+
+
+class TownSource(Source, tag="towns", frozen=True):
+    count: Count = 32
+    first_seed: Annotated[int, Meta(ge=0)] = 1000
+
+
+AnySource = FolderSource | SceneSource | TownSource
+
+
+class Augmentation(Section, frozen=True):
+    scale: Annotated[float, Meta(ge=1)] = 1.3
+    """Crops are enlarged or reduced by up to this factor."""
+    colour: Share = 0.8
+    blur: Share = 0.2
+    noise: Share = 0.15
+    grey: Share = 0.04
+
+
+class Targets(Section, frozen=True):
+    edge_width: Positive = 3.0
+    balance_classes: bool = False
+    gap_weight: Weight = 2.0
+    gap_width: Positive = 5.0
+    small_weight: Weight = 1.0
+
+
+class LossWeights(Section, frozen=True):
+    interior: Weight = 10.0
+    edge: Weight = 1.5
+    align: Weight = 1.0
+    align90: Weight = 0.2
+    smooth: Weight = 0.005
+    interior_field: Weight = 0.2
+    edge_field: Weight = 0.2
+    interior_edge: Weight = 0.2
+    dice: Weight = 0.2
+    """The Dice loss's weight beside cross-entropy in `interior` and `edge`."""
+    ramp_epochs: Weight = 5.0
+    """The three coupling terms rise from zero over this many epochs."""
+
+
+class Recipe(Section, frozen=True):
+    train: tuple[AnySource, ...] = ()
+    validation: tuple[AnySource, ...] = ()
+    architecture: Architecture = PRESETS["compact"]
+    imagenet: bool = True
+    resolution: Positive = 0.3
+    epochs: Count = 20
+    steps_per_epoch: Count = 250
+    batch_size: Count = 12
+    crop_size: Count = 192
+    learning_rate: Positive = 1e-3
+    schedule: Literal["cosine", "exponential"] = "cosine"
+    weight_decay: Weight = 0.05
+    averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.998
+    """The saved weights are a moving average with this decay a step."""
+    seed: Annotated[int, Meta(ge=0)] = 0
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    targets: Targets = field(default_factory=Targets)
+    losses: LossWeights = field(default_factory=LossWeights)
+    licence: str = "unspecified"
+    credits: tuple[Credit, ...] = ()
+
+
+RECIPES = {
+    "compact": Recipe(),
+    "paper": Recipe(
+        architecture=PRESETS["paper"],
+        epochs=150,
+        batch_size=2,
+        crop_size=512,
+        learning_rate=2e-3,
+        schedule="exponential",
+        weight_decay=0,
+        averaging=0,
+        targets=Targets(edge_width=4, balance_classes=True, gap_weight=50, gap_width=10),
+    ),
+}
+
+
+def read_recipe(path: Path) -> dict[str, object]:
+    try:
+        return msgspec.toml.decode(path.read_text("utf-8-sig"))
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise FootprintError(f"Cannot read the recipe {path}: {getattr(error, 'strerror', error)}.") from error
+
+
+def build_recipe(preset: str, *changes: dict[str, object]) -> Recipe:
+    """Lay each set of changes over the preset, key by key within a section."""
+    if preset not in RECIPES:
+        raise FootprintError(f"Unknown preset '{preset}'. Choose among: {', '.join(RECIPES)}.")
+    settings = msgspec.to_builtins(RECIPES[preset])
+    for change in changes:
+        for key, value in change.items():
+            merges = isinstance(value, dict) and isinstance(settings.get(key), dict)
+            settings[key] = settings[key] | value if merges else value
+    try:
+        return msgspec.convert(settings, Recipe)
+    except msgspec.ValidationError as error:
+        raise FootprintError(f"Invalid training setting: {error}.") from error

@@ -1,0 +1,46 @@
+"""Generated towns with exact building polygons, for the demo, tests, benchmarks and training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+from pyproj import CRS
+
+from footprint_cli.grid import Grid
+from footprint_cli.towns.painting import paint
+from footprint_cli.towns.plan import plan_town
+
+
+@dataclass(frozen=True)
+class Town:
+    pixels: np.ndarray
+    """(H, W, 3) bytes."""
+    polygons: np.ndarray
+    """One for each building, in pixel coordinates."""
+    kinds: np.ndarray
+    """For each building: house, terrace, courtyard, tank, wedge or warehouse."""
+    grid: Grid
+
+    def save(self, image: Path, labels: Path | None = None) -> None:
+        import geopandas
+
+        height, width = self.grid.shape
+        place = {"crs": self.grid.crs, "transform": self.grid.transform, "height": height, "width": width}
+        with rasterio.open(image, "w", count=3, dtype="uint8", tiled=True, compress="deflate", **place) as file:
+            file.write(self.pixels.transpose(2, 0, 1))
+        if labels:
+            outlines = self.grid.to_map(self.polygons)
+            geopandas.GeoDataFrame({"kind": self.kinds}, geometry=outlines, crs=self.grid.crs).to_file(labels)
+
+
+def generate_town(seed: int, shape: tuple[int, int] = (768, 768), resolution: float = 0.3) -> Town:
+    """The same seed and ground size give the same buildings at any resolution."""
+    rng = np.random.default_rng(seed)
+    plan = plan_town(rng, shape[1] * resolution, shape[0] * resolution)
+    grid = Grid(Affine(resolution, 0, 500_000, 0, -resolution, 5_300_000), shape, CRS.from_epsg(32633))
+    in_metres = np.array([building.outline for building in plan.buildings], dtype=object)
+    polygons = Grid(Affine.scale(resolution), shape, None).to_pixels(in_metres)
+    kinds = np.array([building.kind for building in plan.buildings])
+    return Town(paint(plan, rng, shape, resolution), polygons, kinds, grid)

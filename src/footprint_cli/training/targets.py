@@ -1,0 +1,58 @@
+"""What the network should predict for a crop, and how much each pixel counts."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from footprint_cli.recipe import Targets
+from footprint_cli.training.walls import Walls, survey
+
+Array = TypeVar("Array")
+
+VERTEX_RADIUS = 2.0
+HOUSE_AREA = 1500.0
+"""In pixels. A mask's region of this size is likely one building; a far larger one hides party walls."""
+SMALL_AREA = 400.0
+MAX_INNER_WALL_WEIGHT = 0.4
+
+
+class Sample(NamedTuple, Generic[Array]):
+    """Each is (H, W) unless it says otherwise; a batch adds a first axis."""
+
+    pixels: Array
+    """(H, W, 3) bytes."""
+    interior: Array
+    edge: Array
+    vertex: Array
+    tangent: Array
+    """(2, H, W): the real and imaginary parts of the square of the wall's direction, which has no sign."""
+    valid: Array
+    interior_weight: Array
+    edge_weight: Array
+
+
+def draw_sample(
+    pixels: np.ndarray, valid: np.ndarray, walls: Walls, merged: bool, settings: Targets
+) -> Sample[np.ndarray]:
+    reach = max(1.6 * settings.gap_width, settings.edge_width + 1)
+    place = survey(walls, valid.shape, reach)
+    edge = (settings.edge_width / 2 + 0.5 - place.nearest).clip(0, 1)
+    vertex = (VERTEX_RADIUS + 0.5 - place.corner).clip(0, 1)
+    squared = place.tangent**2
+
+    base: np.ndarray | float = 1.0
+    if settings.balance_classes:
+        share = np.clip(place.coverage.mean(), 0.05, 0.95)
+        base = place.coverage / share + (1 - place.coverage) / (1 - share)
+    in_gap = np.exp(-(((place.nearest + place.second) / settings.gap_width) ** 2)) * (place.second < reach)
+    smallness = (place.area > 1e-3) * SMALL_AREA / (SMALL_AREA + place.area)
+    weight = (base + settings.gap_weight * in_gap) * (1 + settings.small_weight * smallness) * valid
+    weight = weight.astype(np.float32)
+
+    edge_weight = weight
+    if merged:
+        inner = (place.coverage > 0.5) & (edge == 0)
+        doubt = MAX_INNER_WALL_WEIGHT * (HOUSE_AREA / (place.area + 1)).clip(0.1, 1)
+        edge_weight = np.where(inner, weight * doubt, weight)
+    tangent = np.stack([squared.real, squared.imag])
+    return Sample(pixels, place.coverage, edge, vertex, tangent, valid.astype(np.float32), weight, edge_weight)

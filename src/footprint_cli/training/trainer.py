@@ -1,0 +1,135 @@
+"""The state of a training run, and one step of it."""
+
+import copy
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import torch
+from torch import Tensor
+
+from footprint_cli.card import ModelCard
+from footprint_cli.errors import FootprintError
+from footprint_cli.networks.devices import fastest_precision, mixed_precision
+from footprint_cli.networks.ea_dbffn import EADBFFN
+from footprint_cli.networks.storage import read_tensors, write_tensors
+from footprint_cli.recipe import Recipe
+from footprint_cli.training.losses import TERMS, loss_terms, term_weights
+from footprint_cli.training.targets import Sample
+
+CHECKPOINT_FORMAT = 1
+WARM_UP_SHARE = 0.02
+EXPONENTIAL_DECAY = 0.95
+MAX_GRADIENT_NORM = 20.0
+
+
+class Progress(msgspec.Struct):
+    recipe: Recipe
+    step: int = 0
+    best_score: float = -1.0
+    scaler: dict[str, float | int] = {}  # noqa: RUF012 (msgspec copies an empty default)
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, card: ModelCard, device: torch.device) -> None:
+        torch.manual_seed(recipe.seed)
+        self.recipe, self.device, self.progress = recipe, device, Progress(recipe)
+        self.precision = fastest_precision(device, training=True)
+        self.network = EADBFFN(card).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.norms = torch.ones(len(TERMS), device=device)
+        kernels = [parameter for parameter in self.network.parameters() if parameter.ndim > 1]
+        others = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
+        groups = [{"params": kernels}, {"params": others, "weight_decay": 0}]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+        self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
+
+    def _terms(self, batch: Sample[Tensor]) -> Tensor:
+        with mixed_precision(self.device, self.precision):
+            prediction = self.network(batch.pixels)
+        return loss_terms(prediction, batch, self.recipe.losses.dice)
+
+    def _on_device(self, batch: Sample[Tensor]) -> Sample[Tensor]:
+        return Sample(*(tensor.to(self.device, non_blocking=True) for tensor in batch))
+
+    @torch.no_grad()
+    def start(self, batches: Iterable[Sample[Tensor]]) -> None:
+        """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
+        if self.recipe.imagenet:
+            self.network.encoder.load_imagenet_weights()
+        means = torch.stack([self._terms(self._on_device(batch)) for batch in batches]).mean(dim=0)
+        self.norms = torch.where(means > 0, means, 1)
+
+    def learning_rate(self) -> float:
+        recipe, step = self.recipe, self.progress.step
+        if recipe.schedule == "exponential":
+            return recipe.learning_rate * EXPONENTIAL_DECAY ** (step // recipe.steps_per_epoch)
+        done = (step + 0.5) / (recipe.epochs * recipe.steps_per_epoch)
+        return recipe.learning_rate * min(done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
+
+    def step(self, batch: Sample[Tensor]) -> Tensor:
+        """Learn from one batch. Returns the normalised terms."""
+        terms = self._terms(self._on_device(batch)) / self.norms
+        values = terms.detach().cpu()
+        if broken := [name for name, value in zip(TERMS, values, strict=True) if not value.isfinite()]:
+            raise FootprintError(
+                f"The {broken[0]} loss is not a number at step {self.progress.step + 1}. Lower the learning rate."
+            )
+        weights = term_weights(self.recipe.losses, self.progress.step / self.recipe.steps_per_epoch)
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.learning_rate()
+        self.optimiser.zero_grad()
+        self.scaler.scale(terms @ weights.to(self.device)).backward()
+        self.scaler.unscale_(self.optimiser)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self._update_average()
+        self.progress.step += 1
+        return values
+
+    def _update_average(self) -> None:
+        # Early on the average is short, so that it forgets the untrained weights.
+        decay = min(self.recipe.averaging, self.progress.step / (self.progress.step + 10))
+        for average, current in zip(
+            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
+        ):
+            if average.is_floating_point():
+                average.lerp_(current, 1 - decay)
+
+    def save(self, path: Path) -> None:
+        parts = {
+            "network": self.network.state_dict(),
+            "average": self.average.state_dict(),
+            "loss": {"norms": self.norms},
+        }
+        parts |= {f"optimiser:{name}": self.optimiser.state[value] for name, value in self.network.named_parameters()}
+        tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
+        self.progress.scaler = self.scaler.state_dict()
+        write_tensors(path, tensors, "checkpoint", CHECKPOINT_FORMAT, self.progress)
+
+    def resume(self, path: Path) -> None:
+        tensors, progress = read_tensors(path, "checkpoint", CHECKPOINT_FORMAT, Progress)
+        if changed := [
+            key for key in Recipe.__struct_fields__ if getattr(progress.recipe, key) != getattr(self.recipe, key)
+        ]:
+            raise FootprintError(
+                f"{path} belongs to a run with other settings ({', '.join(changed)}). "
+                "Restore them to resume, or pass --overwrite to start again."
+            )
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = tensor
+        self.network.load_state_dict(parts["network"])
+        self.average.load_state_dict(parts["average"])
+        self.norms, self.progress = parts["loss"]["norms"].to(self.device), progress
+        for name, parameter in self.network.named_parameters():
+            # The fused optimiser walks a parameter and its moments in memory order, so their layouts must match.
+            self.optimiser.state[parameter] = {
+                key: torch.empty_like(parameter).copy_(value) if value.ndim else value.to(self.device)
+                for key, value in parts.get(f"optimiser:{name}", {}).items()
+            }
+        if progress.scaler:
+            self.scaler.load_state_dict(progress.scaler)
