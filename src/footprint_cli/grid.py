@@ -39,6 +39,14 @@ class Grid:
     def window(self) -> Window:
         return Window(0, 0, *self.shape)
 
+    def scaled(self, zoom: float) -> "Grid":
+        """The same ground with `zoom` times as many pixels a side, rounded."""
+        height, width = (max(round(side * zoom), 1) for side in self.shape)
+        return Grid(self.transform @ Affine.scale(self.shape[1] / width, self.shape[0] / height), (height, width), self.crs)
+
+    def cropped(self, window: Window) -> "Grid":
+        return Grid(self.transform @ Affine.translation(window.left, window.top), window.shape, self.crs)
+
     def to_map(self, geometries: np.ndarray, crs: CRS | None = None) -> np.ndarray:
         """From pixels to `crs`, which defaults to the grid's own."""
         return reproject(_apply(self.transform, geometries), self.crs, crs)

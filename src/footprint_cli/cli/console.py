@@ -7,9 +7,12 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from footprint_cli.progress import Reporter, silent
+
+if TYPE_CHECKING:
+    from footprint_cli.pipeline.job import Summary
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
 LOG_LINE = "{desc} {percentage:3.0f}%, {elapsed} spent, {remaining} left"
@@ -77,3 +80,10 @@ def job(quiet: bool) -> Iterator[Reporter]:
 
 def print_result(summary: Any, line: str, as_json: bool) -> None:
     print(json.dumps(dataclasses.asdict(summary)) if as_json else line)
+
+
+def print_buildings(summary: "Summary", as_json: bool) -> None:
+    found = f"{summary.buildings:,} building{'s' * (summary.buildings != 1)} in {summary.area_km2:.3g} km2"
+    if not summary.area_km2:
+        found = "no buildings, because the input has no valid pixels"
+    print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).", as_json)

@@ -1,10 +1,21 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from footprint_cli.settings import Method
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")]
+Layer = Annotated[str | None, Option(help="The layer to read, if the file has several.")]
+Threads = Annotated[int | None, Option(min=1, help="CPU cores to use. [default: all]")]
+
+Buildings = Annotated[Path, Option("--output", "-o", help="The GeoPackage (.gpkg) or Shapefile (.shp) to write.")]
+OutlineMethod = Annotated[Method, Option("--method", help="asm makes the best outlines; the others are for comparison.")]
+Threshold = Annotated[float, Option(help="The probability above which a pixel is a building.")]
+Tolerance = Annotated[float | None, Option(help="Metres of detail to smooth away. [default: one pixel, about 0.3]")]
+MinArea = Annotated[float, Option(help="Leave out buildings under this many square metres.")]

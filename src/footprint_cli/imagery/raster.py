@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 import rasterio
+import shapely
 from pyproj import CRS
 from pyproj.exceptions import ProjError
-from rasterio.enums import MaskFlags, Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
+from footprint_cli.grid import Grid, reproject
 from footprint_cli.imagery.working_grid import working_grid
 from footprint_cli.window import Window
 
@@ -100,33 +101,38 @@ class Raster:
                 "Assign the right one with gdal_translate -a_srs."
             )
 
-    def read_bands(self, indexes: tuple[int, ...], window: Window, blend: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def read_bands(
+        self, indexes: tuple[int, ...], window: Window, blend: bool = True, dtype: str | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """(bands, H, W) values and (H, W) validity of a window inside the grid. `blend` is off for class codes."""
-        with reading(self.path, f" near {self._source_place(window)}"):
-            if self.grid.crs == self.source_grid.crs:
-                bands, valid = self._read_scaled(indexes, window, blend)
-            else:
-                bands, valid = self._read_warped(indexes, window, blend)
+        x, y = self.grid.transform @ ((window.left + window.right) / 2, (window.top + window.bottom) / 2)
+        x, y = shapely.get_coordinates(reproject(shapely.points([[x, y]]), self.grid.crs, self.source_grid.crs))[0]
+        with reading(self.path, f" near ({x:.8g}, {y:.8g})"):
+            read = self._read_scaled if self.grid.crs == self.source_grid.crs else self._read_warped
+            bands, valid = read(indexes, window, blend, dtype)
         if bands.dtype.kind == "f":
             valid &= np.isfinite(bands).all(axis=0)
         return bands, valid
 
-    def _source_place(self, window: Window) -> str:
-        x, y = self.grid.transform @ ((window.left + window.right) / 2, (window.top + window.bottom) / 2)
-        return f"({x:.7g}, {y:.7g})"
-
-    def _read_scaled(self, indexes: tuple[int, ...], window: Window, blend: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _read_scaled(
+        self, indexes: tuple[int, ...], window: Window, blend: bool, dtype: str | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         down, across = np.divide(self.source_grid.shape, self.grid.shape)
         height, width = window.shape
         source = rasterio.windows.Window(window.left * across, window.top * down, width * across, height * down)
         smooth = Resampling.average if across > 1 else Resampling.cubic
         request: dict[str, Any] = {"window": source, "out_shape": window.shape}
-        bands = self.dataset.read(indexes, resampling=smooth if blend else Resampling.nearest, **request)
-        if all(MaskFlags.all_valid in flags for flags in self.dataset.mask_flag_enums):
+        bands = self.dataset.read(indexes, resampling=smooth if blend else Resampling.nearest, out_dtype=dtype, **request)
+        flags = self.dataset.mask_flag_enums[indexes[0] - 1]
+        if MaskFlags.all_valid in flags:
             return bands, np.ones(window.shape, bool)
-        return bands, self.dataset.read_masks(indexes, **request).any(axis=0)
+        # A pixel that equals nodata in only some bands is a dark or bright roof.
+        masked = indexes[:1] if MaskFlags.per_dataset in flags else indexes
+        return bands, self.dataset.read_masks(masked, **request).any(axis=0)
 
-    def _read_warped(self, indexes: tuple[int, ...], window: Window, blend: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _read_warped(
+        self, indexes: tuple[int, ...], window: Window, blend: bool, dtype: str | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         if self._warped is None:
             assert self.grid.crs
             self._warped = WarpedVRT(
@@ -136,8 +142,8 @@ class Raster:
                 height=self.grid.shape[0],
                 width=self.grid.shape[1],
                 resampling=Resampling.cubic if blend else Resampling.nearest,
-                add_alpha=rasterio.enums.ColorInterp.alpha not in self.dataset.colorinterp,
+                add_alpha=ColorInterp.alpha not in self.dataset.colorinterp,
+                dtype=dtype,
             )
-        alpha = self._warped.colorinterp.index(rasterio.enums.ColorInterp.alpha) + 1
         bands = self._warped.read(window=window.ranges)
-        return bands[np.subtract(indexes, 1)], bands[alpha - 1] > 0
+        return bands[np.subtract(indexes, 1)], bands[self._warped.colorinterp.index(ColorInterp.alpha)] > 0

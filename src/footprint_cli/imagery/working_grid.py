@@ -23,9 +23,5 @@ def working_grid(source: Grid, resolution: float) -> Grid:
         west, south, east, north = source.outline(source.local_crs).bounds
         shape = math.ceil((north - south) / resolution), math.ceil((east - west) / resolution)
         return Grid(Affine(resolution, 0, west, 0, -resolution, north), shape, source.local_crs)
-    factor = resolution / source.resolution
-    if 1 / RESOLUTION_SLACK <= factor <= RESOLUTION_SLACK:
-        return source
-    height, width = (max(round(side / factor), 1) for side in source.shape)
-    scale = Affine.scale(source.shape[1] / width, source.shape[0] / height)
-    return Grid(source.transform @ scale, (height, width), source.crs)
+    zoom = source.resolution / resolution
+    return source if 1 / RESOLUTION_SLACK <= zoom <= RESOLUTION_SLACK else source.scaled(zoom)

@@ -29,4 +29,4 @@ def pixel_iou(network: EADBFFN, scenes: list[CachedScene], device: torch.device)
             true, valid = survey(walls, window.shape, reach=2).coverage > 0.5, crop[..., 3] > 0
             shared += np.count_nonzero(found & true & valid)
             joined += np.count_nonzero((found | true) & valid)
-    return shared / joined if joined else 1.0
+    return float(shared / joined) if joined else 1.0

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from numba import njit
+
+from footprint_cli.compiled import helper, kernel
 
 SNAP_GAP = 1.0
 """Neighbours that were drawn less than this many pixels apart share a wall."""
@@ -55,7 +56,7 @@ def survey(walls: Walls, shape: tuple[int, int], reach: float) -> Survey:
     return Survey(*_survey(*walls, *shape, float(reach)))
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _areas_under_pixels(start: np.ndarray, end: np.ndarray, area: np.ndarray, height: int, width: int) -> np.ndarray:
     """The summed area of the buildings over each pixel centre, by the winding rule."""
     steps = np.zeros((height, width + 1))
@@ -70,7 +71,7 @@ def _areas_under_pixels(start: np.ndarray, end: np.ndarray, area: np.ndarray, he
     return steps[:, :width]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def _survey(
     start: np.ndarray, end: np.ndarray, building: np.ndarray, area: np.ndarray, height: int, width: int, reach: float
 ) -> tuple[np.ndarray, ...]:

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import footprint_cli
+from footprint_cli.cli import options
+from footprint_cli.cli.console import print_result
+from footprint_cli.settings import PREVIEW_SIZE
+
+
+def preview(
+    image: Annotated[str, Argument(help="A georeferenced image.")],
+    buildings: Annotated[str, Argument(help="A vector file of polygons, in any CRS.")],
+    output: Annotated[Path, Option("--output", "-o", help="The picture to write: .png or .jpg.")],
+    bounds: Annotated[
+        tuple[float, float, float, float] | None,
+        Option(metavar="WEST SOUTH EAST NORTH", help="Show only this area, in the image's CRS."),
+    ] = None,
+    window: Annotated[
+        tuple[int, int, int, int] | None,
+        Option(metavar="COLUMN ROW WIDTH HEIGHT", help="Show only these pixels of the image."),
+    ] = None,
+    size: Annotated[int, Option(help="The picture's longer side, in pixels.")] = PREVIEW_SIZE,
+    layer: options.Layer = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Draw outlines over the imagery."""
+    summary = footprint_cli.preview(
+        image, buildings, output, bounds=bounds, window=window, size=size, layer=layer, overwrite=overwrite
+    )
+    line = f"Wrote {output}: {summary.buildings:,} buildings on {summary.width}x{summary.height} pixels."
+    print_result(summary, line, as_json)

@@ -1,0 +1,93 @@
+"""Another model's probability raster or mask, with a frame field estimated from its outlines."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from rasterio.enums import ColorInterp
+
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.fields import Fields
+from footprint_cli.imagery.raster import Raster
+from footprint_cli.window import Window
+
+USUAL_RESOLUTION = 0.3
+"""Finer rasters are averaged down to this many metres a pixel, or to the tolerance if that is smaller."""
+SLOPE_SIGMA = 1.2
+FRAME_SIGMA = 4.0
+CONTEXT = 24
+SCAN_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    path: str
+    band: int
+    full_value: float
+    """The value that means a certain building."""
+    resolution: float
+
+
+def describe_probabilities(
+    path: str | Path, band: int | None, full_value: float | None, tolerance: float | None
+) -> Probabilities:
+    require(full_value is None or full_value > 0, "The full value must be above 0.")
+    with Raster(path) as raster:
+        raster.check_georeferencing()
+        count = raster.dataset.count - (ColorInterp.alpha in raster.dataset.colorinterp)
+        if band is None and count > 1:
+            raise FootprintError(f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery.")
+        require(band is None or band in raster.dataset.indexes, f"{path} has no band {band}.")
+        full_value = full_value or _find_full_value(raster, band or 1)
+        # Masks often declare their background as nodata. This view of the file does not.
+        name = f"vrt://{path}?a_nodata=none" if raster.dataset.nodata == 0 else str(path)
+        resolution = max(raster.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION))
+        return Probabilities(name, band or 1, full_value, resolution)
+
+
+def _find_full_value(raster: Raster, band: int) -> float:
+    """1 for probabilities, 255 for bytes, or a mask's one value. Anything else could mean several things."""
+    lowest, highest = np.inf, 0.0
+    for window in raster.grid.window.split(SCAN_SIDE, SCAN_SIDE):
+        values, valid = raster.read_bands((band,), window)
+        if len(nonzero := values[0][valid & (values[0] != 0)]):
+            lowest, highest = min(lowest, float(nonzero.min())), max(highest, float(nonzero.max()))
+    if lowest < -0.01:
+        raise FootprintError(f"{raster.path} has negative values, so it holds no probabilities. Apply a sigmoid to logits.")
+    if highest <= 1.01:
+        return 1.0
+    if lowest == highest:
+        return highest
+    if 200 < highest <= 255:
+        return 255.0
+    raise FootprintError(
+        f"{raster.path} has values up to {highest:g}. Give the value of a certain building with --full-value: "
+        "100 for percentages, or 1 if every value above 0 is a building."
+    )
+
+
+class ProbabilityRaster(Raster):
+    def __init__(self, probabilities: Probabilities) -> None:
+        super().__init__(probabilities.path, probabilities.resolution)
+        self.probabilities, self.crs = probabilities, self.source_grid.crs
+
+    def read(self, window: Window) -> Fields:
+        outer = window.grown(CONTEXT) & self.grid.window
+        values, valid = self.read_bands((self.probabilities.band,), outer, dtype="float32")
+        interior = np.where(valid, values[0] / np.float32(self.probabilities.full_value), 0).clip(0, 1)
+        estimated = Fields.quantise(interior, np.zeros_like(interior), _estimate_frame(interior), valid)
+        fields, inside = Fields.blank(window.shape), window & outer
+        fields.data[inside.within(window)] = estimated.data[inside.within(outer)]
+        fields.valid[inside.within(window)] = valid[inside.within(outer)]
+        return fields
+
+
+def _estimate_frame(interior: np.ndarray) -> np.ndarray:
+    """The mean fourth power of the nearby slopes' directions, in which perpendicular walls agree."""
+    smooth = cv2.GaussianBlur(interior, (0, 0), SLOPE_SIGMA)
+    slope = np.dstack([cv2.Scharr(smooth, -1, 1, 0), cv2.Scharr(smooth, -1, 0, 1)]).view(np.complex64)[..., 0]
+    squared = slope * slope
+    votes = squared * squared / (abs(squared) + 1e-6)
+    pooled = cv2.GaussianBlur(votes[..., None].view(np.float32), (0, 0), FRAME_SIGMA).view(np.complex64)[..., 0]
+    return pooled / (abs(pooled) + 1e-6)

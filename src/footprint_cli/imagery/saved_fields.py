@@ -1,0 +1,91 @@
+"""Stitched fields as a folder of two GeoTIFFs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from pyproj import CRS
+from rasterio.errors import RasterioError
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
+from footprint_cli.files import check_output, staged
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.raster import Raster
+from footprint_cli.window import Window
+
+RASTERS_FORMAT = 1
+SEGMENTATION = "segmentation.tif"
+FILES = {SEGMENTATION: slice(0, FRAME), "crossfield.tif": slice(FRAME, CHANNELS)}
+BAND_NAMES = ("interior", "edge", "c0_real", "c0_imaginary", "c2_real", "c2_imaginary")
+LAYOUT = {"tiled": True, "compress": "deflate", "zlevel": 1, "predictor": 2, "interleave": "band", "bigtiff": "if_safer", "photometric": "minisblack"}
+
+
+def check_fields_folder(folder: Path, overwrite: bool) -> None:
+    for path in [folder / name for name in FILES] if folder.is_dir() else [folder]:
+        check_output(path, overwrite)
+    if folder.is_file():
+        raise FootprintError(f"{folder} is a file. Name a folder for the rasters.")
+
+
+@contextmanager
+def fields_writer(folder: Path, grid: Grid, output_crs: CRS | None) -> Iterator[Callable[[Window, Fields], None]]:
+    assert grid.crs and output_crs
+    place = {"crs": grid.crs.to_wkt(), "transform": grid.transform, "height": grid.shape[0], "width": grid.shape[1]}
+    try:
+        with ExitStack() as stack:
+            if not folder.exists():
+                folder.mkdir()
+                stack.callback(_remove_if_empty, folder)
+            drafts = {name: stack.enter_context(staged(folder / name)) for name in FILES}
+            files = {}
+            for name, channels in FILES.items():
+                count = len(BAND_NAMES[channels])
+                files[name] = file = stack.enter_context(rasterio.open(drafts[name], "w", count=count, dtype="uint8", **place, **LAYOUT))
+                file.descriptions = BAND_NAMES[channels]
+                file.scales = np.divide(1, SCALES)[channels].tolist()
+                file.offsets = (-np.divide(OFFSETS, SCALES))[channels].tolist()
+                file.update_tags(footprint_rasters_format=RASTERS_FORMAT, footprint_output_crs=output_crs.to_wkt())
+
+            def write(window: Window, fields: Fields) -> None:
+                inside = window & grid.window
+                bands = fields.data[inside.within(window)].transpose(2, 0, 1)
+                for name, channels in FILES.items():
+                    files[name].write(bands[channels], window=inside.ranges)
+                files[SEGMENTATION].write_mask(fields.valid[inside.within(window)], window=inside.ranges)
+
+            yield write
+    except RasterioError as error:
+        raise FootprintError(f"Cannot write the rasters in {folder}: {error.__cause__ or error}") from error
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+class SavedFields(ExitStack):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        if missing := [name for name in FILES if not (folder / name).exists()]:
+            raise FootprintError(f"{folder} has no {missing[0]}. Name a folder from infer --save-rasters, or one raster file.")
+        self._files = {name: self.enter_context(Raster(folder / name)) for name in FILES}
+        self.grid, tags = self._files[SEGMENTATION].grid, self._files[SEGMENTATION].dataset.tags()
+        if "footprint_rasters_format" not in tags or any(file.grid != self.grid for file in self._files.values()):
+            raise FootprintError(f"The rasters in {folder} are not a pair that infer --save-rasters wrote.")
+        if int(tags["footprint_rasters_format"]) > RASTERS_FORMAT:
+            raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
+        self.crs = CRS.from_wkt(tags["footprint_output_crs"])
+
+    def read(self, window: Window) -> Fields:
+        fields, inside = Fields.blank(window.shape), window & self.grid.window
+        place = inside.within(window)
+        for name, channels in FILES.items():
+            bands, valid = self._files[name].read_bands(self._files[name].dataset.indexes, inside)
+            for channel, values in enumerate(bands, channels.start):
+                fields.data[(*place, channel)] = values
+            if name == SEGMENTATION:
+                fields.valid[place] = valid
+        return fields

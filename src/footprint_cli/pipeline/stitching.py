@@ -1,0 +1,46 @@
+"""A block's fields, stitched from the predictions for its tiles."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+from footprint_cli.fields import Fields
+from footprint_cli.imagery.image import Image
+from footprint_cli.pipeline.lattice import Lattice
+from footprint_cli.pipeline.threads import Handles
+from footprint_cli.polygonizer.groups import APRON
+from footprint_cli.tile import Tile
+
+
+class Predictor(Protocol):
+    size_multiple: int
+    batch_size: int
+
+    def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
+        """The tiles are of one shape. Several threads call this at once."""
+
+
+class PredictedFields:
+    """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
+
+    def __init__(self, images: Handles[Image], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None) -> None:
+        self.images, self.predictor = images, predictor
+        with images.borrowed() as image:
+            self.grid, self.crs = image.grid, image.source_grid.crs
+        tiles_a_side = tiles_a_side or math.ceil(math.sqrt(predictor.batch_size))
+        self.lattice = Lattice.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
+
+    def fields(self, block: int) -> Fields:
+        outer = self.lattice.window(block).grown(APRON)
+        stitched, imaged = Fields.blank(outer.shape), []
+        with self.images.borrowed() as image:
+            for window, core in self.lattice.tiles(block):
+                tile, known = image.read(window), core.grown(APRON) & window
+                stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
+                if tile.valid[core.within(window)].any():
+                    imaged.append((tile, window, core))
+        for first in range(0, len(imaged), self.predictor.batch_size):
+            batch = imaged[first : first + self.predictor.batch_size]
+            for (_, window, core), predicted in zip(batch, self.predictor([tile for tile, *_ in batch]), strict=True):
+                stitched.data[core.within(outer)] = predicted.data[core.within(window)]
+        return stitched

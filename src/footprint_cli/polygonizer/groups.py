@@ -1,0 +1,89 @@
+"""Groups of buildings that lie within the polygonizer's reach of each other, as sparse squares of fields."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from footprint_cli.compiled import kernel
+from footprint_cli.fields import CHANNELS, INTERIOR, Fields
+from footprint_cli.polygonizer.records import OWN, UNIMAGED
+from footprint_cli.window import Window
+
+CELL_SIZES = (8, 16)
+APRON = max(CELL_SIZES) // 2
+"""Fields come with this many pixels around their window, of which only the validity is read."""
+HALO = 0.25
+"""Cells also hold the slope outside a building, down to this share of the threshold."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Occupied cells that touch, on a lattice that starts at the grid's origin."""
+
+    cells: np.ndarray
+    """(N, 2): each cell's row and column on the lattice."""
+    data: np.ndarray
+    """(N, size, size, 6)."""
+    valid: np.ndarray
+    """(N, 2·size, 2·size): each cell with half a cell around it."""
+
+    @classmethod
+    def joined(cls, pieces: list["Group"]) -> "Group":
+        return cls(*(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("cells", "data", "valid")))
+
+
+def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> list[Group]:
+    """`fields` cover the window, whose sides are multiples of the cell size, and its apron."""
+    rows, columns = window.shape[0] // size, window.shape[1] // size
+    inner = window.within(window.grown(APRON))
+    occupied = _occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * HALO)
+    labels = cv2.connectedComponents(occupied, connectivity=8)[1]
+    cells = np.argwhere(occupied)
+    cells = cells[np.argsort(labels[tuple(cells.T)], kind="stable")]
+    row, column = cells.T
+    data = fields.data[inner].reshape(rows, size, columns, size, CHANNELS).swapaxes(1, 2)[row, column]
+    around = fields.valid[window.grown(size // 2).within(window.grown(APRON))]
+    valid = sliding_window_view(around, (2 * size, 2 * size))[::size, ::size][row, column]
+    ends = np.bincount(labels[row, column], minlength=1).cumsum()
+    on_grid = np.ascontiguousarray(cells + np.array([window.top, window.left]) // size)
+    return [Group(on_grid[a:b], data[a:b], valid[a:b]) for a, b in pairwise(ends)]
+
+
+@kernel
+def _occupied_cells(data: np.ndarray, valid: np.ndarray, rows: int, columns: int, size: int, floor: float) -> np.ndarray:
+    occupied = np.zeros((rows, columns), np.uint8)
+    for y in range(rows * size):
+        for column in range(columns):
+            for x in range(APRON + column * size, APRON + (column + 1) * size):
+                if data[APRON + y, x, INTERIOR] > floor and valid[APRON + y, x]:
+                    occupied[y // size, column] = 1
+                    break
+    return occupied
+
+
+@kernel
+def spread_out(cells: np.ndarray, data: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray, complex]:
+    """A group as dense fields, the territory of each of their pixels, and their origin on the grid."""
+    size = data.shape[1]
+    half = size // 2
+    top, left, bottom, right = cells[0, 0], cells[0, 1], cells[0, 0], cells[0, 1]
+    for cell in range(len(cells)):
+        top, bottom = min(top, cells[cell, 0]), max(bottom, cells[cell, 0])
+        left, right = min(left, cells[cell, 1]), max(right, cells[cell, 1])
+    height, width = (bottom - top + 2) * size, (right - left + 2) * size
+    dense = np.zeros((height, width, CHANNELS), np.uint8)
+    territory = np.zeros((height, width), np.uint8)
+    for cell in range(len(cells)):
+        row, column = (cells[cell, 0] - top) * size, (cells[cell, 1] - left) * size
+        for y in range(1, 2 * size - 1):
+            for x in range(1, 2 * size - 1):
+                territory[row + y, column + x] = OWN if valid[cell, y, x] else UNIMAGED
+        for y in range(size):
+            for x in range(size):
+                if valid[cell, half + y, half + x]:
+                    for channel in range(CHANNELS):
+                        dense[row + half + y, column + half + x, channel] = data[cell, y, x, channel]
+    return dense, territory, complex(left * size - half, top * size - half)

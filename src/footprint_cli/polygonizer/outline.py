@@ -1,0 +1,75 @@
+"""The polygonizer's steps in order."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from footprint_cli.footprints import Footprints
+from footprint_cli.polygonizer.active_skeleton import relax
+from footprint_cli.polygonizer.corners import find_corners
+from footprint_cli.polygonizer.evidence import gather_evidence
+from footprint_cli.polygonizer.faults import find_faults
+from footprint_cli.polygonizer.groups import Group, spread_out
+from footprint_cli.polygonizer.joints import join_walls
+from footprint_cli.polygonizer.partition import partition
+from footprint_cli.polygonizer.records import EDGE, FACE, TRACED
+from footprint_cli.polygonizer.rings import assemble_rings
+from footprint_cli.polygonizer.skeleton import trace
+from footprint_cli.polygonizer.walls import fit_walls
+
+MAX_ROUNDS = 30
+
+
+class Outlines(NamedTuple):
+    """One group's edges in ring order, where each starts on the grid, and its faces from 1 up."""
+
+    edges: np.ndarray
+    points: np.ndarray
+    faces: np.ndarray
+
+
+NOTHING = Outlines(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
+
+
+def outline_group(group: Group, rules: np.record, grid_shape: tuple[int, int]) -> Outlines:
+    dense, territory, origin = spread_out(group.cells, group.data, group.valid)
+    labels, faces = partition(dense, territory, rules)
+    if len(faces) == 1:
+        return NOTHING
+    nodes, paths, legs, junctions = trace(labels)
+    gather_evidence(dense, nodes, paths, faces, rules)
+    relax(nodes, paths, junctions, rules)
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        if not rounds_left:
+            paths["level"] = TRACED
+        find_corners(nodes, paths, faces, rules)
+        walls, joints, sides = fit_walls(nodes, paths, legs, faces, junctions, rules)
+        vertices = join_walls(walls, joints, paths, rules)
+        pairs = vertices.view(float).reshape(-1, 2)
+        np.clip(pairs, (-origin.real, -origin.imag), (grid_shape[1] - origin.real, grid_shape[0] - origin.imag), out=pairs)
+        edges = assemble_rings(walls, joints, sides, legs, vertices)
+        if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
+            break
+    STATS.append((MAX_ROUNDS - rounds_left, np.bincount(paths["level"], minlength=5), faces["trusts_field"][1:].sum(), len(faces) - 1))
+    return Outlines(edges, vertices[edges["start"]] + origin, faces[1:])
+
+STATS: list = []
+
+def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[int, int]) -> Footprints:
+    """The groups' buildings in pixel coordinates, with `score` and `cut`."""
+    outlines = [NOTHING, *(outline_group(group, rules, grid_shape) for group in groups)]
+    return _as_footprints(outlines)
+
+
+def _as_footprints(outlines: list[Outlines]) -> Footprints:
+    edges, points, faces = (np.concatenate(parts) for parts in zip(*outlines, strict=True))
+    group = np.repeat(np.arange(len(outlines)), [len(outline.edges) for outline in outlines])
+    first_face = np.cumsum([0, *(len(outline.faces) for outline in outlines)])
+    starts_ring = (np.diff(edges["ring"], prepend=-1) != 0) | (np.diff(group, prepend=-1) != 0)
+    rings = shapely.linearrings(points.view(float).reshape(-1, 2), indices=starts_ring.cumsum() - 1)
+    face = (first_face[group] + edges["face"] - 1)[starts_ring]
+    order = np.argsort(face, kind="stable")
+    polygons = shapely.polygons(rings[order], indices=face[order])
+    return Footprints(polygons, {"score": faces["score"], "cut": faces["cut"]})

@@ -1,0 +1,113 @@
+"""The records that the polygonizer's kernels pass on. Points and directions are complex: x + iy, in pixels.
+
+A frame, which is a pair of perpendicular directions, is held as the fourth power of either.
+"""
+
+import numpy as np
+
+
+def _record(**fields: type | tuple[type, int]) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+GROUND, NO_DATA = 0, -1
+"""The labels that are not buildings. Faces count from 1."""
+
+FOREIGN, OWN, UNIMAGED = 0, 1, 2
+"""Whose a pixel of a group's crop is. Outlines stay on their own group's pixels, so two groups never meet."""
+
+RULES = _record(
+    threshold=float,  # of the interior's byte
+    splits=bool,  # whether edges part touching buildings
+    seed_edge=float,
+    wall_edge=float,
+    min_face=float,
+    min_hole=float,
+    tolerance=float,
+    wall_price=float,  # what a wall must save in squared distance times length
+    min_step=float,
+    max_move=float,
+    first_level=int,
+    steps=int,
+    data_weight=float,
+    field_weight=float,
+    length_weight=float,
+    x=(float, 12),
+)
+
+FACE = _record(pixels=int, score=float, cut=bool, frame=complex, clarity=float, trusts_field=bool)
+
+NODE = _record(
+    traced=complex,  # on the pixel lattice, where paths cannot cross
+    across=complex,  # one pixel towards the path's right side
+    target=complex,  # where the rasters place the wall
+    position=complex,
+    tangent=complex,
+    weight=float,
+    c0=complex,
+    c2=complex,
+    frame=complex,
+    kind=int,  # of the wall that starts here, or 0
+    corner=complex,  # where that wall starts
+    inset=float,  # how far that wall has backed away from a neighbour
+)
+
+PATH = _record(
+    first=int,
+    last=int,  # nodes, both included
+    head=int,
+    tail=int,  # junctions; a closed path has one of its own
+    right=int,  # always a face
+    left=int,
+    level=int,
+    fitted_level=int,
+    first_wall=int,
+    last_wall=int,
+)
+
+REGULAR, FINE, PLAIN, CLOSE, TRACED = range(5)
+"""A path's levels. Each keeps nearer to the rasters than the one before, and TRACED paths never clash."""
+
+LEG = _record(path=int, forward=bool, face=int, ring=int)
+"""One path of a ring, which runs with its face on the right. A face's outer ring comes before its holes."""
+
+ON_RIGHT_FRAME, ON_LEFT_FRAME, ON_FIELD, FREE, BORDER, CHORD = range(1, 7)
+"""What gives a wall its direction. The last two join two given points."""
+
+WALL = _record(
+    path=int,
+    first=int,
+    last=int,
+    kind=int,
+    start=complex,
+    end=complex,
+    start_joint=int,
+    end_joint=int,
+    frame=complex,  # the field's, summed along the wall
+    line=int,  # walls that lie on one line point to one of them, which holds the fields below for all
+    weight=float,
+    centre=complex,
+    inertia=float,  # the sum of |d|² over the offsets d from the centre
+    spread=complex,  # the sum of d²
+    direction=complex,
+    blame=int,
+)
+
+CROWDED, MISFIT = 1, 2
+
+JOINT = _record(
+    position=complex,
+    pinned_level=int,
+    wall_count=int,
+    walls=(int, 4),
+    line_count=int,
+    lines=(int, 4),
+    mode=int,
+    hub=int,
+)
+
+STRAIGHT, PINNED, POINT, HUB = range(4)
+"""How a joint's lines meet: they are one line; at a given point; at a point that they share; or each on a hub line."""
+
+EDGE = _record(start=int, end=int, line=int, face=int, ring=int, first_side=int, last_side=int)
+"""A ring's straight piece between two vertices. Its sides are the walls of the ring that it was made from."""

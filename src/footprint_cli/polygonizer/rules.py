@@ -1,0 +1,42 @@
+"""The polygonizer's settings in pixels, as its kernels take them."""
+
+import numpy as np
+
+from footprint_cli.polygonizer.groups import CELL_SIZES
+from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
+from footprint_cli.settings import OutlineSettings
+
+TOLERANCE_RANGE = (0.3, 3.0)
+
+DESCENT = {
+    "asm": {"steps": 10, "data_weight": 1.0, "field_weight": 0.02, "length_weight": 0.05},
+    "acm": {"steps": 500, "data_weight": 0.1, "field_weight": 0.05, "length_weight": 0.04},
+    "simple": {"steps": 0, "data_weight": 1.0},
+}
+
+
+def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
+    tolerance = float(np.clip((settings.tolerance or resolution) / resolution, *TOLERANCE_RANGE))
+    values = DESCENT[settings.method] | {
+        "threshold": 255 * settings.threshold,
+        "splits": settings.method == "asm",
+        "seed_edge": 255 * 0.3,
+        "wall_edge": 255 * 0.45,
+        "min_face": max(8, 0.7 * settings.min_area / resolution**2),
+        "min_hole": 40,
+        "tolerance": tolerance,
+        "wall_price": 10 * tolerance**2,
+        "min_step": tolerance,
+        "max_move": max(3 * tolerance, 2),
+        "first_level": REGULAR if settings.method == "asm" else PLAIN,
+        "x": [60, 1, 1, 0.3, 1, 0.4, 0.9, 2, 3, 200, 1, 1],
+    }
+    rules = np.zeros(1, RULES)
+    for name, value in values.items():
+        rules[name] = value
+    return rules[0]
+
+
+def cell_size(rules: np.record) -> int:
+    """Cells are wide enough that outlines have room to move without meeting another group's."""
+    return CELL_SIZES[int(rules["tolerance"] > 1.5)]

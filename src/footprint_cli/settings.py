@@ -1,0 +1,45 @@
+"""The settings of inference and polygonization, with their defaults."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from footprint_cli.errors import require
+
+Method = Literal["asm", "acm", "simple"]
+
+MIN_TILE_SIZE = 256
+MAX_TILE_SIZE = 8192
+PREVIEW_SIZE = 2000
+MAX_PREVIEW_SIZE = 16384
+
+
+@dataclass(frozen=True)
+class OutlineSettings:
+    method: Method = "asm"
+    threshold: float = 0.5
+    tolerance: float | None = None
+    """Ground metres. None is one pixel of the working grid."""
+    min_area: float = 4.0
+    """Ground square metres."""
+
+    def __post_init__(self) -> None:
+        require(self.method in get_args(Method), f"The method must be one of: {', '.join(get_args(Method))}.")
+        require(0 < self.threshold < 1, "The threshold must lie between 0 and 1.")
+        require(self.tolerance is None or self.tolerance > 0, "The tolerance must be above 0 metres.")
+        require(self.min_area >= 0, "The minimum area must be 0 or more square metres.")
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    model: str = "default"
+    device: str = "auto"
+    tile_size: int = 1024
+    batch_size: int | None = None
+    """None is 1 on the CPU, where larger batches only cost memory, and 4 on a GPU."""
+
+    def __post_init__(self) -> None:
+        require(
+            MIN_TILE_SIZE <= self.tile_size <= MAX_TILE_SIZE,
+            f"The tile size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
+        )
+        require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
