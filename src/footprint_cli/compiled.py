@@ -20,7 +20,7 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call. Without wrappers for Python it compiles sooner."""
+    """A function that only kernels may call. It compiles sooner without a wrapper, but a call from Python crashes."""
     return njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 

@@ -42,7 +42,9 @@ class Grid:
     def scaled(self, zoom: float) -> "Grid":
         """The same ground with `zoom` times as many pixels a side, rounded."""
         height, width = (max(round(side * zoom), 1) for side in self.shape)
-        return Grid(self.transform @ Affine.scale(self.shape[1] / width, self.shape[0] / height), (height, width), self.crs)
+        return Grid(
+            self.transform @ Affine.scale(self.shape[1] / width, self.shape[0] / height), (height, width), self.crs
+        )
 
     def cropped(self, window: Window) -> "Grid":
         return Grid(self.transform @ Affine.translation(window.left, window.top), window.shape, self.crs)

@@ -15,7 +15,9 @@ Layer = Annotated[str | None, Option(help="The layer to read, if the file has se
 Threads = Annotated[int | None, Option(min=1, help="CPU cores to use. [default: all]")]
 
 Buildings = Annotated[Path, Option("--output", "-o", help="The GeoPackage (.gpkg) or Shapefile (.shp) to write.")]
-OutlineMethod = Annotated[Method, Option("--method", help="asm makes the best outlines; the others are for comparison.")]
+OutlineMethod = Annotated[
+    Method, Option("--method", help="asm makes the best outlines; the others are for comparison.")
+]
 Threshold = Annotated[float, Option(help="The probability above which a pixel is a building.")]
 Tolerance = Annotated[float | None, Option(help="Metres of detail to smooth away. [default: one pixel, about 0.3]")]
 MinArea = Annotated[float, Option(help="Leave out buildings under this many square metres.")]

@@ -54,7 +54,12 @@ def preview(
         imagery.check_georeferencing()
         wanted = _wanted_window(imagery.grid, bounds, window)
         imagery.grid = imagery.source_grid.scaled(min(size / max(wanted.shape), MAX_ZOOM))
-        top, left, bottom, right = np.multiply(wanted, np.tile(np.divide(imagery.grid.shape, imagery.source_grid.shape), 2)).round().astype(int).tolist()
+        top, left, bottom, right = (
+            np.multiply(wanted, np.tile(np.divide(imagery.grid.shape, imagery.source_grid.shape), 2))
+            .round()
+            .astype(int)
+            .tolist()
+        )
         shown = Window(top, left, max(bottom, top + 1), max(right, left + 1)) & imagery.grid.window
         view = imagery.grid.cropped(shown)
         polygons, crs = read_polygons(buildings, layer, within=view)
@@ -78,5 +83,7 @@ def _wanted_window(
         wanted = Window(top, left, top + height, left + width)
     if not (wanted & grid.window).area:
         extent = " ".join(f"{value:.10g}" for value in grid.outline().bounds)
-        raise FootprintError(f"That area is not on the image, which has {grid.shape[1]}x{grid.shape[0]} pixels and the bounds {extent}.")
+        raise FootprintError(
+            f"That area is not on the image, which has {grid.shape[1]}x{grid.shape[0]} pixels and the bounds {extent}."
+        )
     return wanted & grid.window

@@ -37,7 +37,9 @@ def describe_probabilities(
         raster.check_georeferencing()
         count = raster.dataset.count - (ColorInterp.alpha in raster.dataset.colorinterp)
         if band is None and count > 1:
-            raise FootprintError(f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery.")
+            raise FootprintError(
+                f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery."
+            )
         require(band is None or band in raster.dataset.indexes, f"{path} has no band {band}.")
         full_value = full_value or _find_full_value(raster, band or 1)
         # Masks often declare their background as nodata. This view of the file does not.
@@ -54,7 +56,9 @@ def _find_full_value(raster: Raster, band: int) -> float:
         if len(nonzero := values[0][valid & (values[0] != 0)]):
             lowest, highest = min(lowest, float(nonzero.min())), max(highest, float(nonzero.max()))
     if lowest < -0.01:
-        raise FootprintError(f"{raster.path} has negative values, so it holds no probabilities. Apply a sigmoid to logits.")
+        raise FootprintError(
+            f"{raster.path} has negative values, so it holds no probabilities. Apply a sigmoid to logits."
+        )
     if highest <= 1.01:
         return 1.0
     if lowest == highest:

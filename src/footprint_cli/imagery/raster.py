@@ -122,7 +122,9 @@ class Raster:
         source = rasterio.windows.Window(window.left * across, window.top * down, width * across, height * down)
         smooth = Resampling.average if across > 1 else Resampling.cubic
         request: dict[str, Any] = {"window": source, "out_shape": window.shape}
-        bands = self.dataset.read(indexes, resampling=smooth if blend else Resampling.nearest, out_dtype=dtype, **request)
+        bands = self.dataset.read(
+            indexes, resampling=smooth if blend else Resampling.nearest, out_dtype=dtype, **request
+        )
         flags = self.dataset.mask_flag_enums[indexes[0] - 1]
         if MaskFlags.all_valid in flags:
             return bands, np.ones(window.shape, bool)

@@ -20,7 +20,15 @@ RASTERS_FORMAT = 1
 SEGMENTATION = "segmentation.tif"
 FILES = {SEGMENTATION: slice(0, FRAME), "crossfield.tif": slice(FRAME, CHANNELS)}
 BAND_NAMES = ("interior", "edge", "c0_real", "c0_imaginary", "c2_real", "c2_imaginary")
-LAYOUT = {"tiled": True, "compress": "deflate", "zlevel": 1, "predictor": 2, "interleave": "band", "bigtiff": "if_safer", "photometric": "minisblack"}
+LAYOUT = {
+    "tiled": True,
+    "compress": "deflate",
+    "zlevel": 1,
+    "predictor": 2,
+    "interleave": "band",
+    "bigtiff": "if_safer",
+    "photometric": "minisblack",
+}
 
 
 def check_fields_folder(folder: Path, overwrite: bool) -> None:
@@ -43,7 +51,9 @@ def fields_writer(folder: Path, grid: Grid, output_crs: CRS | None) -> Iterator[
             files = {}
             for name, channels in FILES.items():
                 count = len(BAND_NAMES[channels])
-                files[name] = file = stack.enter_context(rasterio.open(drafts[name], "w", count=count, dtype="uint8", **place, **LAYOUT))
+                files[name] = file = stack.enter_context(
+                    rasterio.open(drafts[name], "w", count=count, dtype="uint8", **place, **LAYOUT)
+                )
                 file.descriptions = BAND_NAMES[channels]
                 file.scales = np.divide(1, SCALES)[channels].tolist()
                 file.offsets = (-np.divide(OFFSETS, SCALES))[channels].tolist()
@@ -70,7 +80,9 @@ class SavedFields(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         if missing := [name for name in FILES if not (folder / name).exists()]:
-            raise FootprintError(f"{folder} has no {missing[0]}. Name a folder from infer --save-rasters, or one raster file.")
+            raise FootprintError(
+                f"{folder} has no {missing[0]}. Name a folder from infer --save-rasters, or one raster file."
+            )
         self._files = {name: self.enter_context(Raster(folder / name)) for name in FILES}
         self.grid, tags = self._files[SEGMENTATION].grid, self._files[SEGMENTATION].dataset.tags()
         if "footprint_rasters_format" not in tags or any(file.grid != self.grid for file in self._files.values()):

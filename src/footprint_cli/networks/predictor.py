@@ -33,7 +33,9 @@ class NetworkPredictor:
         self.device = choose_device(settings.device)
         network, card = load_model(settings.model)
         fold_batch_norms(network)
-        self.network = network.to(self.device, precision or fastest_precision(self.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(
+            self.device, precision or fastest_precision(self.device), memory_format=torch.channels_last
+        )  # type: ignore[call-overload]
         self.resolution, self.size_multiple = card.resolution, network.size_multiple
         self.batch_size = settings.batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
 

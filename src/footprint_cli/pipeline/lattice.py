@@ -29,7 +29,7 @@ class Axis:
         overlap, largest = 2 * MARGIN, max_tile // multiple * multiple
         count = max(math.ceil((length - overlap) / (largest - overlap)), 1)
         tile = _round_up((length - overlap) / count + overlap, multiple)
-        inner = range(tile - MARGIN, length - MARGIN, tile - overlap)
+        inner = range(tile - MARGIN, length - MARGIN, tile - overlap) if count > 1 else ()
         return cls(tile, (0, *inner, _round_up(length, ALIGNMENT)))
 
     def __len__(self) -> int:
@@ -48,7 +48,9 @@ class Lattice:
     tiles_a_side: int
 
     @classmethod
-    def covering(cls, shape: tuple[int, int], tile_size: int, tiles_a_side: int, multiple: int = ALIGNMENT) -> "Lattice":
+    def covering(
+        cls, shape: tuple[int, int], tile_size: int, tiles_a_side: int, multiple: int = ALIGNMENT
+    ) -> "Lattice":
         rows, columns = (Axis.covering(side, tile_size, math.lcm(multiple, ALIGNMENT)) for side in shape)
         return cls(rows, columns, tiles_a_side)
 
@@ -72,7 +74,9 @@ class Lattice:
         )
         tiles = []
         for row, column in product(rows, columns):
-            core = Window(self.rows.cuts[row], self.columns.cuts[column], self.rows.cuts[row + 1], self.columns.cuts[column + 1])
+            core = Window(
+                self.rows.cuts[row], self.columns.cuts[column], self.rows.cuts[row + 1], self.columns.cuts[column + 1]
+            )
             top, left = max(core.top - MARGIN, 0), max(core.left - MARGIN, 0)
             tiles.append((Window(top, left, top + self.rows.tile, left + self.columns.tile), core))
         return tiles

@@ -46,7 +46,9 @@ class Seams:
     def add(self, block: int, pieces: list[Piece]) -> list[Group]:
         """Take each block's pieces, in block order. Returns the groups that are now whole."""
         for piece in pieces:
-            touching = dict.fromkeys(self._owners[near] for cell in piece.rim for near in _around(*cell) if near in self._owners)
+            touching = dict.fromkeys(
+                self._owners[near] for cell in piece.rim for near in _around(*cell) if near in self._owners
+            )
             largest = max([*touching, piece], key=lambda candidate: len(candidate.rim))
             self._waiting[largest] = None
             for other in [*touching, piece]:

@@ -23,7 +23,9 @@ class Predictor(Protocol):
 class PredictedFields:
     """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
 
-    def __init__(self, images: Handles[Image], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None) -> None:
+    def __init__(
+        self, images: Handles[Image], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None
+    ) -> None:
         self.images, self.predictor = images, predictor
         with images.borrowed() as image:
             self.grid, self.crs = image.grid, image.source_grid.crs

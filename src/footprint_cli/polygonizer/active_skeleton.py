@@ -1,6 +1,6 @@
 """The Active Skeleton Model: gradient descent on the nodes, with the gradients written out.
 
-    energy = data · Σ (distance to the wall in the rasters)² + field · Σ |f(segment)|² + length · Σ |segment|²
+energy = data · Σ (distance to the wall in the rasters)² + field · Σ |f(segment)|² + length · Σ |segment|²
 """
 
 import numpy as np

@@ -4,7 +4,18 @@ import numpy as np
 
 from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import (
-    BORDER, CHORD, CLOSE, FINE, FREE, NO_DATA, ON_FIELD, ON_LEFT_FRAME, ON_RIGHT_FRAME, PLAIN, REGULAR, TRACED,
+    BORDER,
+    CHORD,
+    CLOSE,
+    FINE,
+    FREE,
+    NO_DATA,
+    ON_FIELD,
+    ON_LEFT_FRAME,
+    ON_RIGHT_FRAME,
+    PLAIN,
+    REGULAR,
+    TRACED,
 )
 from footprint_cli.polygonizer.tools import cross, distance_to_segment, dot, half_angle, length, unit
 
@@ -44,7 +55,9 @@ def find_corners(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules:
 
 
 @helper
-def _cheapest_walls(nodes: np.ndarray, right_frame: complex, left_frame: complex, price: float, rules: np.record) -> None:
+def _cheapest_walls(
+    nodes: np.ndarray, right_frame: complex, left_frame: complex, price: float, rules: np.record
+) -> None:
     """Minimise squared distances plus a price for each wall, by dynamic programming.
 
     A wall along its building's frame is cheapest, then one along the field beside it, then any other.

@@ -15,7 +15,9 @@ FRAME_SCALE, FRAME_OFFSET = SCALES[FRAME], OFFSETS[FRAME]
 
 
 @kernel
-def gather_evidence(dense: np.ndarray, nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules: np.record) -> None:
+def gather_evidence(
+    dense: np.ndarray, nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules: np.record
+) -> None:
     for path in paths:
         path.level, path.fitted_level = rules.first_level, -1
         faces[path.right].cut |= path.left == NO_DATA
@@ -45,14 +47,18 @@ def _find_level_line(dense: np.ndarray, node: np.record, rules: np.record) -> No
     outside = _value(dense, node.traced - node.across * 0.5, INTERIOR)
     if outside <= rules.threshold < inside:
         node.target += node.across * ((rules.threshold - outside) / (inside - outside) - 0.5)
-    rise = _value(dense, node.traced + node.across * 1.5, INTERIOR) - _value(dense, node.traced - node.across * 1.5, INTERIOR)
+    rise = _value(dense, node.traced + node.across * 1.5, INTERIOR) - _value(
+        dense, node.traced - node.across * 1.5, INTERIOR
+    )
     node.weight = max(rise / 255, 0.1) ** rules.x[1]
 
 
 @helper
 def _find_ridge(dense: np.ndarray, node: np.record, rules: np.record) -> None:
     """A party wall lies in the middle of the edge map's ridge."""
-    peak = max(_value(dense, node.traced + node.across * 0.5, EDGE), _value(dense, node.traced - node.across * 0.5, EDGE))
+    peak = max(
+        _value(dense, node.traced + node.across * 0.5, EDGE), _value(dense, node.traced - node.across * 0.5, EDGE)
+    )
     mass = moment = 0.0
     node.weight = 0.1
     for side in (-1, 1):
@@ -83,7 +89,9 @@ def _measure_path(nodes: np.ndarray, path: np.record, rules: np.record) -> None:
     closed = nodes[path.first].across != 0
     for index in range(path.first, path.last + 1):
         node = nodes[index]
-        chord = nodes[min(index + TANGENT_REACH, path.last)].target - nodes[max(index - TANGENT_REACH, path.first)].target
+        chord = (
+            nodes[min(index + TANGENT_REACH, path.last)].target - nodes[max(index - TANGENT_REACH, path.first)].target
+        )
         node.tangent = unit(chord)
         node.weight /= abs(node.tangent.real) + abs(node.tangent.imag)
         if not closed and min(index - path.first, path.last - index) <= JUNCTION_REACH:

@@ -62,7 +62,10 @@ def _clash(a: np.record, b: np.record, vertices: np.ndarray) -> bool:
         a0, a1 = (a1, a0) if a_turned else (a0, a1)
         b0, b1 = (b1, b0) if b_turned else (b0, b1)
         return dot(a1 - a0, b1 - b0) > SPIKE * length(a1 - a0) * length(b1 - b0)
-    if cross(a1 - a0, b0 - a0) * cross(a1 - a0, b1 - a0) < -1e-9 and cross(b1 - b0, a0 - b0) * cross(b1 - b0, a1 - b0) < -1e-9:
+    if (
+        cross(a1 - a0, b0 - a0) * cross(a1 - a0, b1 - a0) < -1e-9
+        and cross(b1 - b0, a0 - b0) * cross(b1 - b0, a1 - b0) < -1e-9
+    ):
         return True
     nearest_of_a = min(distance_to_segment(a0, b0, b1), distance_to_segment(a1, b0, b1))
     return min(nearest_of_a, distance_to_segment(b0, a0, a1), distance_to_segment(b1, a0, a1)) < CLEARANCE

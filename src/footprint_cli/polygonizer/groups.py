@@ -53,7 +53,9 @@ def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> 
 
 
 @kernel
-def _occupied_cells(data: np.ndarray, valid: np.ndarray, rows: int, columns: int, size: int, floor: float) -> np.ndarray:
+def _occupied_cells(
+    data: np.ndarray, valid: np.ndarray, rows: int, columns: int, size: int, floor: float
+) -> np.ndarray:
     occupied = np.zeros((rows, columns), np.uint8)
     for y in range(rows * size):
         for column in range(columns):

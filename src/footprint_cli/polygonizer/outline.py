@@ -33,7 +33,10 @@ class Outlines(NamedTuple):
 NOTHING = Outlines(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
 
 
-def outline_group(group: Group, rules: np.record, grid_shape: tuple[int, int]) -> Outlines:
+def outline_group(
+    group: Group, rules: np.record, grid_shape: tuple[int, int], as_traced: Sequence[int] = ()
+) -> Outlines:
+    """The faces in `as_traced` keep the outline of their pixels."""
     dense, territory, origin = spread_out(group.cells, group.data, group.valid)
     labels, faces = partition(dense, territory, rules)
     if len(faces) == 1:
@@ -41,6 +44,8 @@ def outline_group(group: Group, rules: np.record, grid_shape: tuple[int, int]) -
     nodes, paths, legs, junctions = trace(labels)
     gather_evidence(dense, nodes, paths, faces, rules)
     relax(nodes, paths, junctions, rules)
+    if as_traced:
+        paths["level"][np.isin(paths["right"], as_traced) | np.isin(paths["left"], as_traced)] = TRACED
     for rounds_left in reversed(range(MAX_ROUNDS)):
         if not rounds_left:
             paths["level"] = TRACED
@@ -48,19 +53,50 @@ def outline_group(group: Group, rules: np.record, grid_shape: tuple[int, int]) -
         walls, joints, sides = fit_walls(nodes, paths, legs, faces, junctions, rules)
         vertices = join_walls(walls, joints, paths, rules)
         pairs = vertices.view(float).reshape(-1, 2)
-        np.clip(pairs, (-origin.real, -origin.imag), (grid_shape[1] - origin.real, grid_shape[0] - origin.imag), out=pairs)
+        np.clip(
+            pairs, (-origin.real, -origin.imag), (grid_shape[1] - origin.real, grid_shape[0] - origin.imag), out=pairs
+        )
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
-    STATS.append((MAX_ROUNDS - rounds_left, np.bincount(paths["level"], minlength=5), faces["trusts_field"][1:].sum(), len(faces) - 1))
+    STATS.append(
+        (
+            MAX_ROUNDS - rounds_left,
+            np.bincount(paths["level"], minlength=5),
+            faces["trusts_field"][1:].sum(),
+            len(faces) - 1,
+        )
+    )
     return Outlines(edges, vertices[edges["start"]] + origin, faces[1:])
+
 
 STATS: list = []
 
+
 def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[int, int]) -> Footprints:
     """The groups' buildings in pixel coordinates, with `score` and `cut`."""
-    outlines = [NOTHING, *(outline_group(group, rules, grid_shape) for group in groups)]
-    return _as_footprints(outlines)
+    outlines = [outline_group(group, rules, grid_shape) for group in groups]
+    face_counts = [len(outline.faces) for outline in outlines]
+    group_of = np.repeat(np.arange(len(groups)), face_counts)
+    face_of = np.arange(len(group_of)) - np.cumsum([0, *face_counts])[group_of] + 1
+    as_traced = np.zeros(len(group_of), bool)
+    while True:
+        found = _as_footprints([NOTHING, *outlines])
+        if not (unsound := _unsound(found.polygons) & ~as_traced).any():
+            return found
+        as_traced |= unsound
+        for group in np.unique(group_of[unsound]):
+            faces = face_of[as_traced & (group_of == group)].tolist()
+            outlines[group] = outline_group(groups[group], rules, grid_shape, faces)
+
+
+def _unsound(polygons: np.ndarray) -> np.ndarray:
+    """The kernels find edges that cross, but not a ring or a corner that a wall has swept right over."""
+    unsound = ~shapely.is_valid(polygons)
+    if len(polygons) and not unsound.any():
+        intruding = shapely.coverage_invalid_edges(polygons)
+        unsound[shapely.STRtree(polygons).query(intruding, "intersects")[1]] = True
+    return unsound
 
 
 def _as_footprints(outlines: list[Outlines]) -> Footprints:

@@ -22,7 +22,7 @@ def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
         "splits": settings.method == "asm",
         "seed_edge": 255 * 0.3,
         "wall_edge": 255 * 0.45,
-        "min_face": max(8, 0.7 * settings.min_area / resolution**2),
+        "min_face": 16,
         "min_hole": 40,
         "tolerance": tolerance,
         "wall_price": 10 * tolerance**2,

@@ -18,7 +18,9 @@ def polygon_parts(geometries: np.ndarray) -> np.ndarray:
     return parts[(shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)]
 
 
-def read_polygons(path: str | Path, layer: str | None = None, within: Grid | None = None) -> tuple[np.ndarray, CRS | None]:
+def read_polygons(
+    path: str | Path, layer: str | None = None, within: Grid | None = None
+) -> tuple[np.ndarray, CRS | None]:
     """Read `layer`; by default the file's only layer, or else the one called `buildings`. `within` picks by bounds."""
     try:
         layers = geopandas.list_layers(path).dropna().name.tolist()

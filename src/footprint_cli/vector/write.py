@@ -31,7 +31,10 @@ def check_layer_output(path: Path, overwrite: bool) -> None:
 def layer_writer(path: Path, crs: CRS | None, columns: dict[str, str]) -> Iterator[Callable[[Footprints], None]]:
     """Yield a function that appends buildings. The other layers of an existing GeoPackage are kept."""
     suffix = path.suffix.lower()
-    options = FORMATS[suffix] | {"schema": {"geometry": "Polygon", "properties": columns}, "crs_wkt": crs and crs.to_wkt()}
+    options = FORMATS[suffix] | {
+        "schema": {"geometry": "Polygon", "properties": columns},
+        "crs_wkt": crs and crs.to_wkt(),
+    }
     with staged(path) as draft:
         with _writing(path):
             layer = fiona.open(draft, "w", **options)
@@ -58,7 +61,9 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (FionaError, CPLE_BaseError, RuntimeError, sqlite3.Error) as error:
-        raise FootprintError(f"Cannot write {path}: {str(error)[:200]}. Is the disk full, or the file in use?") from error
+        raise FootprintError(
+            f"Cannot write {path}: {str(error)[:200]}. Is the disk full, or the file in use?"
+        ) from error
 
 
 def _features(buildings: Footprints) -> Iterator[fiona.Feature]:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test lint model
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+demo: $(INSTALLED)
+	@echo "The demo runs on a generated town, not on real imagery."
+	mkdir -p demo
+	$(BIN)/python -m footprint_cli.towns demo/town.tif demo/truth.gpkg
+	$(BIN)/footprint infer demo/town.tif -o demo/buildings.gpkg --overwrite
+	$(BIN)/footprint preview demo/town.tif demo/buildings.gpkg -o demo/preview.png --overwrite
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Run it again to resume. models/README.md describes the data that DATA must hold.
+DATA ?= data
+model: $(INSTALLED)
+	mkdir -p runs
+	$(BIN)/footprint train --recipe models/buildings.toml --root "$(DATA)" -o runs/buildings.safetensors
+	cp runs/buildings.safetensors models/buildings.safetensors

@@ -1,0 +1,118 @@
+"""What the tests share: the real command line, exact fields, and checks of shape."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+
+from footprint_cli.fields import Fields
+from footprint_cli.imagery.image import Image
+from footprint_cli.pipeline.blocks import Pipeline
+from footprint_cli.pipeline.stitching import PredictedFields
+from footprint_cli.pipeline.threads import Handles
+from footprint_cli.polygonizer.groups import APRON, find_groups
+from footprint_cli.polygonizer.outline import outline_groups
+from footprint_cli.polygonizer.rules import cell_size, pixel_rules
+from footprint_cli.settings import OutlineSettings
+from footprint_cli.training.walls import Walls, survey
+from footprint_cli.window import Window
+
+COMMAND = str(Path(sys.executable).with_name("footprint"))
+UTM = {"crs": "EPSG:32633", "transform": Affine(0.3, 0, 500_000, 0, -0.3, 5_300_000)}
+
+
+def footprint(*arguments, code=0, **options):
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == code, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def write_raster(path, bands, **profile):
+    bands = bands[None] if bands.ndim == 2 else bands
+    count, height, width = bands.shape
+    with rasterio.open(path, "w", count=count, height=height, width=width, dtype=bands.dtype, **UTM | profile) as file:
+        file.write(bands)
+    return path
+
+
+def exact_maps(polygons, shape):
+    """Interior, edge and the frame's fourth power, as a perfect network would give them."""
+    place = survey(Walls.of(np.array(polygons, dtype=object)), shape, 6)
+    return place.coverage, (2 - place.nearest).clip(0, 1), place.tangent**4
+
+
+def outline(interior, edge, frame, valid=None, **settings):
+    """The polygonizer alone, in pixel coordinates."""
+    shape = interior.shape
+    fields = Fields.quantise(interior, edge, frame, np.ones(shape, bool) if valid is None else valid)
+    window = Window(0, 0, *(side + -side % 16 for side in shape))
+    padding = [(APRON, APRON + -side % 16) for side in shape]
+    padded = Fields(np.pad(fields.data, [*padding, (0, 0)]), np.pad(fields.valid, padding))
+    chosen = OutlineSettings(**settings)
+    rules = pixel_rules(chosen, 0.3)
+    return outline_groups(find_groups(padded, window, chosen.threshold, cell_size(rules)), rules, shape)
+
+
+def exact_image(polygons, shape):
+    """(3, H, W) bytes that hold exact fields, for ExactPredictor to read back."""
+    interior, edge, frame = exact_maps(polygons, shape)
+    return (np.stack([interior, edge, np.angle(frame) / (2 * np.pi) % 1]) * 255).round().astype(np.uint8)
+
+
+class ExactPredictor:
+    size_multiple, batch_size = 16, 2
+
+    def __call__(self, tiles):
+        maps = [np.moveaxis(tile.pixels / 255, -1, 0) for tile in tiles]
+        return [
+            Fields.quantise(interior, edge, np.exp(2j * np.pi * angle), tile.valid)
+            for (interior, edge, angle), tile in zip(maps, tiles, strict=True)
+        ]
+
+
+def run_exact(path, tile_size=256, tiles_a_side=1, workers=2):
+    """The whole pipeline on a file from `exact_image`: polygons in its CRS, and their columns."""
+    with Handles(lambda: Image(path, 0.3)) as images:
+        pipeline = Pipeline(PredictedFields(images, ExactPredictor(), tile_size, tiles_a_side), OutlineSettings())
+        parts = [part for result in pipeline.run(workers) for part in result.buildings]
+    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return np.concatenate([part.polygons for part in parts]), columns
+
+
+def iou(first, second):
+    first, second = shapely.union_all(first), shapely.union_all(second)
+    return (first & second).area / (first | second).area
+
+
+def best_match(polygon, candidates):
+    return candidates[np.argmax(shapely.area(shapely.intersection(candidates, polygon)))]
+
+
+def corners(polygon):
+    """Its vertices, without those on a straight wall."""
+    rings = shapely.get_rings(polygon.simplify(0.01))
+    return np.concatenate([shapely.get_coordinates(ring)[:-1] for ring in rings])
+
+
+def turns(polygon):
+    """The degrees by which the outer ring turns at each corner."""
+    walls = np.diff(shapely.get_coordinates(polygon.simplify(0.01).exterior) @ [1, 1j])
+    return abs(np.angle(walls / np.roll(walls, 1), deg=True))
+
+
+def assert_coverage(polygons):
+    polygons = np.asarray(polygons)
+    assert shapely.is_valid(polygons).all()
+    assert (shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON).all()
+    assert shapely.coverage_is_valid(polygons)
+    total = shapely.area(polygons).sum()
+    assert abs(shapely.union_all(polygons).area - total) <= 1e-6 * total
+
+
+def sorted_wkb(polygons):
+    return sorted(shapely.to_wkb(np.asarray(polygons)))

@@ -1,0 +1,88 @@
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from affine import Affine
+from support import best_match, corners, exact_maps, footprint, iou, turns, write_raster
+
+import footprint_cli
+from footprint_cli.errors import FootprintError
+
+
+@pytest.fixture(scope="module")
+def interior(town):
+    return exact_maps(town.polygons, town.grid.shape)[0]
+
+
+@pytest.mark.parametrize(
+    ("encode", "profile", "options"),
+    [
+        (lambda p: p, {}, {}),
+        (lambda p: (p * 255).astype(np.uint8), {}, {}),
+        (lambda p: (p > 0.5).astype(np.uint8), {}, {}),
+        (lambda p: (p > 0.5) * np.uint8(255), {"nodata": 0}, {}),
+        (lambda p: (p > 0.5) * np.uint8(6), {"nodata": 255}, {}),
+        (lambda p: (p * 100).astype(np.uint8), {}, {"full_value": 100}),
+        (lambda p: np.stack([1 - p, p]), {}, {"band": 2}),
+    ],
+)
+def test_another_models_raster_gives_square_houses(town, interior, tmp_path, encode, profile, options):
+    footprint_cli.polygonize(
+        write_raster(tmp_path / "in.tif", encode(interior), **profile), tmp_path / "out.gpkg", **options
+    )
+    layer = gpd.read_file(tmp_path / "out.gpkg")
+    found = town.grid.to_pixels(layer.geometry.to_numpy())
+    assert iou(found, town.polygons) > 0.98 and not layer.cut.any()
+    for house in town.polygons[town.kinds == "house"]:
+        assert turns(best_match(house, found)) == pytest.approx(turns(house), abs=1e-3)
+
+
+@pytest.mark.parametrize("resolution", [0.075, 1.0])
+def test_a_mask_of_another_resolution_has_no_staircase(tmp_path, resolution):
+    house = shapely.affinity.rotate(shapely.box(15, 20, 45, 38), 27)
+    side = round(60 / resolution)
+    mask = exact_maps([shapely.transform(house, lambda points: points / resolution)], (side, side))[0] > 0.5
+    write_raster(
+        tmp_path / "in.tif", mask.astype(np.uint8), transform=Affine(resolution, 0, 500_000, 0, -resolution, 0)
+    )
+    footprint("polygonize", "in.tif", "-o", "out.gpkg", cwd=tmp_path)
+    (found,) = gpd.read_file(tmp_path / "out.gpkg").geometry
+    assert len(corners(found)) == 4
+    assert found.area == pytest.approx(house.area, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("encode", "cause"),
+    [
+        (lambda p: p * 10 - 5, "sigmoid"),
+        (lambda p: (p * 100).astype(np.uint8), "--full-value"),
+        (lambda p: np.stack([p, p, p]), "--band"),
+    ],
+)
+def test_an_ambiguous_raster_is_refused(interior, tmp_path, encode, cause):
+    with pytest.raises(FootprintError, match=cause):
+        footprint_cli.polygonize(write_raster(tmp_path / "in.tif", encode(interior)), tmp_path / "out.gpkg")
+
+
+def test_method_and_tolerance_reach_the_polygonizer(interior, tmp_path):
+    write_raster(tmp_path / "in.tif", interior)
+    vertices = []
+    for tolerance in (0.1, 0.9):
+        footprint(
+            "polygonize",
+            "in.tif",
+            "-o",
+            "out.gpkg",
+            "--overwrite",
+            "--method",
+            "simple",
+            "--tolerance",
+            tolerance,
+            cwd=tmp_path,
+        )
+        vertices.append(gpd.read_file(tmp_path / "out.gpkg").count_coordinates().sum())
+    assert vertices[0] > 1.2 * vertices[1]
+
+
+def test_a_folder_without_saved_rasters_is_refused(tmp_path):
+    assert "no segmentation.tif" in footprint("polygonize", tmp_path, "-o", tmp_path / "out.gpkg", code=1).stderr

@@ -1,0 +1,28 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    checkout, site = Path(__file__).parents[1], tmp_path / "site"
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, checkout], check=True)
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--no-compile", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
+    # A file in the cache folder's place stops root from writing there too, which permissions do not.
+    for package in site.glob("footprint_cli/**/__init__.py"):
+        package.with_name("__pycache__").touch()
+
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
+    environment = os.environ | home | {"PYTHONPATH": str(site), "NUMBA_DEBUG_CACHE": "1", "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-m", "footprint_cli", "infer", town_files[0], "-o", "out.gpkg", "--overwrite", "--json"]
+    first, second = (
+        subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert f"data saved to '{tmp_path}" in first.stdout
+    assert "data loaded" in second.stdout and "data saved" not in second.stdout
+    assert json.loads(second.stdout.splitlines()[-1])["buildings"] > 30
