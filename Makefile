@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint model
+.PHONY: install demo test lint model peers bench
 
 install: $(INSTALLED)
 
@@ -32,3 +32,18 @@ model: $(INSTALLED)
 	mkdir -p runs
 	$(BIN)/footprint train --recipe models/buildings.toml --root "$(DATA)" -o runs/buildings.safetensors
 	cp runs/buildings.safetensors models/buildings.safetensors
+
+PEERS := runs/peers
+peers: $(PEERS)/.installed
+
+$(PEERS)/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip install --quiet --no-deps pytorch-segmentation-models-trainer==1.0.1
+	FORCE_ONLY_CPU=1 $(PEERS)/bin/pip install --quiet --no-build-isolation torch-scatter
+	touch $@
+
+# IMAGE=city.tif times that file instead of a generated town.
+bench: $(INSTALLED) peers
+	$(BIN)/python benchmarks/against_peers.py $(PEERS)/bin/python "$(IMAGE)"
+	$(BIN)/python benchmarks/scaling.py

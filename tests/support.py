@@ -4,12 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
 from affine import Affine
 
 from footprint_cli.fields import Fields
+from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
 from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.stitching import PredictedFields
@@ -22,6 +24,7 @@ from footprint_cli.training.walls import Walls, survey
 from footprint_cli.window import Window
 
 COMMAND = str(Path(sys.executable).with_name("footprint"))
+GROUND = "+proj=tmerc +lat_0=48 +lon_0=15 +datum=WGS84"
 UTM = {"crs": "EPSG:32633", "transform": Affine(0.3, 0, 500_000, 0, -0.3, 5_300_000)}
 
 
@@ -37,6 +40,14 @@ def write_raster(path, bands, **profile):
     count, height, width = bands.shape
     with rasterio.open(path, "w", count=count, height=height, width=width, dtype=bands.dtype, **UTM | profile) as file:
         file.write(bands)
+    return path
+
+
+def write_layer(path, polygons, **columns):
+    """Coordinates are ground metres."""
+    gpd.GeoDataFrame(columns, geometry=list(polygons), crs=GROUND, index=range(len(polygons))).to_file(
+        path, layer="polygons"
+    )
     return path
 
 
@@ -65,7 +76,7 @@ def exact_image(polygons, shape):
 
 
 class ExactPredictor:
-    size_multiple, batch_size = 16, 2
+    resolution, size_multiple, batch_size = 0.3, 16, 2
 
     def __call__(self, tiles):
         maps = [np.moveaxis(tile.pixels / 255, -1, 0) for tile in tiles]
@@ -79,9 +90,8 @@ def run_exact(path, tile_size=256, tiles_a_side=1, workers=2):
     """The whole pipeline on a file from `exact_image`: polygons in its CRS, and their columns."""
     with Handles(lambda: Image(path, 0.3)) as images:
         pipeline = Pipeline(PredictedFields(images, ExactPredictor(), tile_size, tiles_a_side), OutlineSettings())
-        parts = [part for result in pipeline.run(workers) for part in result.buildings]
-    columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
-    return np.concatenate([part.polygons for part in parts]), columns
+        found = Footprints.joined([part for result in pipeline.run(workers) for part in result.buildings])
+    return found.polygons, found.columns
 
 
 def iou(first, second):

@@ -62,7 +62,7 @@ def test_a_mask_gives_true_directions_and_no_wall_along_the_border_or_padding(tm
         write_raster(tmp_path / "mask.png", mask, **unplaced),
     )
     with labelled_image(*files, 0.3).open() as example:
-        sample = sample_of(example.polygons, example.merged, example.read(example.window).valid)
+        sample = sample_of(example.polygons, example.merged, example.read(example.grid.window).valid)
     assert not sample.edge[0, :15].any() and not sample.edge[79, 79:86].any()
     assert not sample.interior_weight[80:].any()
     on_wall = (sample.edge * (1 - sample.vertex))[25:64, 22:72]

@@ -40,5 +40,5 @@ class ModelCard(Struct, frozen=True):
     licence: str = "unspecified"
     credits: tuple[Credit, ...] = ()
     training_steps: int = 0
-    figures: dict[str, dict[str, float]] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    figures: dict[str, dict[str, float]] = {}
     """Measured figures, by the scene that they were measured on."""

@@ -15,9 +15,15 @@ class Footprints:
     crs: CRS | None = None
     """None while the polygons are in pixel coordinates."""
 
+    @classmethod
+    def joined(cls, parts: list["Footprints"]) -> "Footprints":
+        """The parts, of which there is at least one, share their columns and CRS."""
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        return cls(np.concatenate([part.polygons for part in parts]), columns, parts[0].crs)
+
     def __len__(self) -> int:
         return len(self.polygons)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Footprints":
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Footprints":
         columns = {name: values[chosen] for name, values in self.columns.items()}
         return Footprints(self.polygons[chosen], columns, self.crs)

@@ -7,7 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 import shapely
 from affine import Affine
+from numpy.typing import ArrayLike
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
 from footprint_cli.window import Window
 
@@ -21,6 +23,17 @@ def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) ->
     if source is None or target is None or source == target:
         return geometries
     return shapely.transform(geometries, _transformer(source, target).transform, interleaved=False)
+
+
+def local_crs(centre: ArrayLike, crs: CRS) -> CRS | None:
+    """A projection around a point, in which lengths are ground metres and right angles are right."""
+    try:
+        longitude, latitude = _transformer(crs, CRS.from_epsg(4326)).transform(*np.asarray(centre).tolist())
+    except ProjError:
+        return None
+    if not (abs(longitude) <= 360 and abs(latitude) <= 90):
+        return None
+    return CRS.from_dict({"proj": "tmerc", "lon_0": longitude, "lat_0": latitude, "datum": "WGS84"})
 
 
 def _apply(transform: Affine, geometries: np.ndarray) -> np.ndarray:
@@ -62,11 +75,9 @@ class Grid:
         return self.to_map(np.array([border]), crs)[0]
 
     @cached_property
-    def local_crs(self) -> CRS:
-        """A projection centred on the grid, in which lengths are ground metres and right angles are right."""
-        centre = shapely.points([[self.shape[1] / 2, self.shape[0] / 2]])
-        longitude, latitude = shapely.get_coordinates(self.to_map(centre, CRS.from_epsg(4326)))[0]
-        return CRS.from_dict({"proj": "tmerc", "lon_0": longitude, "lat_0": latitude, "datum": "WGS84"})
+    def local_crs(self) -> CRS | None:
+        """None without a CRS, or when the grid is no place on Earth."""
+        return self.crs and local_crs(self.transform @ (self.shape[1] / 2, self.shape[0] / 2), self.crs)
 
     @cached_property
     def ground_steps(self) -> tuple[complex, complex]:

@@ -6,7 +6,9 @@ from typing import Literal, get_args
 from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
+DatasetName = Literal["folder"]
 
+MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
 PREVIEW_SIZE = 2000
@@ -43,3 +45,30 @@ class NetworkSettings:
             f"The tile size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
         )
         require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """Lengths and areas are ground metres, or pixels without georeferencing."""
+
+    layer: str | None = None
+    truth_layer: str | None = None
+    dissolve: bool = False
+    min_area: float = 0.0
+    boundary_width: float | None = None
+
+    def __post_init__(self) -> None:
+        require(self.min_area >= 0, "The minimum area must be 0 or more.")
+        require(self.boundary_width is None or self.boundary_width > 0, "The boundary width must be above 0.")
+
+
+@dataclass(frozen=True)
+class ChangeSettings:
+    shift: float = 2.5
+    min_iou: float = 0.75
+    min_change: float = 15.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.shift <= MAX_SHIFT, f"The shift must be from 0 to {MAX_SHIFT} metres.")
+        require(0.5 <= self.min_iou <= 1, "The minimum IoU must be from 0.5 to 1.")
+        require(self.min_change > 0, "The smallest change must be above 0 square metres.")

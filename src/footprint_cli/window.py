@@ -28,6 +28,9 @@ class Window(NamedTuple):
     def grown(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
+    def shifted(self, down: int, across: int) -> "Window":
+        return Window(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def __and__(self, other: "Window") -> "Window":
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from footprint_cli.settings import Method
+from footprint_cli.settings import DatasetName, Method
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]
@@ -21,3 +21,13 @@ OutlineMethod = Annotated[
 Threshold = Annotated[float, Option(help="The probability above which a pixel is a building.")]
 Tolerance = Annotated[float | None, Option(help="Metres of detail to smooth away. [default: one pixel, about 0.3]")]
 MinArea = Annotated[float, Option(help="Leave out buildings under this many square metres.")]
+
+Truth = Annotated[str | None, Option(help="The reference: a vector file, a mask raster or COCO JSON.")]
+TruthLayer = Annotated[str | None, Option(help="The reference's layer, if its file has several.")]
+ScoredImage = Annotated[str | None, Option("--image", help="Score only where this image, or folder, has data.")]
+Aoi = Annotated[str | None, Option(help="Score only within this file's polygons.")]
+Dataset = Annotated[DatasetName | None, Option(help="The layout of the data set under --root.")]
+Root = Annotated[Path, Option(help="The data set's folder.")]
+Dissolve = Annotated[bool, Option("--dissolve", help="Merge touching predictions, for a reference traced from a mask.")]
+BoundaryWidth = Annotated[float | None, Option(help="Boundary IoU's band. [default: 1 m, or 3 pixels]")]
+Report = Annotated[Path | None, Option(help="An HTML page to write, with curves and example crops.")]

@@ -12,7 +12,7 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")] = Path("model.safetensors"),
     image: Annotated[Path | None, Option(help="A georeferenced image to train on, with --labels.")] = None,
     labels: Annotated[Path | None, Option(help="The image's buildings: a vector layer or a mask.")] = None,
-    dataset: Annotated[Literal["folder"] | None, Option(help="The layout of the data set under --root.")] = None,
+    dataset: options.Dataset = None,
     root: Annotated[Path, Option(help="The data set's folder, and where a recipe's paths start.")] = Path("data"),
     recipe: Annotated[Path | None, Option(help="A TOML file of settings and sources.")] = None,
     preset: Annotated[Literal["compact", "paper"], Option(help="The network and settings to start from.")] = "compact",

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from footprint_cli.datasets.example import Entry
-from footprint_cli.datasets.labelled import RASTER_SUFFIXES, VECTOR_SUFFIXES, labelled_image
+from footprint_cli.datasets.labelled import VECTOR_SUFFIXES, labelled_image
 from footprint_cli.errors import FootprintError
+from footprint_cli.imagery.raster import RASTER_SUFFIXES
 
 IMAGE_FOLDERS = ("images", "image")
 LABEL_FOLDERS = ("gt", "labels", "label", "masks")

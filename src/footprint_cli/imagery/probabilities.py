@@ -9,6 +9,7 @@ from rasterio.enums import ColorInterp
 
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
+from footprint_cli.imagery.masks import nonzero_range
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
@@ -17,7 +18,6 @@ USUAL_RESOLUTION = 0.3
 SLOPE_SIGMA = 1.2
 FRAME_SIGMA = 4.0
 CONTEXT = 24
-SCAN_SIDE = 2048
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,7 @@ def describe_probabilities(
 
 def _find_full_value(raster: Raster, band: int) -> float:
     """1 for probabilities, 255 for bytes, or a mask's one value. Anything else could mean several things."""
-    lowest, highest = np.inf, 0.0
-    for window in raster.grid.window.split(SCAN_SIDE, SCAN_SIDE):
-        values, valid = raster.read_bands((band,), window)
-        if len(nonzero := values[0][valid & (values[0] != 0)]):
-            lowest, highest = min(lowest, float(nonzero.min())), max(highest, float(nonzero.max()))
+    lowest, highest = nonzero_range(raster, band)
     if lowest < -0.01:
         raise FootprintError(
             f"{raster.path} has negative values, so it holds no probabilities. Apply a sigmoid to logits."
@@ -74,7 +70,7 @@ def _find_full_value(raster: Raster, band: int) -> float:
 class ProbabilityRaster(Raster):
     def __init__(self, probabilities: Probabilities) -> None:
         super().__init__(probabilities.path, probabilities.resolution)
-        self.probabilities, self.crs = probabilities, self.source_grid.crs
+        self.probabilities = probabilities
 
     def read(self, window: Window) -> Fields:
         outer = window.grown(CONTEXT) & self.grid.window

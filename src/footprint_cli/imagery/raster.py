@@ -10,7 +10,6 @@ import numpy as np
 import rasterio
 import shapely
 from pyproj import CRS
-from pyproj.exceptions import ProjError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
@@ -21,6 +20,7 @@ from footprint_cli.grid import Grid, reproject
 from footprint_cli.imagery.working_grid import working_grid
 from footprint_cli.window import Window
 
+RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt")
 MAX_ENLARGEMENT = 4
 """Pixels this many times the model's hold too little of a house to outline it."""
 GDAL_CACHE_BYTES = 96 << 20
@@ -70,13 +70,21 @@ class Raster:
         self.grid = self.source_grid = grid_of(self.dataset)
         self._warped: WarpedVRT | None = None
         if resolution is not None:
-            self.check_georeferencing()
-            if self.source_grid.resolution > MAX_ENLARGEMENT * resolution:
-                raise FootprintError(
-                    f"{path} has pixels of {self.source_grid.resolution:.3g} m, too coarse to outline buildings. "
-                    f"This model needs {MAX_ENLARGEMENT * resolution:.3g} m or finer."
-                )
-            self.grid = working_grid(self.source_grid, resolution)
+            self.fit_to(resolution)
+
+    @property
+    def crs(self) -> CRS | None:
+        """The file's own, whatever the grid's is."""
+        return self.source_grid.crs
+
+    def fit_to(self, resolution: float) -> None:
+        self.check_georeferencing()
+        if self.source_grid.resolution > MAX_ENLARGEMENT * resolution:
+            raise FootprintError(
+                f"{self.path} has pixels of {self.source_grid.resolution:.3g} m, too coarse to outline buildings. "
+                f"This model needs {MAX_ENLARGEMENT * resolution:.3g} m or finer."
+            )
+        self.grid = working_grid(self.source_grid, resolution)
 
     def __enter__(self) -> Self:
         return self
@@ -91,11 +99,7 @@ class Raster:
             warp_first = self.dataset.gcps[0] or self.dataset.rpcs
             remedy = "Orthorectify it with gdalwarp" if warp_first else "Assign them with gdal_translate -a_srs"
             raise FootprintError(f"{self.path} has no CRS or no position on the map. {remedy}.")
-        try:
-            on_earth = 0 < self.source_grid.resolution < np.inf
-        except ProjError:
-            on_earth = False
-        if not on_earth:
+        if not (self.source_grid.local_crs and 0 < self.source_grid.resolution < np.inf):
             raise FootprintError(
                 f"The coordinates of {self.path} are no place on Earth in its CRS ({self.source_grid.crs.name}). "
                 "Assign the right one with gdal_translate -a_srs."

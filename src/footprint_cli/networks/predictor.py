@@ -10,6 +10,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.networks.devices import choose_device, fastest_precision
+from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.storage import load_model
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile
@@ -36,8 +37,19 @@ class NetworkPredictor:
         self.network = network.to(
             self.device, precision or fastest_precision(self.device), memory_format=torch.channels_last
         )  # type: ignore[call-overload]
+        self.card = card
         self.resolution, self.size_multiple = card.resolution, network.size_multiple
         self.batch_size = settings.batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
+
+    def cost(self) -> dict[str, float]:
+        """The size of the network as it is defined. A multiplication and an addition are two operations."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with torch.device("meta"), FlopCounterMode(display=False) as counter:
+            network = EADBFFN(self.card).eval()
+            network(torch.empty(1, 512, 512, len(self.card.bands)))
+        parameters = sum(parameter.numel() for parameter in network.parameters())
+        return {"parameters": parameters, "gflops_per_megapixel": counter.get_total_flops() / 512**2 / 1e3}
 
     @torch.inference_mode()
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:

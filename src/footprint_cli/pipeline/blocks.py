@@ -29,6 +29,8 @@ class FieldSource(Protocol):
     grid: Grid
     crs: CRS | None
     """The CRS that buildings are wanted in."""
+    resolution: float
+    """Ground metres a pixel. For a grid without a CRS it is assumed."""
     lattice: Lattice
 
     def fields(self, block: int) -> Fields:
@@ -56,7 +58,7 @@ class Pipeline:
     def __init__(self, source: FieldSource, settings: OutlineSettings, sink: FieldSink | None = None) -> None:
         """`sink` is given each block's fields, without their apron."""
         self.source, self.settings, self.sink = source, settings, sink
-        self.rules = pixel_rules(settings, source.grid.resolution)
+        self.rules = pixel_rules(settings, source.resolution)
 
     def run(self, workers: int) -> Generator[BlockResult, None, None]:
         """One result a block. Each holds the buildings that are complete once that block is known."""
@@ -89,7 +91,9 @@ class Pipeline:
     def _buildings(self, groups: list[Group]) -> Footprints:
         grid = self.source.grid
         found = outline_groups(groups, self.rules, grid.shape)
-        area = shapely.area(grid.to_map(found.polygons, grid.local_crs))
+        area = shapely.area(grid.to_map(found.polygons, grid.local_crs)) * (
+            1 if grid.crs else self.source.resolution**2
+        )
         columns = {"score": found.columns["score"].round(3), "area_m2": area.round(2), "cut": found.columns["cut"]}
         on_map = shapely.orient_polygons(grid.to_map(found.polygons, self.source.crs))
         return Footprints(on_map, columns, self.source.crs)[area >= self.settings.min_area]

@@ -25,6 +25,7 @@ class StoredFields:
         self.rasters = rasters
         with rasters.borrowed() as raster:
             self.grid, self.crs = raster.grid, raster.crs
+        self.resolution = self.grid.resolution
         self.lattice = Lattice.covering(self.grid.shape, BLOCK_SIZE, 1)
 
     def fields(self, block: int) -> Fields:

@@ -32,5 +32,5 @@ def write_buildings(
                 count += len(buildings)
             valid_pixels += result.valid_pixels
             progress("Finding buildings", done, source.lattice.block_count)
-    area = float(valid_pixels * source.grid.resolution**2 / 1e6)
+    area = float(valid_pixels * source.resolution**2 / 1e6)
     return Summary(str(output), count, round(area, 6), round(time.monotonic() - started, 2), device)

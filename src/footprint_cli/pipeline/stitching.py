@@ -4,15 +4,29 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
+from pyproj import CRS
+
 from footprint_cli.fields import Fields
-from footprint_cli.imagery.image import Image
+from footprint_cli.grid import Grid
 from footprint_cli.pipeline.lattice import Lattice
 from footprint_cli.pipeline.threads import Handles
 from footprint_cli.polygonizer.groups import APRON
 from footprint_cli.tile import Tile
+from footprint_cli.window import Window
+
+
+class Imagery(Protocol):
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def crs(self) -> CRS | None: ...
+
+    def read(self, window: Window) -> Tile: ...
 
 
 class Predictor(Protocol):
+    resolution: float
     size_multiple: int
     batch_size: int
 
@@ -24,11 +38,12 @@ class PredictedFields:
     """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
 
     def __init__(
-        self, images: Handles[Image], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None
+        self, images: Handles[Imagery], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None
     ) -> None:
         self.images, self.predictor = images, predictor
         with images.borrowed() as image:
-            self.grid, self.crs = image.grid, image.source_grid.crs
+            self.grid, self.crs = image.grid, image.crs
+        self.resolution = self.grid.resolution if self.grid.crs else predictor.resolution
         tiles_a_side = tiles_a_side or math.ceil(math.sqrt(predictor.batch_size))
         self.lattice = Lattice.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
 

@@ -1,5 +1,7 @@
 """A generated town as seen from the air."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 import shapely
@@ -34,7 +36,7 @@ def _noise(rng: Generator, shape: tuple[int, int], grain: float) -> np.ndarray:
 
 def _walls(outline: shapely.Polygon) -> list[tuple[np.ndarray, np.ndarray]]:
     rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(outline)]
-    return [wall for ring in rings for wall in zip(ring[:-1], ring[1:], strict=True)]
+    return [wall for ring in rings for wall in pairwise(ring)]
 
 
 def _shadow(outline: shapely.Polygon, fall: np.ndarray) -> shapely.Geometry:

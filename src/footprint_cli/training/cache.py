@@ -52,7 +52,7 @@ def cached_scene(entry: Entry, folder: Path) -> CachedScene:
 def _store(entry: Entry, stem: Path) -> None:
     with entry.open() as example, staged(stem.with_suffix(".merged.npy")) as marker:
         draft = marker.parent / stem.name
-        whole = example.window
+        whole = example.grid.window
         pixels = np.lib.format.open_memmap(draft.with_suffix(".pixels.npy"), "w+", np.uint8, (*whole.shape, 4))
         cells = np.zeros([-(-side // CELL) for side in whole.shape])
         for window in whole.split(READ_SIDE, READ_SIDE):

@@ -28,7 +28,7 @@ class Progress(msgspec.Struct):
     recipe: Recipe
     step: int = 0
     best_score: float = -1.0
-    scaler: dict[str, float | int] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    scaler: dict[str, float | int] = {}
 
 
 class Trainer:

@@ -1,9 +1,11 @@
 """Polygons from any vector file that GDAL reads."""
 
+import warnings
 from pathlib import Path
 
 import geopandas
 import numpy as np
+import pyogrio
 import shapely
 from pyproj import CRS
 
@@ -12,28 +14,60 @@ from footprint_cli.footprints import LAYER
 from footprint_cli.grid import Grid
 
 
-def polygon_parts(geometries: np.ndarray) -> np.ndarray:
-    """The valid, flat, single polygons that the geometries hold."""
-    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapely.force_2d(geometries))))
-    return parts[(shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts)]
+def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The valid, flat, single polygons that the geometries hold, and the index of the geometry that each is from."""
+    parts, source = geometries.copy(), np.arange(len(geometries))
+    raised = shapely.has_z(parts)
+    parts[raised] = shapely.force_2d(parts[raised])
+    broken = ~shapely.is_valid(parts)
+    parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
+    # Only collections are taken apart, because get_parts copies what it is given.
+    while (several := shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        pieces, whole = shapely.get_parts(parts[several], return_index=True)
+        parts, source = np.append(parts[~several], pieces), np.append(source[~several], source[several][whole])
+    kept = np.flatnonzero((shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts))
+    kept = kept[np.argsort(source[kept], kind="stable")]
+    return parts[kept], source[kept]
+
+
+def choose_layer(path: str | Path, layer: str | None) -> str:
+    """By default the file's only layer, or else the one called `buildings`."""
+    try:
+        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+    except RuntimeError as error:
+        raise _unreadable(path, error) from error
+    layer = layer or (layers[0] if len(layers) == 1 else LAYER)
+    if layer not in layers:
+        raise FootprintError(f"{path} has no layer '{layer}'. Choose among: {', '.join(layers) or 'none'}.")
+    return layer
+
+
+def read_frame(
+    path: str | Path, layer: str | None = None, fields: tuple[str, ...] = (), within: Grid | None = None
+) -> geopandas.GeoDataFrame:
+    """The geometries, with those of the lower-case `fields` that the layer has. `within` picks by bounds."""
+    layer = choose_layer(path, layer)
+    try:
+        # GDAL warns of open rings, which on_invalid closes.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            info = pyogrio.read_info(path, layer=layer)
+            if within and not info["crs"]:
+                raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
+            bounds = within.outline(CRS(info["crs"])).bounds if within else None
+            columns = [name for name in info["fields"] if name.lower() in fields]
+            return geopandas.read_file(
+                path, layer=layer, bbox=bounds, columns=columns, fid_as_index=True, on_invalid="fix"
+            )
+    except RuntimeError as error:
+        raise _unreadable(path, error) from error
 
 
 def read_polygons(
     path: str | Path, layer: str | None = None, within: Grid | None = None
 ) -> tuple[np.ndarray, CRS | None]:
-    """Read `layer`; by default the file's only layer, or else the one called `buildings`. `within` picks by bounds."""
-    try:
-        layers = geopandas.list_layers(path).dropna().name.tolist()
-        layer = layer or (layers[0] if len(layers) == 1 else LAYER)
-        if layer not in layers:
-            raise FootprintError(f"{path} has no layer '{layer}'. Choose among: {', '.join(layers) or 'none'}.")
-        bounds = None
-        if within:
-            crs = geopandas.read_file(path, layer=layer, rows=0).crs
-            if crs is None:
-                raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
-            bounds = within.outline(crs).bounds
-        frame = geopandas.read_file(path, layer=layer, bbox=bounds, columns=[], on_invalid="fix")
-    except RuntimeError as error:
-        raise FootprintError(f"Cannot read {path}: {str(error).removeprefix(f'{path}: ').split(';')[0]}") from error
-    return polygon_parts(frame.geometry.to_numpy()), frame.crs
+    frame = read_frame(path, layer, within=within)
+    return polygon_parts(frame.geometry.to_numpy())[0], frame.crs
+
+
+def _unreadable(path: str | Path, error: Exception) -> FootprintError:
+    return FootprintError(f"Cannot read {path}: {str(error).removeprefix(f'{path}: ').split(';')[0].rstrip('.')}.")

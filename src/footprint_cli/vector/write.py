@@ -1,11 +1,14 @@
-"""Buildings into a file that appears only when it is complete."""
+"""Layers into a file that appears only when it is complete."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import fiona
+import numpy as np
 import shapely
 from fiona._err import CPLE_BaseError
 from fiona.errors import FionaError
@@ -15,45 +18,84 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output, staged
 from footprint_cli.footprints import LAYER, Footprints
 
-FORMATS: dict[str, dict[str, str]] = {
-    ".gpkg": {"driver": "GPKG", "layer": LAYER},
-    ".shp": {"driver": "ESRI Shapefile", "encoding": "UTF-8", "2GB_LIMIT": "YES"},
-}
+SUFFIXES = (".gpkg", ".shp")
+SHAPEFILE = {"driver": "ESRI Shapefile", "encoding": "UTF-8", "2GB_LIMIT": "YES"}
 SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
+FIELD_TYPES = {"f": "float", "i": "int", "b": "bool", "O": "str"}
+FEATURES_A_WRITE = 10_000
+
+Append = Callable[[Footprints], None]
 
 
-def check_layer_output(path: Path, overwrite: bool) -> None:
-    require(path.suffix.lower() in FORMATS, f"Cannot tell the format of {path}. End it in {' or '.join(FORMATS)}.")
+def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
+    require(path.suffix.lower() in suffixes, f"The name of {path} must end in {' or '.join(suffixes)}.")
     check_output(path, overwrite)
 
 
 @contextmanager
-def layer_writer(path: Path, crs: CRS | None, columns: dict[str, str]) -> Iterator[Callable[[Footprints], None]]:
-    """Yield a function that appends buildings. The other layers of an existing GeoPackage are kept."""
-    suffix = path.suffix.lower()
-    options = FORMATS[suffix] | {
-        "schema": {"geometry": "Polygon", "properties": columns},
-        "crs_wkt": crs and crs.to_wkt(),
-    }
+def layer_writer(path: Path, crs: CRS | None, types: dict[str, str]) -> Iterator[Append]:
+    """Yield a function that appends polygons to the layer `buildings`."""
+    with (
+        _draft_of(path) as draft,
+        _open_layer(draft, path, LAYER, crs, {"geometry": "Polygon", "properties": types}) as append,
+    ):
+        yield append
+
+
+def write_layers(path: Path, layers: dict[str, Footprints], types: dict[str, str] | None = None) -> None:
+    """Write whole layers to a GeoPackage. Field `types` are fiona's, and by default follow the columns'."""
+    with _draft_of(path) as draft:
+        for name, buildings in layers.items():
+            kinds = set(shapely.get_type_id(buildings.polygons).tolist()) - {shapely.GeometryType.MISSING}
+            geometry = (
+                "Polygon"
+                if kinds <= {shapely.GeometryType.POLYGON}
+                else "MultiPolygon"
+                if kinds <= {3, 6}
+                else "Unknown"
+            )
+            geometry = "Unknown" if shapely.has_z(buildings.polygons).any() else geometry
+            if geometry == "MultiPolygon":
+                single, polygons = (
+                    shapely.get_type_id(buildings.polygons) == shapely.GeometryType.POLYGON,
+                    buildings.polygons.copy(),
+                )
+                polygons[single] = shapely.multipolygons(polygons[single, None])
+                buildings = Footprints(polygons, buildings.columns, buildings.crs)
+            fields = types or {key: FIELD_TYPES[values.dtype.kind] for key, values in buildings.columns.items()}
+            with _open_layer(draft, path, name, buildings.crs, {"geometry": geometry, "properties": fields}) as append:
+                for start in range(0, len(buildings), FEATURES_A_WRITE):
+                    append(buildings[start : start + FEATURES_A_WRITE])
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """On success the draft's layers replace their namesakes in `path`. The other layers of a GeoPackage are kept."""
     with staged(path) as draft:
-        with _writing(path):
-            layer = fiona.open(draft, "w", **options)
-
-        def append(buildings: Footprints) -> None:
-            with _writing(path):
-                layer.writerecords(_features(buildings))
-
-        try:
-            yield append
-        finally:
-            with _writing(path):
-                layer.close()
-        if suffix == ".shp":
+        yield draft
+        if path.suffix.lower() == ".shp":
             for index in SHAPEFILE_INDEXES:
                 path.with_suffix(index).unlink(missing_ok=True)
         elif _is_database(path):
             with _writing(path):
-                _move_layer(draft, path, options)
+                _move_layers(draft, path)
+
+
+@contextmanager
+def _open_layer(draft: Path, path: Path, name: str, crs: CRS | None, schema: dict[str, Any]) -> Iterator[Append]:
+    options = SHAPEFILE if path.suffix.lower() == ".shp" else {"driver": "GPKG", "layer": name}
+    with _writing(path):
+        layer = fiona.open(draft, "w", schema=schema, crs_wkt=crs and crs.to_wkt(), **options)
+
+    def append(buildings: Footprints) -> None:
+        with _writing(path):
+            layer.writerecords(_features(buildings))
+
+    try:
+        yield append
+    finally:
+        with _writing(path):
+            layer.close()
 
 
 @contextmanager
@@ -62,20 +104,28 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except (FionaError, CPLE_BaseError, RuntimeError, sqlite3.Error) as error:
         raise FootprintError(
-            f"Cannot write {path}: {str(error)[:200]}. Is the disk full, or the file in use?"
+            f"Cannot write {path}. Is the disk full, or the file in use? {str(error)[:200]}"
         ) from error
 
 
-def _features(buildings: Footprints) -> Iterator[fiona.Feature]:
-    if not len(buildings):
-        return
-    _, coordinates, (ring_ends, polygon_ends) = shapely.to_ragged_array(buildings.polygons)
+def _geometries(polygons: np.ndarray) -> list[Any]:
+    plain = (shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(polygons)
+    if not (len(polygons) and plain.all()):
+        return [
+            None if geometry is None or geometry.is_empty else fiona.Geometry.from_dict(geometry)
+            for geometry in polygons
+        ]
+    # Several times faster than asking each polygon for its mapping.
+    _, coordinates, (ring_ends, polygon_ends) = shapely.to_ragged_array(polygons)
     points = coordinates.tolist()
+    rings = [points[start:end] for start, end in pairwise(ring_ends.tolist())]
+    return [fiona.Geometry(rings[start:end], "Polygon") for start, end in pairwise(polygon_ends.tolist())]
+
+
+def _features(buildings: Footprints) -> Iterator[fiona.Feature]:
     rows = zip(*(values.tolist() for values in buildings.columns.values()), strict=True)
-    for first, last, row in zip(polygon_ends[:-1], polygon_ends[1:], rows, strict=True):
-        rings = [points[ring_ends[ring] : ring_ends[ring + 1]] for ring in range(first, last)]
-        properties = fiona.Properties(**dict(zip(buildings.columns, row, strict=True)))
-        yield fiona.Feature(fiona.Geometry(rings, "Polygon"), properties=properties)
+    for geometry, row in zip(_geometries(buildings.polygons), rows, strict=True):
+        yield fiona.Feature(geometry, properties=fiona.Properties(**dict(zip(buildings.columns, row, strict=True))))
 
 
 def _is_database(path: Path) -> bool:
@@ -85,12 +135,13 @@ def _is_database(path: Path) -> bool:
         return file.read(6) == b"SQLite"
 
 
-def _move_layer(draft: Path, path: Path, options: dict) -> None:
-    """Swap the layer in a copy of the user's file, and write that back in one SQLite transaction."""
+def _move_layers(draft: Path, path: Path) -> None:
+    """Swap the layers in a copy of the user's file, and write that back in one SQLite transaction."""
     merged = draft.with_name(f"merged-{draft.name}")
     _copy_database(path, merged)
-    with fiona.open(draft) as new, fiona.open(merged, "w", **options) as layer:
-        layer.writerecords(new)
+    for name in fiona.listlayers(draft):
+        with fiona.open(draft, layer=name) as new, fiona.open(merged, "w", layer=name, **new.meta) as layer:
+            layer.writerecords(new)
     _copy_database(merged, path)
     merged.unlink()
     draft.unlink()
@@ -99,7 +150,7 @@ def _move_layer(draft: Path, path: Path, options: dict) -> None:
 def _copy_database(source: Path, target: Path) -> None:
     def stop_if_locked(status: int, *_: int) -> None:
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            raise sqlite3.OperationalError("another program has locked it")
+            raise sqlite3.OperationalError("Another program has locked it.")
 
     with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target, timeout=30)) as new:
         old.backup(new, progress=stop_if_locked)

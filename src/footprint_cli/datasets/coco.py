@@ -1,0 +1,107 @@
+"""COCO JSON: a data set's annotations, or a tool's list of results."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.imagery.masks import trace
+
+
+class RunLengths(msgspec.Struct):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class Annotation(msgspec.Struct):
+    image_id: int | str
+    segmentation: list[list[float]] | RunLengths
+    category_id: int | None = None
+    score: float = 1.0
+    iscrowd: int | bool = 0
+
+
+class Picture(msgspec.Struct):
+    id: int | str
+    width: int
+    height: int
+    file_name: str = ""
+
+
+class Category(msgspec.Struct):
+    id: int
+    name: str = ""
+
+
+class _Document(msgspec.Struct):
+    annotations: list[Annotation] | None = None
+    images: list[Picture] = []
+    categories: list[Category] = []
+
+
+@dataclass(frozen=True)
+class Coco:
+    path: str
+    annotations: list[Annotation]
+    images: list[Picture]
+    """Empty in a list of results."""
+    category: int | None
+
+
+def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
+    """None for a file that is not COCO, such as GeoJSON. Of several categories, the buildings' is kept."""
+    if Path(path).suffix.lower() != ".json":
+        return None
+    try:
+        document = msgspec.json.decode(
+            Path(path).read_text("utf-8-sig"), type=_Document | list[Annotation], strict=False
+        )
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise FootprintError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    if isinstance(document, list):
+        document = _Document(document)
+    if document.annotations is None:
+        return None
+    used = {annotation.category_id for annotation in document.annotations}
+    if len(used) > 1:
+        named = [entry.id for entry in document.categories if entry.name.lower() in ("building", "buildings")]
+        used &= set(named or [category])
+        if len(used) != 1:
+            raise FootprintError(f"{path} has several categories. Name the one to use 'building', or remove the rest.")
+    annotations = [annotation for annotation in document.annotations if annotation.category_id in used]
+    images = sorted(document.images, key=lambda image: (isinstance(image.id, str), image.id))
+    return Coco(str(path), annotations, images, next(iter(used), None))
+
+
+def _rings(annotation: Annotation) -> list[list[float]]:
+    rings = annotation.segmentation if isinstance(annotation.segmentation, list) else []
+    return [ring[: len(ring) // 2 * 2] for ring in rings if len(ring) >= 6]
+
+
+def run_lengths(annotation: Annotation, height: int, width: int) -> Any:
+    """The annotation's pixels, exactly as COCO's own evaluation draws them."""
+    shape = annotation.segmentation
+    if isinstance(shape, RunLengths):
+        encoded: Any = {"size": list(shape.size), "counts": shape.counts}
+        return encoded if isinstance(shape.counts, str) else coco_mask.frPyObjects(encoded, *shape.size)
+    return coco_mask.merge(coco_mask.frPyObjects(_rings(annotation) or [[0.0] * 6], height, width))
+
+
+def geometry(annotation: Annotation) -> tuple[shapely.Geometry, bool]:
+    """In pixel coordinates, and whether it was valid as given. One without area is an empty polygon."""
+    if isinstance(annotation.segmentation, RunLengths):
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            parts = trace(coco_mask.decode(run_lengths(annotation, 0, 0)) > 0)
+    else:
+        parts = np.array([shapely.polygons(np.reshape(ring, (-1, 2))) for ring in _rings(annotation)], dtype=object)
+    valid = bool(len(parts) and shapely.is_valid(parts).all())
+    if valid and len(parts) == 1:
+        return parts[0], True
+    whole = shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
+    return (shapely.Polygon() if whole.is_empty else whole), valid

@@ -1,0 +1,1 @@
+"""Scoring layers against a reference, and finding what changed between two."""

@@ -1,0 +1,32 @@
+"""Matched, missed and false buildings as layers of a GeoPackage."""
+
+from pathlib import Path
+
+import numpy as np
+
+from footprint_cli.evaluation.geometry import anchors, shifted
+from footprint_cli.evaluation.layer import projected
+from footprint_cli.evaluation.matching import AT_50
+from footprint_cli.evaluation.scoring import Score
+from footprint_cli.footprints import Footprints
+from footprint_cli.vector.write import write_layers
+
+
+def write_errors(score: Score, path: Path) -> None:
+    """In the reference's CRS, or on tiles in each one's own coordinates. `iou` is the best with any counterpart."""
+    reference, pairs = score.reference, score.pairs
+    own_iou, true_iou = np.zeros(len(score.predicted)), np.zeros(len(score.truth))
+    np.maximum.at(own_iou, pairs.first, pairs.iou)
+    np.maximum.at(true_iou, pairs.second, pairs.iou)
+    plane, scores = reference.truth.buildings.crs, score.layer.buildings.columns["score"]
+    predicted = Footprints(score.predicted, {"iou": own_iou.round(3), "score": scores}, plane)
+    truth, matched = Footprints(score.truth, {"iou": true_iou.round(3)}, plane), score.chosen[AT_50] >= 0
+    layers = {"matched": predicted[matched], "missed": truth[score.missed], "false": predicted[~matched]}
+    for name, buildings in layers.items():
+        if reference.tiles:
+            tile = reference.tiles.under(anchors(buildings.polygons))
+            columns = buildings.columns | {"image": np.array(reference.tiles.names, object)[tile]}
+            layers[name] = Footprints(shifted(buildings.polygons, -reference.tiles.origins(tile)), columns)
+        else:
+            layers[name] = projected(buildings, reference.source_crs)
+    write_layers(path, layers)

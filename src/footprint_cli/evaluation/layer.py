@@ -1,0 +1,81 @@
+"""Buildings to score, whichever kind of file they came from."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.evaluation.geometry import anchors, chunked, dissolve
+from footprint_cli.footprints import Footprints
+from footprint_cli.grid import reproject
+from footprint_cli.vector.read import polygon_parts
+
+COLLINEAR = 0.01
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    buildings: Footprints
+    """With `score`. On tiles also `tile`, and from COCO `mask` and `crowd`."""
+    repairs: Counter[str] = field(default_factory=Counter)
+    """How many of the file's `features` were `null`, `invalid`, `3D` or `multipart`."""
+    merged: bool = False
+    """Whether touching buildings are one polygon, as they are in a mask."""
+    staircase: float = 0.0
+    """How far a traced outline strays from its wall, in metres or else in the layer's units."""
+    extent: shapely.Geometry | None = None
+    """Where a mask has data."""
+
+    @property
+    def polygons(self) -> np.ndarray:
+        return self.buildings.polygons
+
+    def with_buildings(self, buildings: Footprints) -> "Layer":
+        return replace(self, buildings=buildings)
+
+
+def unscored(polygons: np.ndarray, crs: CRS | None) -> Footprints:
+    return Footprints(polygons, {"score": np.ones(len(polygons))}, crs)
+
+
+def in_parts(buildings: Footprints, geometries: np.ndarray) -> Footprints:
+    """Give each building a new geometry, and each polygon of that a row of its own. COCO's masks no longer fit."""
+    parts, source = polygon_parts(geometries)
+    columns = {name: values[source] for name, values in buildings.columns.items() if name != "mask"}
+    return Footprints(parts, columns, buildings.crs)
+
+
+def projected(buildings: Footprints, crs: CRS | None) -> Footprints:
+    polygons = chunked(lambda some: reproject(some, buildings.crs, crs), buildings.polygons)
+    # Reprojection can fold a wall over a vertex that lay exactly on it.
+    if buildings.crs != crs and (broken := ~shapely.is_valid(polygons) & np.isfinite(shapely.area(polygons))).any():
+        polygons[broken] = shapely.make_valid(polygons[broken], method="structure", keep_collapsed=False)
+    return Footprints(polygons, buildings.columns, crs)
+
+
+def clipped(buildings: Footprints, area: shapely.Geometry) -> Footprints:
+    shapely.prepare(area)
+    buildings = buildings[shapely.intersects(area, buildings.polygons)]
+    crossing, polygons = ~shapely.covers(area, buildings.polygons), buildings.polygons.copy()
+    nearby = [shapely.clip_by_rect(area, *np.add(polygon.bounds, [-1, -1, 1, 1])) for polygon in polygons[crossing]]
+    polygons[crossing] = shapely.intersection(polygons[crossing], shapely.make_valid(np.array(nearby, dtype=object)))
+    return in_parts(buildings, polygons)
+
+
+def dissolved(buildings: Footprints) -> Footprints:
+    """Merge touching buildings. The merged score is their mean by area."""
+    unions, labels = dissolve(buildings.polygons)
+    areas, first = shapely.area(buildings.polygons) + 1e-12, np.unique(labels, return_index=True)[1]
+    columns = buildings[first].columns | {
+        "score": np.bincount(labels, buildings.columns["score"] * areas) / np.bincount(labels, areas),
+    }
+    return in_parts(Footprints(unions, columns, buildings.crs), unions)
+
+
+def middle(polygons: np.ndarray) -> np.ndarray:
+    """The place of a central polygon. A mean would be far off for a layer across the antimeridian."""
+    places = anchors(polygons[~shapely.is_empty(polygons)])
+    return places[np.argsort(places[:, 0])[len(places) // 2]]

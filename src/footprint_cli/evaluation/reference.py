@@ -1,0 +1,203 @@
+"""The reference, on a plane where lengths are ground metres, and how other layers are brought to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.datasets.coco import Coco, read_coco
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.evaluation.geometry import anchors, dissolve
+from footprint_cli.evaluation.layer import COLLINEAR, Layer, clipped, dissolved, middle, projected, unscored
+from footprint_cli.evaluation.reading import coco_layer, coco_on_map, imaged_area, raster_paths, read_layer
+from footprint_cli.evaluation.shapes import Outlines
+from footprint_cli.evaluation.tiles import Tiles, picture
+from footprint_cli.grid import Grid, local_crs
+from footprint_cli.imagery.image import Image
+from footprint_cli.settings import ScoringSettings
+from footprint_cli.vector.read import read_polygons
+
+PLACES = 1024
+"""Figures are summed by place, so that places can be resampled. A place is every square that hashes to it."""
+MIN_TILES_AS_PLACES = 20
+
+Backdrop = Callable[[Grid], np.ndarray | None]
+"""The imagery's RGB bytes on a grid of the plane."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    truth: Layer
+    settings: ScoringSettings
+    in_metres: bool
+    source_crs: CRS | None = None
+    area: shapely.Geometry | None = None
+    tiles: Tiles | None = None
+    coco: Coco | None = None
+    rasters: list[str] = field(default_factory=list)
+    backdrop: Backdrop = lambda grid: None
+
+    @property
+    def pixel(self) -> float:
+        """The length that the papers' pixel stands for."""
+        return 0.3 if self.in_metres else 1.0
+
+    @cached_property
+    def scored(self) -> Layer:
+        """The reference's buildings that count."""
+        return self._trimmed(self.truth)
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        return Outlines.of(self.scored.polygons, self.truth.staircase or COLLINEAR)
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        return dissolve(self.scored.polygons)[0]
+
+    @cached_property
+    def place_side(self) -> float:
+        if self.tiles and len(self.tiles.sizes) >= MIN_TILES_AS_PLACES:
+            return self.tiles.pitch
+        extent = np.ptp(anchors(self.scored.polygons), axis=0).prod() if len(self.scored.polygons) else 0
+        return float(np.clip(np.sqrt(extent / 50), 100 * self.pixel, 1500 * self.pixel))
+
+    def places(self, polygons: np.ndarray) -> np.ndarray:
+        column, row = (anchors(polygons) // self.place_side).astype(np.int64).T
+        return (column + 33 * row) % PLACES
+
+    def read(self, path: str | Path) -> Layer:
+        """A file of predictions, ready to score."""
+        file = read_coco(path, self.coco.category if self.coco else None)
+        if self.tiles and self.coco:
+            if not file:
+                raise FootprintError(f"The reference is in pixels, and {path} is not. Give the imagery with --image.")
+            return self.adopt(coco_layer(file, self.coco.images))
+        rasters = self.rasters or [self.truth.name] * (self.truth.extent is not None)
+        return self.adopt(coco_on_map(file, rasters) if file else read_layer(path, self.settings.layer))
+
+    def adopt(self, layer: Layer) -> Layer:
+        plane = self.truth.buildings.crs
+        if self.tiles:
+            buildings = self.tiles.lay_out(layer.buildings)
+        else:
+            check_same_kind(layer, self.truth.name, plane)
+            buildings = projected(layer.buildings, plane)
+            check_overlap(layer, buildings.polygons, self.truth, self.area)
+        if self.truth.merged or self.settings.dissolve:
+            buildings = dissolved(buildings)
+        return self._trimmed(layer.with_buildings(buildings))
+
+    def _trimmed(self, layer: Layer) -> Layer:
+        buildings = layer.buildings if self.area is None else clipped(layer.buildings, self.area)
+        return layer.with_buildings(buildings[shapely.area(buildings.polygons) >= self.settings.min_area])
+
+
+def check_same_kind(layer: Layer, other_name: str, other_crs: CRS | None) -> None:
+    if len(layer.polygons) and (layer.buildings.crs is None) != (other_crs is None):
+        lacking, having = (other_name, layer.name) if layer.buildings.crs else (layer.name, other_name)
+        raise FootprintError(f"{having} has a CRS and {lacking} has none. Assign one with ogr2ogr -a_srs.")
+
+
+def check_overlap(layer: Layer, on_plane: np.ndarray, other: Layer, area: shapely.Geometry | None = None) -> None:
+    """`other` and `area` are on the plane. The message gives both extents in `layer`'s own CRS."""
+    others = other.polygons if area is None or area.is_empty else np.append(other.polygons, area)
+    if not (len(on_plane) and len(others)):
+        return
+    first, second = shapely.total_bounds(on_plane), shapely.total_bounds(others)
+    if np.isfinite(first).all() and (first[:2] <= second[2:]).all() and (second[:2] <= first[2:]).all():
+        return
+    there = projected(unscored(others, other.buildings.crs), layer.buildings.crs).polygons
+    extents = [
+        " ".join(f"{round(value, 6):.10g}" for value in shapely.total_bounds(part)) for part in (layer.polygons, there)
+    ]
+    crs = f" in {layer.buildings.crs.name}" if layer.buildings.crs else ""
+    raise FootprintError(
+        f"The layers do not overlap{crs}: {layer.name} spans {extents[0]}, and {other.name} spans {extents[1]}."
+    )
+
+
+def plane_of(name: str, polygons: np.ndarray, crs: CRS | None) -> CRS | None:
+    """A projection in ground metres around the polygons."""
+    if crs is None or shapely.is_empty(polygons).all():
+        return crs
+    if (plane := local_crs(middle(polygons), crs)) is None:
+        raise FootprintError(f"The coordinates of {name} are no place on Earth in its CRS ({crs.name}).")
+    return plane
+
+
+def read_reference(
+    path: str | Path,
+    settings: ScoringSettings,
+    image: str | Path | None,
+    aoi: str | Path | None,
+    predictions: list[str],
+) -> Reference:
+    file, rasters = read_coco(path), raster_paths(image)
+    if file and not file.images:
+        raise FootprintError(f"{path} lists no images, so it cannot be a reference. Give a COCO annotation file.")
+    if file and all(read_coco(other, file.category) for other in predictions):
+        require(not aoi, "--aoi cannot be used between COCO files, which are in pixels.")
+        return _on_tiles(file, settings, rasters)
+    truth = coco_on_map(file, rasters) if file else read_layer(path, settings.truth_layer)
+    crs, around = truth.buildings.crs, truth
+    if not len(truth.polygons) and crs:
+        layers = [
+            read_layer(other, settings.layer) for other in predictions if Path(other).is_file() and not read_coco(other)
+        ]
+        around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
+    plane = plane_of(around.name, around.polygons, around.buildings.crs)
+
+    areas = [imaged_area(rasters, plane)] if rasters else []
+    if truth.extent is not None:
+        areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
+    if aoi:
+        limits = Layer(str(aoi), unscored(*read_polygons(aoi)))
+        check_same_kind(limits, truth.name, crs)
+        areas.append(shapely.union_all(projected(limits.buildings, plane).polygons))
+    truth = truth.with_buildings(projected(truth.buildings, plane))
+    area = shapely.intersection_all(areas) if areas else None
+    if area is not None and area.is_empty:
+        raise FootprintError("No ground is left to score: the area of interest, the imagery and the mask do not meet.")
+    if area is not None:
+        check_overlap(Layer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
+    return Reference(truth, settings, plane is not None, crs, area, rasters=rasters, backdrop=partial(_mosaic, rasters))
+
+
+def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str]) -> Reference:
+    tiles = Tiles(
+        np.array([(image.width, image.height) for image in file.images]),
+        np.ones(len(file.images)),
+        [str(image.id) for image in file.images],
+    )
+    truth, by_name = coco_layer(file, file.images), {Path(raster).stem: raster for raster in rasters}
+
+    def backdrop(grid: Grid) -> np.ndarray | None:
+        tile, view = tiles.view(grid)
+        if not (raster := by_name.get(Path(file.images[tile].file_name).stem)):
+            return None
+        with Image(raster) as image:
+            return picture(image.read, view)
+
+    return Reference(
+        truth.with_buildings(tiles.lay_out(truth.buildings)), settings, False, tiles=tiles, coco=file, backdrop=backdrop
+    )
+
+
+def _mosaic(rasters: list[str], grid: Grid) -> np.ndarray | None:
+    mosaic = None
+    for path in rasters:
+        with Image(path) as image:
+            if not image.grid.outline(grid.crs).intersects(grid.outline()):
+                continue
+            if grid.crs:
+                image.grid = grid
+                pixels = image.read(grid.window).pixels
+            else:
+                pixels = picture(image.read, replace(grid, transform=~image.grid.transform @ grid.transform))
+        mosaic = pixels if mosaic is None else np.maximum(mosaic, pixels)
+    return mosaic
