@@ -84,5 +84,19 @@ def test_method_and_tolerance_reach_the_polygonizer(interior, tmp_path):
     assert vertices[0] > 1.2 * vertices[1]
 
 
+def test_faint_buildings_are_left_out_unless_asked_for(tmp_path):
+    probability = np.zeros((60, 100), np.float32)
+    probability[10:50, 10:40], probability[10:50, 60:90] = 0.9, 0.6
+    path = write_raster(tmp_path / "in.tif", probability)
+    for options, scores in (
+        ({}, [0.9]),
+        ({"min_score": 0}, [0.9, 0.6]),
+        ({"threshold": 0.3}, [0.9, 0.6]),
+        ({"threshold": 0.95}, []),
+    ):
+        footprint_cli.polygonize(path, tmp_path / "out.gpkg", overwrite=True, **options)
+        assert gpd.read_file(tmp_path / "out.gpkg").score.tolist() == pytest.approx(scores, abs=0.005)
+
+
 def test_a_folder_without_saved_rasters_is_refused(tmp_path):
     assert "no segmentation.tif" in footprint("polygonize", tmp_path, "-o", tmp_path / "out.gpkg", code=1).stderr

@@ -101,6 +101,11 @@ def test_a_small_gap_in_a_party_wall_is_bridged(gap, houses):
     assert shapely.area(found) == pytest.approx([4400 / houses] * houses, rel=0.01)
 
 
+def test_the_edge_threshold_decides_on_faint_party_walls():
+    interior, edge, frame = exact_maps([box(50, 80, 100, 124), box(100, 80, 150, 124)], SHAPE)
+    assert [len(outline(interior, edge / 2, frame, edge_threshold=level)) for level in (0.4, 0.65)] == [2, 1]
+
+
 @pytest.mark.parametrize("angle", [0, 20, 45])
 def test_squares_that_touch_at_a_corner_are_two_squares(angle):
     truth = turned([box(60, 60, 100, 100), box(100, 100, 140, 140)], angle)

@@ -1,27 +1,39 @@
 """Hot loops, compiled on first use and cached on disk."""
 
 import logging
+import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_compile: Any = partial(numba.njit, error_model="numpy")
+_SHARED_WITH_KERNELS = [Path(__file__).parent / name for name in ("fields.py", "polygonizer/tools.py")]
 
 
 def kernel(function: Function) -> Function:
     """Numba caches beside the source or, in a read-only install, in the user's cache folder."""
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
     try:
-        return njit(cache=True, nogil=True, error_model="numpy")(function)
+        return _compile(cache=True, nogil=True)(function)
     except RuntimeError:
         _warn_of_no_cache()
-        return njit(nogil=True, error_model="numpy")(function)
+        return _compile(nogil=True)(function)
 
 
 def helper(function: Function) -> Function:
     """A function that only kernels may call. It compiles sooner without a wrapper, but a call from Python crashes."""
-    return njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """For the cache's file names. Numba notices a change in a kernel's own file, but not in those it draws on."""
+    sources = b"".join(file.read_bytes() for file in [*sorted(folder.glob("*.py")), *_SHARED_WITH_KERNELS])
+    return f"{zlib.crc32(sources):08x}"
 
 
 @cache

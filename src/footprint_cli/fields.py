@@ -33,4 +33,10 @@ class Fields:
         """From probabilities and a right-angled frame, given as the fourth power of either of its directions."""
         zero = np.zeros_like(interior)
         values = np.dstack([interior, edge, -direction.real, -direction.imag, zero, zero])
-        return cls((values * np.float32(SCALES) + np.float32(OFFSETS)).round().clip(0, 255).astype(np.uint8), valid)
+        return cls(
+            (values * np.array(SCALES, np.float32) + np.array(OFFSETS, np.float32))
+            .round()
+            .clip(0, 255)
+            .astype(np.uint8),
+            valid,
+        )

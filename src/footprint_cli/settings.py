@@ -19,14 +19,23 @@ MAX_PREVIEW_SIZE = 16384
 class OutlineSettings:
     method: Method = "asm"
     threshold: float = 0.5
+    edge_threshold: float = 0.65
     tolerance: float | None = None
     """Ground metres. None is one pixel of the working grid."""
     min_area: float = 4.0
     """Ground square metres."""
+    min_score: float | None = None
+
+    @property
+    def lowest_score(self) -> float:
+        """By default somewhat above the threshold: a blob that barely passes it is seldom a building."""
+        return 0.7 * self.threshold + 0.3 if self.min_score is None else self.min_score
 
     def __post_init__(self) -> None:
         require(self.method in get_args(Method), f"The method must be one of: {', '.join(get_args(Method))}.")
         require(0 < self.threshold < 1, "The threshold must lie between 0 and 1.")
+        require(0 < self.edge_threshold <= 1, "The edge threshold must lie between 0 and 1.")
+        require(0 <= self.lowest_score <= 1, "The minimum score must be from 0 to 1.")
         require(self.tolerance is None or self.tolerance > 0, "The tolerance must be above 0 metres.")
         require(self.min_area >= 0, "The minimum area must be 0 or more square metres.")
 

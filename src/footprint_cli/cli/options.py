@@ -19,6 +19,10 @@ OutlineMethod = Annotated[
     Method, Option("--method", help="asm makes the best outlines; the others are for comparison.")
 ]
 Threshold = Annotated[float, Option(help="The probability above which a pixel is a building.")]
+EdgeThreshold = Annotated[float, Option(help="How clear a party wall must be. Lower it to part more buildings.")]
+MinScore = Annotated[
+    float | None, Option(help="Leave out buildings with a lower score. [default: 0.65 at threshold 0.5]")
+]
 Tolerance = Annotated[float | None, Option(help="Metres of detail to smooth away. [default: one pixel, about 0.3]")]
 MinArea = Annotated[float, Option(help="Leave out buildings under this many square metres.")]
 

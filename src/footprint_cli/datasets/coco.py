@@ -71,7 +71,7 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
     used = {annotation.category_id for annotation in document.annotations}
     if len(used) > 1:
         named = [entry.id for entry in document.categories if entry.name.lower() in ("building", "buildings")]
-        used &= set(named or [category])
+        used &= set(named) or {category}
         if len(used) != 1:
             raise FootprintError(f"{path} has several categories. Name the one to use 'building', or remove the rest.")
     annotations = [annotation for annotation in document.annotations if annotation.category_id in used]

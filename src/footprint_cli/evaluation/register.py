@@ -127,6 +127,11 @@ def _on_blank_pixels(polygons: np.ndarray, rasters: list[str], plane: CRS | None
     return blank & ~seen
 
 
+def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Row -1 is None."""
+    return np.append(values.astype(object), np.full(1, None))[rows]
+
+
 def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) -> Footprints:
     """A row for each link, and one for each building without any. The `current` rows are the updated register."""
     old_rows, new_rows = before.solid.columns["row"], after.solid.columns["row"]
@@ -143,7 +148,7 @@ def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) 
     # Of the links to one new building, the best carries its outline.
     carries = np.isin(np.arange(len(new)), np.unique(new, return_index=True)[1]) & (new >= 0)
     renewed = carries & (change != UNCHANGED)
-    geometries = np.append(before.geometries, None)[old]
+    geometries = _take(before.geometries, old)
     geometries[renewed] = projected(
         unscored(after.solid.polygons[new[renewed]], after.solid.crs), before.solid.crs
     ).polygons
@@ -151,8 +156,8 @@ def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) 
         "change": change.astype(object),
         "current": carries | (change == NOT_CHECKED),
         "iou": np.append(links.iou[kept].round(3).astype(object), [None] * (len(old) - len(kept))),
-        "old_fid": np.append(before.ids.astype(object), None)[old],
-        "new_fid": np.append(after.ids[new_rows].astype(object), None)[new],
+        "old_fid": _take(before.ids, old),
+        "new_fid": _take(after.ids[new_rows], new),
         "old_row": old,
     }
     return Footprints(geometries, columns, before.solid.crs)[

@@ -68,8 +68,8 @@ class Score:
         """An undefined figure is None."""
         repairs = self.layer.repairs
         invalid = (repairs["invalid"] + repairs["null"]) / repairs["features"] if repairs["features"] else np.nan
-        values = from_sums({key: sums.sum() for key, sums in self.sums.items()}) | average_precisions(self.curves)
-        values |= self.cost | {"invalid_ratio": invalid}
+        totals = from_sums({key: sums.sum() for key, sums in self.sums.items()})
+        values = totals | average_precisions(self.curves) | self.cost | {"invalid_ratio": invalid}
         return {
             key: None
             if np.isnan(values[key])

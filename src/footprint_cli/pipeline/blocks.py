@@ -96,4 +96,5 @@ class Pipeline:
         )
         columns = {"score": found.columns["score"].round(3), "area_m2": area.round(2), "cut": found.columns["cut"]}
         on_map = shapely.orient_polygons(grid.to_map(found.polygons, self.source.crs))
-        return Footprints(on_map, columns, self.source.crs)[area >= self.settings.min_area]
+        kept = (area >= self.settings.min_area) & (columns["score"] >= self.settings.lowest_score)
+        return Footprints(on_map, columns, self.source.crs)[kept]

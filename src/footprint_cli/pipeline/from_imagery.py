@@ -29,8 +29,10 @@ def infer(
     batch_size: int | None = NetworkSettings.batch_size,
     method: Method = OutlineSettings.method,
     threshold: float = OutlineSettings.threshold,
+    edge_threshold: float = OutlineSettings.edge_threshold,
     tolerance: float | None = OutlineSettings.tolerance,
     min_area: float = OutlineSettings.min_area,
+    min_score: float | None = OutlineSettings.min_score,
     save_rasters: str | Path | None = None,
     threads: int | None = None,
     overwrite: bool = False,
@@ -42,7 +44,7 @@ def infer(
     """
     started, output, cores = time.monotonic(), Path(output), core_count(threads)
     network = NetworkSettings(str(model), device, tile_size, batch_size)
-    outlines = OutlineSettings(method, threshold, tolerance, min_area)
+    outlines = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     with Raster(image) as raster:
         raster.check_georeferencing()
     check_layer_output(output, overwrite)

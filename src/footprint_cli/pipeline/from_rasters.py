@@ -39,8 +39,10 @@ def polygonize(
     *,
     method: Method = OutlineSettings.method,
     threshold: float = OutlineSettings.threshold,
+    edge_threshold: float = OutlineSettings.edge_threshold,
     tolerance: float | None = OutlineSettings.tolerance,
     min_area: float = OutlineSettings.min_area,
+    min_score: float | None = OutlineSettings.min_score,
     band: int | None = None,
     full_value: float | None = None,
     threads: int | None = None,
@@ -49,7 +51,7 @@ def polygonize(
 ) -> Summary:
     """Outline the buildings in a folder that `infer` saved, or in any model's probability raster or mask."""
     started, output, cores = time.monotonic(), Path(output), core_count(threads)
-    settings = OutlineSettings(method, threshold, tolerance, min_area)
+    settings = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     check_layer_output(output, overwrite)
     with bounded_gdal_cache():
         handles: Handles[SavedFields | ProbabilityRaster] = Handles(

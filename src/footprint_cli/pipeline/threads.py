@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 from footprint_cli.errors import require
 
 Result = TypeVar("Result")
+Handle = TypeVar("Handle", covariant=True)
 
 
 def core_count(threads: int | None) -> int:
@@ -30,16 +31,16 @@ def in_order(pool: Executor, tasks: Iterable[Callable[[], Result]], ahead: int) 
         yield running.popleft().result()
 
 
-class Handles(ExitStack, Generic[Result]):
+class Handles(ExitStack, Generic[Handle]):
     """Open files that threads take turns with, because a GDAL handle serves one thread at a time."""
 
-    def __init__(self, opener: Callable[[], AbstractContextManager[Result]]) -> None:
+    def __init__(self, opener: Callable[[], AbstractContextManager[Handle]]) -> None:
         super().__init__()
         self._opener = opener
-        self._idle: SimpleQueue[Result] = SimpleQueue()
+        self._idle: SimpleQueue[Handle] = SimpleQueue()
 
     @contextmanager
-    def borrowed(self) -> Iterator[Result]:
+    def borrowed(self) -> Iterator[Handle]:
         try:
             handle = self._idle.get_nowait()
         except Empty:

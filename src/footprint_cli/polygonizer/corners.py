@@ -24,6 +24,8 @@ STRIDE = 2
 MAX_SPAN = 150
 """In strides. A longer wall is fitted in parts, which are joined again as they lie on one line."""
 FINE_PRICE = 0.3
+FIELD_MARKUP = 3.5
+FREE_MARKUP = 6.0
 STAIRCASE = 1.0
 MIN_RADIUS = 6.0
 ROUNDNESS = 0.035
@@ -45,7 +47,7 @@ def find_corners(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules:
             if not (path.level == REGULAR and _round_off(own, rules.tolerance)):
                 price = rules.wall_price * (FINE_PRICE if path.level == FINE else 1)
                 left_frame = faces[path.left if path.left > 0 else path.right].frame
-                _cheapest_walls(own, faces[path.right].frame, left_frame, price, rules)
+                _cheapest_walls(own, faces[path.right].frame, left_frame, price)
             continue
         tolerance = STAIRCASE if path.left == NO_DATA else rules.tolerance
         tolerance = 1e-9 if path.level == TRACED else min(tolerance, 0.6) if path.level == CLOSE else tolerance
@@ -55,9 +57,7 @@ def find_corners(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules:
 
 
 @helper
-def _cheapest_walls(
-    nodes: np.ndarray, right_frame: complex, left_frame: complex, price: float, rules: np.record
-) -> None:
+def _cheapest_walls(nodes: np.ndarray, right_frame: complex, left_frame: complex, price: float) -> None:
     """Minimise squared distances plus a price for each wall, by dynamic programming.
 
     A wall along its building's frame is cheapest, then one along the field beside it, then any other.
@@ -94,8 +94,8 @@ def _cheapest_walls(
             for kind, axis, markup in (
                 (ON_RIGHT_FRAME, right_axis, 1.0),
                 (ON_LEFT_FRAME, left_axis, 1.0),
-                (ON_FIELD, field_axis, rules.x[7]),
-                (FREE, unit(spread), rules.x[8]),
+                (ON_FIELD, field_axis, FIELD_MARKUP),
+                (FREE, unit(spread), FREE_MARKUP),
             ):
                 fit = dot(spread, axis)
                 signed = axis if fit > 0 else -axis

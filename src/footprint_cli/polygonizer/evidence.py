@@ -5,12 +5,17 @@ import numpy as np
 from footprint_cli.compiled import helper, kernel
 from footprint_cli.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
 from footprint_cli.polygonizer.records import GROUND, NO_DATA
-from footprint_cli.polygonizer.tools import dot, fourth, half_angle, length, unit
+from footprint_cli.polygonizer.tools import dot, fourth, length, unit
 
 RIDGE_REACH = 4
 TANGENT_REACH = 3
-JUNCTION_REACH = 3
-"""This near a junction, in nodes, the rasters blur the walls that meet there."""
+MIN_WEIGHT = 0.25
+FIELD_LENGTH = 30.0
+"""In a face's frame the field counts as this many pixels of wall. A long wall off its frame would break into steps."""
+MIN_CLARITY = 0.4
+"""An outline's clarity, from 0 to 1, is how well its tangents agree on one frame."""
+AGREEMENT = 1.05
+"""A field is trusted when it agrees with the tangents by this much times the square of the clarity."""
 FRAME_SCALE, FRAME_OFFSET = SCALES[FRAME], OFFSETS[FRAME]
 
 
@@ -28,11 +33,11 @@ def gather_evidence(
                 if path.left == GROUND:
                     _find_level_line(dense, node, rules)
                 else:
-                    _find_ridge(dense, node, rules)
+                    _find_ridge(dense, node)
                 _read_frame(dense, node)
             node.position = node.target
-        _measure_path(nodes, path, rules)
-    _orient_faces(nodes, paths, faces, rules)
+        _measure_path(nodes, path)
+    _orient_faces(nodes, paths, faces)
 
 
 @helper
@@ -50,17 +55,17 @@ def _find_level_line(dense: np.ndarray, node: np.record, rules: np.record) -> No
     rise = _value(dense, node.traced + node.across * 1.5, INTERIOR) - _value(
         dense, node.traced - node.across * 1.5, INTERIOR
     )
-    node.weight = max(rise / 255, 0.1) ** rules.x[1]
+    node.weight = max(rise / 255, MIN_WEIGHT)
 
 
 @helper
-def _find_ridge(dense: np.ndarray, node: np.record, rules: np.record) -> None:
+def _find_ridge(dense: np.ndarray, node: np.record) -> None:
     """A party wall lies in the middle of the edge map's ridge."""
     peak = max(
         _value(dense, node.traced + node.across * 0.5, EDGE), _value(dense, node.traced - node.across * 0.5, EDGE)
     )
     mass = moment = 0.0
-    node.weight = 0.1
+    node.weight = MIN_WEIGHT / 2
     for side in (-1, 1):
         for step in range(RIDGE_REACH):
             offset = side * (step + 0.5)
@@ -72,7 +77,7 @@ def _find_ridge(dense: np.ndarray, node: np.record, rules: np.record) -> None:
             mass, moment = mass + excess, moment + excess * offset
     if mass > 0:
         node.target += node.across * (moment / mass)
-        node.weight = max(peak / 255, 0.1) ** rules.x[1] * rules.x[2]
+        node.weight = max(peak / 255, MIN_WEIGHT)
 
 
 @helper
@@ -84,9 +89,8 @@ def _read_frame(dense: np.ndarray, node: np.record) -> None:
 
 
 @helper
-def _measure_path(nodes: np.ndarray, path: np.record, rules: np.record) -> None:
-    """Each node's tangent, the frame that suits it, and its weight by the length of wall that it stands for."""
-    closed = nodes[path.first].across != 0
+def _measure_path(nodes: np.ndarray, path: np.record) -> None:
+    """Each node's tangent, its frame, and its weight by the length of wall that it stands for."""
     for index in range(path.first, path.last + 1):
         node = nodes[index]
         chord = (
@@ -94,17 +98,14 @@ def _measure_path(nodes: np.ndarray, path: np.record, rules: np.record) -> None:
         )
         node.tangent = unit(chord)
         node.weight /= abs(node.tangent.real) + abs(node.tangent.imag)
-        if not closed and min(index - path.first, path.last - index) <= JUNCTION_REACH:
-            node.weight *= rules.x[3]
+        # This is (u² - v²)²: the right-angled frame that is nearest to u and v. Where the field is unsure, c0 is short.
         discriminant = node.c2 * node.c2 - 4 * node.c0
-        root = half_angle(discriminant) * np.sqrt(length(discriminant))
-        squared = unit((root if dot(root, node.tangent * node.tangent) > 0 else -root) - node.c2 * rules.x[4])
-        node.frame = squared * squared * min(length(node.c0), 1.0)
+        node.frame = unit(discriminant) * min(length(node.c0), 1.0)
 
 
 @helper
 def _sum_frames(nodes: np.ndarray, paths: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    """For each face: its nodes' frames near its guess, its tangents' frames, their agreement, and its weight."""
+    """For each face: the field's and the tangents' frames near its guess, their agreement, and its weight."""
     sums = np.zeros((len(guesses), 4), np.complex128)
     for path in paths:
         for face in (path.right, path.left):
@@ -112,23 +113,23 @@ def _sum_frames(nodes: np.ndarray, paths: np.ndarray, guesses: np.ndarray) -> np
                 continue
             for index in range(path.first, path.last + 1):
                 node = nodes[index]
-                nearness = max(dot(node.frame, guesses[face]), 0.0) ** 2 if guesses[face] != 0 else 1.0
-                sums[face, 0] += node.frame * (node.weight * nearness)
-                sums[face, 1] += fourth(node.tangent) * node.weight
+                for column, frame in ((0, node.frame), (1, fourth(node.tangent))):
+                    nearness = max(dot(frame, guesses[face]), 0.0) ** 2 if guesses[face] != 0 else 1.0
+                    sums[face, column] += frame * (node.weight * nearness)
                 sums[face, 2] += dot(node.frame, fourth(node.tangent)) * node.weight
                 sums[face, 3] += node.weight
     return sums
 
 
 @helper
-def _orient_faces(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules: np.record) -> None:
+def _orient_faces(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray) -> None:
     """Give each face its main frame. Where a clear outline contradicts the field, the outline's own is used."""
     guesses = np.zeros(len(faces), np.complex128)
     sums = _sum_frames(nodes, paths, guesses)
     for index in range(len(faces)):
         face, weight = faces[index], sums[index, 3].real + 1e-9
-        face.clarity = length(sums[index, 1]) / weight
-        face.trusts_field = face.clarity < rules.x[5] or sums[index, 2].real / weight > rules.x[6] * face.clarity**2
+        clarity = length(sums[index, 1]) / weight
+        face.trusts_field = clarity < MIN_CLARITY or sums[index, 2].real / weight > AGREEMENT * clarity**2
         guesses[index] = unit(sums[index, 0] if face.trusts_field else sums[index, 1])
     for path in paths:
         if not (faces[path.right].trusts_field or (path.left > 0 and faces[path.left].trusts_field)):
@@ -137,4 +138,4 @@ def _orient_faces(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules
     for _ in range(2):
         sums = _sum_frames(nodes, paths, guesses)
         for index in range(len(faces)):
-            faces[index].frame = guesses[index] = unit(sums[index, 0])
+            faces[index].frame = guesses[index] = unit(unit(sums[index, 0]) * FIELD_LENGTH + sums[index, 1])

@@ -80,7 +80,7 @@ def _merge_lines(walls: np.ndarray, first: int, second: int, any_angle: bool, sh
     leverage, step = a.weight * b.weight / weight, abs(cross(a.direction, apart))
     cost = leverage * step**2 + _misfit(b.inertia, b.spread, a.direction) - _misfit(b.inertia, b.spread, b.direction)
     negligible = turn < 1e-6 and step < rules.min_step * share and b.kind != BORDER
-    if negligible or (cost < rules.wall_price * rules.x[11] * share and step < rules.max_move):
+    if negligible or (cost < rules.wall_price * share and step < rules.max_move):
         b.line = main
         if a.kind != BORDER:
             a.centre += apart * (b.weight / weight)

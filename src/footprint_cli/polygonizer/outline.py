@@ -59,18 +59,7 @@ def outline_group(
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
-    STATS.append(
-        (
-            MAX_ROUNDS - rounds_left,
-            np.bincount(paths["level"], minlength=5),
-            faces["trusts_field"][1:].sum(),
-            len(faces) - 1,
-        )
-    )
     return Outlines(edges, vertices[edges["start"]] + origin, faces[1:])
-
-
-STATS: list = []
 
 
 def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[int, int]) -> Footprints:

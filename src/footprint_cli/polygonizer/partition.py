@@ -18,6 +18,12 @@ LEVELS = BRIDGE + 256 // EDGE_STEP + 1
 OUTER_BAND = 2
 """The outer wall's own edge reaches this far in, and says nothing about a party wall."""
 MERGING_STEPS = 4
+OPEN_SHARE = 0.85
+"""A pixel with less than this share of a wall's edge value is open roof."""
+MIN_HOLE = 40
+MIN_FACE = 16
+MIN_PART = 150
+"""In pixels. A smaller part of a block is a porch or a stairhead, and joins its neighbour."""
 
 
 @kernel
@@ -32,13 +38,13 @@ def partition(dense: np.ndarray, territory: np.ndarray, rules: np.record) -> tup
         labels[pixel] = 1 if inside else NO_DATA if owner[pixel] == UNIMAGED else GROUND
         pixels[count] = pixel
         count += inside
-    pixels = pixels[: _fill_holes(labels, pixels, count, width, int(rules.min_hole))]
+    pixels = pixels[: _fill_holes(labels, pixels, count, width)]
     if rules.splits:
-        basins = _flood(labels, pixels, width, data, rules.seed_edge)
+        basins = _flood(labels, pixels, width, data, rules.wall_edge * OPEN_SHARE)
         if basins > 1:
-            _merge_basins(labels, pixels, width, data, basins, rules)
+            _merge_basins(labels, pixels, width, data, basins, rules.wall_edge)
     _part_diagonals(labels, pixels, width)
-    faces = np.zeros(_renumber(labels, pixels, width, rules.min_face) + 1, FACE)
+    faces = np.zeros(_renumber(labels, pixels, width) + 1, FACE)
     for pixel in pixels:
         faces[labels[pixel]].pixels += 1
         faces[labels[pixel]].score += data[pixel, INTERIOR] / 255
@@ -48,10 +54,10 @@ def partition(dense: np.ndarray, territory: np.ndarray, rules: np.record) -> tup
 
 
 @helper
-def _fill_holes(labels: np.ndarray, pixels: np.ndarray, count: int, width: int, min_hole: int) -> int:
-    """Add holes of under `min_hole` pixels to the mask and to its list of pixels, whose new length is returned."""
+def _fill_holes(labels: np.ndarray, pixels: np.ndarray, count: int, width: int) -> int:
+    """Add holes of under MIN_HOLE pixels to the mask and to its list of pixels, whose new length is returned."""
     searched = np.zeros(len(labels), np.int32)
-    hole = np.empty(min_hole + 4, np.int32)
+    hole = np.empty(MIN_HOLE + 4, np.int32)
     for index in range(count):
         # A hole's first pixel has the mask above it and to its left.
         start = pixels[index] + width
@@ -69,7 +75,7 @@ def _fill_holes(labels: np.ndarray, pixels: np.ndarray, count: int, width: int, 
                     hole[size], searched[near] = near, start
                     size += 1
             done += 1
-            enclosed &= size < min_hole
+            enclosed &= size < MIN_HOLE
         for found in range(size if enclosed else 0):
             labels[hole[found]], pixels[count] = 1, hole[found]
             count += 1
@@ -175,7 +181,7 @@ def _pool_cuts(cuts: np.ndarray, parents: np.ndarray) -> np.ndarray:
 
 @helper
 def _merge_basins(
-    labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, rules: np.record
+    labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, wall_edge: float
 ) -> None:
     """Undo the cuts that are too faint for a wall, and then those that leave a scrap."""
     parents, areas = np.arange(basins + 2), np.zeros(basins + 2, np.int64)
@@ -183,8 +189,8 @@ def _merge_basins(
         areas[labels[pixel]] += 1
     cuts = _cuts(labels, pixels, width, data)
     for step in range(1, MERGING_STEPS + 2):
-        limit = rules.wall_edge * min(step / MERGING_STEPS, 1)
-        min_area = rules.x[0] if step > MERGING_STEPS else 0
+        limit = wall_edge * min(step / MERGING_STEPS, 1)
+        min_area = MIN_PART if step > MERGING_STEPS else 0
         merged = True
         while merged:
             merged = False
@@ -192,7 +198,7 @@ def _merge_basins(
             # Scraps go to the neighbour that they share most wall with.
             rank = np.empty(len(cuts))
             for cut in range(len(cuts)):
-                rank[cut] = (cuts[cut, 3] - 300 * cuts[cut, 2]) if min_area else cuts[cut, 3] / cuts[cut, 2]
+                rank[cut] = -cuts[cut, 2] if min_area else cuts[cut, 3] / cuts[cut, 2]
             grown = np.zeros(basins + 2, np.int64)
             for cut in order_by(np.zeros(len(cuts), np.int64), rank, len(cuts)):
                 small, large = root_of(parents, int(cuts[cut, 0])), root_of(parents, int(cuts[cut, 1]))
@@ -227,7 +233,7 @@ def _part_diagonals(labels: np.ndarray, pixels: np.ndarray, width: int) -> None:
 
 
 @helper
-def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int, min_face: float) -> int:
+def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int) -> int:
     """Number the connected parts from 1, drop the scraps, and return how many are left."""
     seen, queue = np.zeros(len(labels), np.uint8), np.empty(len(pixels), np.int32)
     faces = 0
@@ -243,7 +249,7 @@ def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int, min_face: floa
                     queue[size], seen[near] = near, 1
                     size += 1
             done += 1
-        faces += size >= min_face
+        faces += size >= MIN_FACE
         for index in range(size):
-            labels[queue[index]] = faces if size >= min_face else GROUND
+            labels[queue[index]] = faces if size >= MIN_FACE else GROUND
     return faces

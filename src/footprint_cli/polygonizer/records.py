@@ -19,10 +19,7 @@ FOREIGN, OWN, UNIMAGED = 0, 1, 2
 RULES = _record(
     threshold=float,  # of the interior's byte
     splits=bool,  # whether edges part touching buildings
-    seed_edge=float,
-    wall_edge=float,
-    min_face=float,
-    min_hole=float,
+    wall_edge=float,  # the mean edge byte along a party wall
     tolerance=float,
     wall_price=float,  # what a wall must save in squared distance times length
     min_step=float,
@@ -32,10 +29,9 @@ RULES = _record(
     data_weight=float,
     field_weight=float,
     length_weight=float,
-    x=(float, 12),
 )
 
-FACE = _record(pixels=int, score=float, cut=bool, frame=complex, clarity=float, trusts_field=bool)
+FACE = _record(pixels=int, score=float, cut=bool, frame=complex, trusts_field=bool)
 
 NODE = _record(
     traced=complex,  # on the pixel lattice, where paths cannot cross

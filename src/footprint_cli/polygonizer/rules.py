@@ -9,7 +9,7 @@ from footprint_cli.settings import OutlineSettings
 TOLERANCE_RANGE = (0.3, 3.0)
 
 DESCENT = {
-    "asm": {"steps": 10, "data_weight": 1.0, "field_weight": 0.02, "length_weight": 0.05},
+    "asm": {"steps": 10, "data_weight": 1.0, "field_weight": 0.1, "length_weight": 0.05},
     "acm": {"steps": 500, "data_weight": 0.1, "field_weight": 0.05, "length_weight": 0.04},
     "simple": {"steps": 0, "data_weight": 1.0},
 }
@@ -20,16 +20,12 @@ def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
     values = DESCENT[settings.method] | {
         "threshold": 255 * settings.threshold,
         "splits": settings.method == "asm",
-        "seed_edge": 255 * 0.3,
-        "wall_edge": 255 * 0.45,
-        "min_face": 16,
-        "min_hole": 40,
+        "wall_edge": 255 * settings.edge_threshold,
         "tolerance": tolerance,
-        "wall_price": 10 * tolerance**2,
+        "wall_price": 7 * tolerance**2,
         "min_step": tolerance,
-        "max_move": max(3 * tolerance, 2),
+        "max_move": max(4 * tolerance, 2),
         "first_level": REGULAR if settings.method == "asm" else PLAIN,
-        "x": [60, 1, 1, 0.3, 1, 0.4, 0.9, 2, 3, 200, 1, 1],
     }
     rules = np.zeros(1, RULES)
     for name, value in values.items():

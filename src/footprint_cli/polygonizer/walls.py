@@ -7,6 +7,11 @@ from footprint_cli.polygonizer.records import BORDER, CHORD, FREE, JOINT, ON_LEF
 from footprint_cli.polygonizer.tools import dot, fourth, half_angle, length, root_of, unit
 
 IMMOVABLE = 1e6
+CORNER_NODES = 3
+"""This many nodes at each end of a wall lie on a corner that the rasters have rounded, and count for little."""
+FIELD_VOTE = 400.0
+"""Where an outline wavers by half a pixel, the field outweighs its direction on walls up to 35 pixels long."""
+POOLING_PRICE = 4.0
 MAX_TURN = np.radians(10)
 """Frames farther apart than this are never made one."""
 NEIGHBOURS = 12
@@ -53,11 +58,10 @@ def _measure(wall: np.record, nodes: np.ndarray) -> None:
         wall.weight, wall.centre, wall.direction = IMMOVABLE, wall.start + chord * 0.5, unit(chord)
         wall.inertia, wall.spread = IMMOVABLE * dot(chord, chord), chord * chord * IMMOVABLE
         return
-    moment = 0j
+    moment, in_corner = 0j, min(CORNER_NODES, (wall.last - wall.first) / 3)
     for index in range(wall.first, wall.last + 1):
         node = nodes[index]
-        # The end nodes sit in the corners, partly on the next wall.
-        weight = node.weight * (0.1 if index == wall.first or index == wall.last else 1)
+        weight = node.weight * (0.1 if min(index - wall.first, wall.last - index) <= in_corner else 1)
         offset = node.position - wall.start
         wall.weight += weight
         wall.inertia += weight * dot(offset, offset)
@@ -93,6 +97,20 @@ def _list_sides(paths: np.ndarray, legs: np.ndarray, wall_count: int) -> np.ndar
 
 
 @helper
+def _roughness(walls: np.ndarray, legs: np.ndarray, sides: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Each face's mean squared distance from its walls' own best lines. It is 0 where the field is not trusted."""
+    misfits, weights = np.zeros(len(faces)), np.full(len(faces), 1e-9)
+    for side in range(len(sides)):
+        wall, face = walls[sides[side, 0]], legs[sides[side, 1]].face
+        if wall.kind < BORDER and faces[face].trusts_field:
+            misfits[face] += (wall.inertia - length(wall.spread)) / 2
+            weights[face] += wall.weight
+    for face in range(len(faces)):
+        misfits[face] /= weights[face]
+    return misfits
+
+
+@helper
 def _square_up(
     walls: np.ndarray, paths: np.ndarray, legs: np.ndarray, sides: np.ndarray, faces: np.ndarray, rules: np.record
 ) -> None:
@@ -101,7 +119,7 @@ def _square_up(
     There is a pool for each wall and one for each face. A vote's length is the cost of turning it by one radian.
     """
     pools = np.arange(len(walls) + len(faces))
-    votes = np.zeros(len(pools), np.complex128)
+    votes, roughness = np.zeros(len(pools), np.complex128), _roughness(walls, legs, sides, faces)
     for index in range(len(walls)):
         wall = walls[index]
         if wall.kind >= BORDER:
@@ -109,7 +127,7 @@ def _square_up(
         path = paths[wall.path]
         face = path.left if wall.kind == ON_LEFT_FRAME else path.right
         own = fourth(wall.direction) * length(wall.spread)
-        doubt = rules.x[9] * (1 - faces[face].clarity) ** 2 if faces[face].trusts_field else 0.0
+        doubt = FIELD_VOTE * roughness[face]
         if wall.kind in (ON_RIGHT_FRAME, ON_LEFT_FRAME):
             pools[index] = len(walls) + face
             votes[pools[index]] += own + faces[face].frame * (wall.weight * doubt + 1e-3)
@@ -117,10 +135,10 @@ def _square_up(
             votes[index] = own if wall.kind == FREE else own + wall.frame * doubt
     for side in range(len(sides)):
         wall, leg = sides[side, 0], legs[sides[side, 1]]
-        _pool(pools, votes, wall, len(walls) + leg.face, rules.wall_price * rules.x[10])
+        _pool(pools, votes, wall, len(walls) + leg.face, rules.wall_price * POOLING_PRICE)
         for earlier in range(max(side - NEIGHBOURS, 0), side):
             if legs[sides[earlier, 1]].face == leg.face:
-                _pool(pools, votes, wall, sides[earlier, 0], rules.wall_price * rules.x[10])
+                _pool(pools, votes, wall, sides[earlier, 0], rules.wall_price * POOLING_PRICE)
     for index in range(len(walls)):
         wall = walls[index]
         if wall.kind < BORDER:

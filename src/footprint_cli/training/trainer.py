@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
@@ -41,7 +42,7 @@ class Trainer:
         self.norms = torch.ones(len(TERMS), device=device)
         kernels = [parameter for parameter in self.network.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
-        groups = [{"params": kernels}, {"params": others, "weight_decay": 0}]
+        groups: list[dict[str, Any]] = [{"params": kernels}, {"params": others, "weight_decay": 0}]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
 

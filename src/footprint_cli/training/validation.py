@@ -27,6 +27,6 @@ def pixel_iou(network: EADBFFN, scenes: list[CachedScene], device: torch.device)
                 found = (network(batch).logits[0, 0, :height, :width] > 0).cpu().numpy()
             walls = scene.walls(window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
             true, valid = survey(walls, window.shape, reach=2).coverage > 0.5, crop[..., 3] > 0
-            shared += np.count_nonzero(found & true & valid)
-            joined += np.count_nonzero((found | true) & valid)
-    return float(shared / joined) if joined else 1.0
+            shared += int(np.count_nonzero(found & true & valid))
+            joined += int(np.count_nonzero((found | true) & valid))
+    return shared / joined if joined else 1.0
