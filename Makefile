@@ -47,3 +47,4 @@ $(PEERS)/.installed: benchmarks/peers/requirements.txt
 bench: $(INSTALLED) peers
 	$(BIN)/python benchmarks/against_peers.py $(PEERS)/bin/python "$(IMAGE)"
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/loading.py

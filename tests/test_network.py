@@ -9,9 +9,10 @@ from footprint_cli.card import PRESETS, Architecture, ModelCard
 from footprint_cli.errors import FootprintError
 from footprint_cli.fields import OFFSETS, SCALES
 from footprint_cli.networks.dual_task import DualTaskDecoder, EdgeBranch, MaskBranch
-from footprint_cli.networks.ea_dbffn import EADBFFN
+from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
 from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.networks.storage import BUNDLED_MODEL, load_model, save_model, write_tensors
+from footprint_cli.networks.views import averaged_over_views
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile
 
@@ -77,15 +78,42 @@ def test_the_fast_predictor_agrees_with_the_plain_network(town, precision, mean_
     with torch.no_grad():
         logits, frame = load_model("default")[0](torch.from_numpy(pixels)[None])
     expected = torch.cat([logits.sigmoid(), frame], dim=1)[0].permute(1, 2, 0).numpy() * SCALES + OFFSETS
-    (fields,) = NetworkPredictor(NetworkSettings(device="cpu"), precision)([Tile(pixels, np.ones((256, 320), bool))])
+    (fields,) = NetworkPredictor(*load_model("default"), NetworkSettings(device="cpu"), precision)(
+        [Tile(pixels, np.ones((256, 320), bool))]
+    )
     assert abs(fields.data - expected).mean() < mean_error
+
+
+def test_eight_views_turn_the_field_back():
+    def follows_the_slope(pixels):
+        """Turns with its input, so each view gives the same answer. Its frame is not right-angled, so c2 counts."""
+        down, across = torch.gradient(pixels[..., 0].float(), dim=(1, 2))
+        other_down, other_across = torch.gradient(pixels[..., 1].float(), dim=(1, 2))
+        u, v = torch.complex(across, down) / 100, torch.complex(other_across, other_down) / 100
+        c0, c2 = u**2 * v**2, -(u**2) - v**2
+        return Prediction(
+            pixels.permute(0, 3, 1, 2)[:, :2] / 64 - 2, torch.stack([c0.real, c0.imag, c2.real, c2.imag], dim=1)
+        )
+
+    pixels = torch.randint(255, (2, 9, 13, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(
+        averaged_over_views(follows_the_slope, pixels), follows_the_slope(pixels), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_with_eight_views_a_turned_tile_gives_the_turned_prediction(town):
+    predictor, valid = NetworkPredictor.load(NetworkSettings(tta=True)), np.ones((96, 96), bool)
+    upright, turned = (
+        predictor([Tile(np.rot90(town.pixels[200:296, 200:296], turns), valid)])[0].data for turns in (0, 1)
+    )
+    assert abs(np.rot90(upright)[..., :4].astype(int) - turned[..., :4]).max() <= 1
 
 
 def test_the_bundled_model_has_a_full_card():
     card = load_model("default")[1]
     assert (card.resolution, card.bands) == (0.3, ("red", "green", "blue"))
     assert any("OpenStreetMap" in credit.data for credit in card.credits)
-    assert card.figures["world/val"]["pixel_iou"] > 0.6
+    assert card.figures["world/val"]["iou"] > 0.6
     assert BUNDLED_MODEL.stat().st_size < 25e6
 
 

@@ -1,11 +1,15 @@
+import csv
 import json
-import re
+import os
+import socket
+import subprocess
+import sys
 
 import geopandas as gpd
 import numpy as np
 import pytest
 import torch
-from support import exact_maps, footprint, write_raster
+from support import COMMAND, exact_maps, footprint, write_raster
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
@@ -21,6 +25,11 @@ TINY = {
     "crop_size": 64,
 }
 QUICK = ["--no-imagenet", "--epochs", 1, "--steps-per-epoch", 2, "--batch-size", 2, "--crop-size", 64]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def scene(files):
@@ -43,11 +52,13 @@ def test_a_recipe_trains_a_model_that_learns_and_that_infer_takes(tmp_path, town
         """
     )
     done = footprint("train", "--recipe", "recipe.toml", "--json", cwd=tmp_path)
-    losses = [float(value) for value in re.findall(r": interior ([\d.]+)", done.stderr)]
-    assert losses[1] < losses[0] < 1
+    with (tmp_path / "model.log.csv").open() as file:
+        log = list(csv.DictReader(file))
+    assert [row["step"] for row in log] == ["50", "100"] and float(log[1]["interior"]) < float(log[0]["interior"]) < 1
     summary, card = json.loads(done.stdout), load_model(tmp_path / "model.safetensors")[1]
-    assert summary["validation_iou"] == card.figures["other town"]["pixel_iou"] > 0.45
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["model.safetensors", "recipe.toml"]
+    assert summary["figures"] == card.figures and card.figures["other town"]["iou"] > 0.45
+    written = ["model.curves.png", "model.log.csv", "model.safetensors", "model.samples.png", "recipe.toml"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == written
     assert footprint_cli.infer(town_files[0], tmp_path / "out.gpkg", model=tmp_path / "model.safetensors").buildings
 
 
@@ -81,6 +92,93 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, town_f
     torch.testing.assert_close(*weights, atol=0, rtol=0)
     with pytest.raises(FootprintError, match="--overwrite"):
         footprint_cli.train(recipe, tmp_path / "broken")
+
+
+def test_a_run_that_is_killed_resumes(tmp_path, town_files):
+    arguments = ["train", "--image", town_files[0], "--labels", town_files[1], *QUICK, "--epochs", 3]
+    with subprocess.Popen([COMMAND, *map(str, arguments)], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("Epoch 2"))
+        run.kill()
+    done = footprint(*arguments, cwd=tmp_path)
+    assert "Resuming from step" in done.stderr and "Epoch 1 " not in done.stderr and "after 6 steps" in done.stdout
+    assert [line.split(",")[0] for line in (tmp_path / "model.log.csv").read_text().splitlines()] == [
+        "epoch",
+        "1",
+        "2",
+        "3",
+    ]
+
+
+def test_fine_tuning_starts_from_the_bundled_model_and_never_keeps_a_worse_one(tmp_path, town_files):
+    own = ["--image", town_files[0], "--labels", town_files[1], "--from", "default", "-o", "mine.safetensors"]
+    footprint("train", *own, *QUICK, "--steps-per-epoch", 4, "--learning-rate", 0.05, cwd=tmp_path)
+    (tuned, card), (bundled, bundled_card) = load_model(tmp_path / "mine.safetensors"), load_model("default")
+    assert (card.training_steps, card.credits) == (0, bundled_card.credits)
+    assert card.figures["the held-out strip"]["iou"] > 0.9
+    torch.testing.assert_close(tuned.state_dict(), bundled.state_dict())
+
+
+def test_a_time_budget_runs_the_whole_schedule_in_fewer_steps(tmp_path, town_files, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("footprint_cli.training.run.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+
+    def take_five_seconds_a_step(stage, *_):
+        clock[0] += 5 * (stage == "Training")
+
+    recipe = build_recipe("compact", TINY, scene(town_files), {"steps_per_epoch": 1000, "max_minutes": 1})
+    assert footprint_cli.train(recipe, tmp_path / "m.safetensors", progress=take_five_seconds_a_step).steps == 13
+    with (tmp_path / "m.log.csv").open() as file:
+        rates = [float(row["learning_rate"]) / recipe.learning_rate for row in csv.DictReader(file)]
+    assert rates == pytest.approx([0.75, 0.25, 0], abs=1e-6)
+
+
+def test_the_paper_preset_scales_and_decays_its_rate_over_passes_of_the_data(tmp_path, town_files):
+    small = TINY | {"steps_per_epoch": 0, "crop_size": 256, "batch_size": 4, "epochs": 2}
+    small["architecture"] = small["architecture"] | {"upsampler": "additive"}
+    footprint_cli.train(build_recipe("paper", small, scene(town_files)), tmp_path / "m.safetensors")
+    with (tmp_path / "m.log.csv").open() as file:
+        rows = [(int(row["step"]), float(row["learning_rate"])) for row in csv.DictReader(file)]
+    assert rows == [(2, pytest.approx(4e-3 * 0.95)), (4, pytest.approx(4e-3 * 0.95**2))]
+
+
+def test_two_processes_under_torchrun_share_their_norms_and_weights(tmp_path, town_files):
+    (tmp_path / "run.py").write_text(
+        """
+import os, torch
+from footprint_cli.cli import main
+from footprint_cli.training.trainer import Trainer
+
+step = Trainer.step
+
+def recorded(self, batch, done):
+    terms = step(self, batch, done)
+    torch.save([self.norms, self.network.encoder.conv1.weight, batch.pixels], f"rank{os.environ['RANK']}.pt")
+    return terms
+
+Trainer.step = recorded
+main()
+"""
+    )
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        2,
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+    arguments = ["run.py", "train", "--image", town_files[0], "--labels", town_files[1], "--device", "cpu", *QUICK]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    done = subprocess.run(
+        list(map(str, torchrun + arguments)), cwd=tmp_path, env=loopback, capture_output=True, text=True, timeout=200
+    )
+    assert done.returncode == 0, done.stderr
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    assert [torch.equal(*pair) for pair in zip(first, second, strict=True)] == [True, True, False]
+    assert done.stdout.count("Wrote") == 1 and load_model(tmp_path / "model.safetensors")[1].training_steps == 2
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(tmp_path, town_files):

@@ -26,8 +26,32 @@ class Source(Section, tag_field="dataset", frozen=True, kw_only=True):
     """Labels a validation source's figures on the model card."""
 
 
-class FolderSource(Source, tag="folder", frozen=True):
-    root: str
+class DatasetSource(Source, tag="folder", frozen=True):
+    root: str = "."
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class InriaSource(DatasetSource, tag="inria", frozen=True):
+    pass
+
+
+class CrowdAiSource(DatasetSource, tag="crowdai", frozen=True):
+    pass
+
+
+class WhuSource(DatasetSource, tag="whu", frozen=True):
+    pass
+
+
+class SpaceNetSource(DatasetSource, tag="spacenet", frozen=True):
+    pass
+
+
+class MapAiSource(DatasetSource, tag="mapai", frozen=True):
+    pass
 
 
 class SceneSource(Source, tag="scene", frozen=True):
@@ -35,6 +59,9 @@ class SceneSource(Source, tag="scene", frozen=True):
     labels: str
     merged: bool = False
     """The polygons were traced from a mask, so they hide party walls."""
+    labelled_area: str = "hull"
+    """Where every building is labelled: the labels' convex `hull`, `all` of the image, or a file's polygons."""
+    part: Literal["all", "kept", "held-out"] = "all"
 
 
 class TownSource(Source, tag="towns", frozen=True):
@@ -42,7 +69,9 @@ class TownSource(Source, tag="towns", frozen=True):
     first_seed: Annotated[int, Meta(ge=0)] = 1000
 
 
-AnySource = FolderSource | SceneSource | TownSource
+AnySource = (
+    DatasetSource | InriaSource | CrowdAiSource | WhuSource | SpaceNetSource | MapAiSource | SceneSource | TownSource
+)
 
 
 class Augmentation(Section, frozen=True):
@@ -82,12 +111,19 @@ class Recipe(Section, frozen=True):
     validation: tuple[AnySource, ...] = ()
     architecture: Architecture = PRESETS["compact"]
     imagenet: bool = True
+    start_from: str = ""
+    """A model to fine-tune. Its architecture and resolution are kept."""
     resolution: Positive = 0.3
     epochs: Count = 20
-    steps_per_epoch: Count = 250
+    steps_per_epoch: Annotated[int, Meta(ge=0)] = 550
+    """0 is one pass over the training pixels."""
+    max_minutes: Positive | None = None
+    validation_megapixels: Positive = 25.0
     batch_size: Count = 12
     crop_size: Count = 192
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive = 1.2e-3
+    scale_rate: bool = False
+    """Multiply the learning rate by the crops in a step, over all processes, up to 0.1."""
     schedule: Literal["cosine", "exponential"] = "cosine"
     weight_decay: Weight = 0.05
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.998
@@ -101,19 +137,53 @@ class Recipe(Section, frozen=True):
 
 
 RECIPES = {
-    "compact": Recipe(),
+    # Party walls come from the edge map alone, and corners from the field, so both count for more than in the paper.
+    "compact": Recipe(
+        losses=LossWeights(
+            edge=7, align=2, align90=0.4, dice=0.5, interior_field=0.1, edge_field=0.1, interior_edge=0.1
+        )
+    ),
     "paper": Recipe(
         architecture=PRESETS["paper"],
         epochs=150,
         batch_size=2,
         crop_size=512,
-        learning_rate=2e-3,
+        steps_per_epoch=0,
+        learning_rate=1e-3,
+        scale_rate=True,
         schedule="exponential",
         weight_decay=0,
         averaging=0,
         targets=Targets(edge_width=4, balance_classes=True, gap_weight=50, gap_width=10),
     ),
 }
+FINE_TUNING: dict[str, object] = {
+    "epochs": 10,
+    "steps_per_epoch": 150,
+    "learning_rate": 3e-4,
+    "losses": {"ramp_epochs": 0},
+}
+
+
+def data_settings(
+    dataset: str | None, root: Path, image: Path | None, labels: Path | None, labelled_area: str | None
+) -> dict[str, object]:
+    """The sources for a data set and for a user's own scene, each with its validation split."""
+    train: list[dict[str, str]] = [{"dataset": dataset}] if dataset else []
+    has_split = dataset and (dataset != "folder" or ((root / "val").is_dir() and (root / "train").is_dir()))
+    validation: list[dict[str, str]] = [{"dataset": str(dataset), "name": f"{dataset} val"}] if has_split else []
+    if image and labels:
+        area = labelled_area or "hull"
+        area = area if area in ("all", "hull") else str(Path(area).absolute())
+        scene = {
+            "dataset": "scene",
+            "image": str(image.absolute()),
+            "labels": str(labels.absolute()),
+            "labelled_area": area,
+        }
+        train.append(scene | {"part": "kept"})
+        validation.append(scene | {"part": "held-out", "name": "the held-out strip"})
+    return {"train": train, "validation": validation} if train else {}
 
 
 def read_recipe(path: Path) -> dict[str, object]:
@@ -128,6 +198,10 @@ def build_recipe(preset: str, *changes: dict[str, object]) -> Recipe:
     if preset not in RECIPES:
         raise FootprintError(f"Unknown preset '{preset}'. Choose among: {', '.join(RECIPES)}.")
     settings = msgspec.to_builtins(RECIPES[preset])
+    if any(change.get("start_from") for change in changes):
+        if fixed := [key for change in changes for key in ("architecture", "resolution") if key in change]:
+            raise FootprintError(f"A fine-tuned model keeps its {fixed[0]}. Leave that setting out, or --from.")
+        changes = (FINE_TUNING, *changes)
     for change in changes:
         for key, value in change.items():
             merges = isinstance(value, dict) and isinstance(settings.get(key), dict)

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
-DatasetName = Literal["folder"]
+DatasetName = Literal["folder", "inria", "crowdai", "whu", "spacenet", "mapai"]
 
 MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
@@ -47,6 +47,7 @@ class NetworkSettings:
     tile_size: int = 1024
     batch_size: int | None = None
     """None is 1 on the CPU, where larger batches only cost memory, and 4 on a GPU."""
+    tta: bool = False
 
     def __post_init__(self) -> None:
         require(

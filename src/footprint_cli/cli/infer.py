@@ -16,6 +16,9 @@ def infer(
     device: options.Device = NetworkSettings.device,
     tile_size: Annotated[int, Option(help="The largest side of a tile, in pixels.")] = NetworkSettings.tile_size,
     batch_size: Annotated[int | None, Option(help="Tiles a batch. [default: 1 on the CPU, 4 on a GPU]")] = None,
+    tta: Annotated[
+        bool, Option("--tta", help="Average eight turned and flipped views, at eight times the cost.")
+    ] = False,
     method: options.OutlineMethod = OutlineSettings.method,
     threshold: options.Threshold = OutlineSettings.threshold,
     edge_threshold: options.EdgeThreshold = OutlineSettings.edge_threshold,
@@ -37,6 +40,7 @@ def infer(
             device=device,
             tile_size=tile_size,
             batch_size=batch_size,
+            tta=tta,
             method=method,
             threshold=threshold,
             edge_threshold=edge_threshold,

@@ -1,12 +1,15 @@
 """A labelled image, whatever layout it came from."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import rasterio.features
+import shapely
+from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.grid import Grid
@@ -25,6 +28,8 @@ class Example:
     merged: bool = False
     """Whether touching buildings are one polygon, as they are in a mask."""
     straightened: Callable[[], np.ndarray] | None = None
+    plain_file: Path | None = None
+    """A small picture that is quicker to decode each time than to keep decoded."""
 
     @property
     def crs(self) -> CRS | None:
@@ -35,6 +40,29 @@ class Example:
         """To train on."""
         return (self.straightened or self.labels)()
 
+    def cropped(self, window: Window) -> "Example":
+        def read(part: Window) -> Tile:
+            return self.read(part.shifted(window.top, window.left) & window).crop(Window(0, 0, *part.shape))
+
+        def moved(polygons: Callable[[], np.ndarray]) -> np.ndarray:
+            found = polygons()
+            near = shapely.intersects(found, shapely.box(window.left, window.top, window.right, window.bottom))
+            return shapely.transform(found[near], lambda points: points - (window.left, window.top))
+
+        straightened = self.straightened and partial(moved, self.straightened)
+        return Example(self.grid.cropped(window), read, partial(moved, self.labels), self.merged, straightened)
+
+    def within(self, area: shapely.Geometry) -> "Example":
+        """With no imagery outside `area`, and cropped to it."""
+
+        def read(window: Window) -> Tile:
+            tile, place = self.read(window), Affine.translation(window.left, window.top)
+            valid = tile.valid & rasterio.features.geometry_mask([area], window.shape, place, invert=True)
+            return Tile(tile.pixels * valid[..., None], valid)
+
+        left, top, right, bottom = (int(side) for side in area.bounds)
+        return replace(self, read=read).cropped(Window(top, left, bottom + 1, right + 1) & self.grid.window)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -44,6 +72,14 @@ class Entry:
     identity: str
     """Changes whenever the example would."""
     open: Callable[[], AbstractContextManager[Example]]
+
+    def changed(self, how: str, change: Callable[[Example], Example]) -> "Entry":
+        @contextmanager
+        def opened() -> Iterator[Example]:
+            with self.open() as example:
+                yield change(example)
+
+        return Entry(self.name, f"{self.identity} {how}", opened)
 
 
 def identify(*files: Path) -> str:

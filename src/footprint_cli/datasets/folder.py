@@ -1,14 +1,24 @@
-"""A folder of images, with a label file of the same name for each in a folder beside it."""
+"""Folders of images, with a label file of the same name for each in a folder beside them."""
 
 from pathlib import Path
+from typing import Literal
 
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.labelled import VECTOR_SUFFIXES, labelled_image
 from footprint_cli.errors import FootprintError
 from footprint_cli.imagery.raster import RASTER_SUFFIXES
 
+Split = Literal["train", "val"]
+
 IMAGE_FOLDERS = ("images", "image")
 LABEL_FOLDERS = ("gt", "labels", "label", "masks")
+SEARCH_DEPTH = 3
+
+
+def find(root: Path, pattern: str) -> list[Path]:
+    """The shallowest matches under `root`. Archives unpack into folders of their own, so they may lie a little deep."""
+    matches = (sorted(root.glob("*/" * depth + pattern)) for depth in range(SEARCH_DEPTH + 1))
+    return next(filter(None, matches), [])
 
 
 def _files(root: Path, folders: tuple[str, ...], suffixes: tuple[str, ...]) -> list[Path]:
@@ -16,13 +26,15 @@ def _files(root: Path, folders: tuple[str, ...], suffixes: tuple[str, ...]) -> l
     return sorted(file for file in found if file.suffix.lower() in suffixes)
 
 
-def folder_entries(root: Path, resolution: float) -> list[Entry]:
+def pairs(root: Path, resolution: float, as_pixels: bool = False) -> list[Entry]:
+    """`as_pixels` ignores any georeferencing, and takes the images to have the model's resolution."""
     images = _files(root, IMAGE_FOLDERS, RASTER_SUFFIXES)
     labels = {file.stem: file for file in _files(root, LABEL_FOLDERS, RASTER_SUFFIXES + VECTOR_SUFFIXES)}
-    if not images:
-        raise FootprintError(f"Found no images in {root / 'images'}. Expected images/NAME.tif with gt/NAME.tif.")
     if unlabelled := [image for image in images if image.stem not in labels]:
-        raise FootprintError(
-            f"{unlabelled[0]} has no label file of the same name in {root / 'gt'} ({len(unlabelled)} such images)."
-        )
-    return [labelled_image(image, labels[image.stem], resolution) for image in images]
+        raise FootprintError(f"{unlabelled[0]} has no label file of the same name ({len(unlabelled)} such images).")
+    return [labelled_image(image, labels[image.stem], resolution, as_pixels=as_pixels) for image in images]
+
+
+def folder(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """A folder without `train` and `val` is all of whichever split is asked for."""
+    return pairs(root / split if (root / split).is_dir() else root, resolution)

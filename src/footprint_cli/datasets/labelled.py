@@ -1,6 +1,6 @@
 """An image file with its labels: a mask raster or a vector layer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,11 @@ from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace, trace_windows
+from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
 from footprint_cli.tile import Tile
 from footprint_cli.vector.read import polygon_parts, read_polygons
+from footprint_cli.window import Window
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb")
 OVERHANG = 4
@@ -25,13 +26,21 @@ BLACK = 6
 """JPEG noise lifts black padding to about this value."""
 
 
-def labelled_image(image: Path, labels: Path, resolution: float, merged: bool = False) -> Entry:
+def labelled_image(
+    image: Path, labels: Path, resolution: float, merged: bool = False, as_pixels: bool = False
+) -> Entry:
     for file in (image, labels):
         if not file.exists():
             raise FootprintError(f"{file} does not exist.")
-    opener = _with_mask if labels.suffix.lower() in RASTER_SUFFIXES else partial(_with_polygons, merged=merged)
+    opener = (
+        partial(_with_mask, as_pixels=as_pixels)
+        if labels.suffix.lower() in RASTER_SUFFIXES
+        else partial(_with_polygons, merged=merged)
+    )
     return Entry(
-        image.name, f"{identify(image, labels)} {resolution} {merged}", partial(opener, image, labels, resolution)
+        image.name,
+        f"{identify(image, labels)} {resolution} {merged} {as_pixels}",
+        partial(opener, image, labels, resolution),
     )
 
 
@@ -39,7 +48,7 @@ def labelled_image(image: Path, labels: Path, resolution: float, merged: bool = 
 def _with_polygons(path: Path, labels: Path, resolution: float, merged: bool) -> Iterator[Example]:
     def on_image() -> np.ndarray:
         polygons, crs = read_polygons(labels)
-        if crs is None:
+        if crs is None and len(polygons):
             raise FootprintError(f"{labels} has no CRS. Assign one with ogr2ogr -a_srs.")
         in_pixels = image.grid.to_pixels(polygons, crs)
         inside = shapely.intersects(in_pixels, shapely.box(0, 0, *image.grid.shape[::-1]))
@@ -52,15 +61,15 @@ def _with_polygons(path: Path, labels: Path, resolution: float, merged: bool) ->
 
 
 @contextmanager
-def _with_mask(path: Path, labels: Path, resolution: float) -> Iterator[Example]:
+def _with_mask(path: Path, labels: Path, resolution: float, as_pixels: bool) -> Iterator[Example]:
     """An image without georeferencing is taken to have the model's resolution."""
     with Image(path) as image, Raster(labels) as mask:
         whole = image.grid.window
         if mask.grid.shape != image.grid.shape:
             raise FootprintError(f"The mask {labels} is not the size of {path}.")
-        if image.crs:
+        if image.crs and not as_pixels:
             image.fit_to(resolution)
-            grid, read, valid = image.grid, image.read, None
+            grid, read = image.grid, image.read
         else:
             tile = image.read(whole)
             valid = tile.valid & ~_padding(tile.pixels)
@@ -69,9 +78,18 @@ def _with_mask(path: Path, labels: Path, resolution: float) -> Iterator[Example]
         def on_grid(polygons: np.ndarray) -> np.ndarray:
             return grid.to_pixels(image.source_grid.to_map(polygons, grid.crs)) if grid.crs else polygons
 
+        def overhanging(buildings: Callable[[Window], np.ndarray], window: Window) -> np.ndarray:
+            """Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
+            outer = window.grown(OVERHANG)
+            inside, (pixels, imaged) = outer & whole, np.zeros((2, *outer.shape), np.uint8)
+            imaged[inside.within(outer)] = True if grid.crs else valid[inside.within(whole)]
+            pixels[inside.within(outer)] = buildings(inside) & imaged[inside.within(outer)]
+            grown = cv2.dilate(pixels, np.ones((2 * OVERHANG + 1,) * 2, np.uint8))
+            return np.where(imaged, pixels, grown)[window.within(outer)]
+
         def straightened() -> np.ndarray:
-            pixels = building_pixels(mask)(whole)
-            return on_grid(_straightened(pixels, np.ones_like(pixels) if valid is None else valid))
+            traced = trace_windows(whole.grown(OVERHANG), partial(overhanging, building_pixels(mask)))
+            return on_grid(polygon_parts(shapely.simplify(traced, STAIRCASE))[0])
 
         yield Example(grid, read, lambda: on_grid(trace_windows(whole, building_pixels(mask))), True, straightened)
 
@@ -82,10 +100,3 @@ def _padding(pixels: np.ndarray) -> np.ndarray:
     black = cv2.morphologyEx(dark, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     regions = cv2.connectedComponents(np.pad(black, 1, constant_values=255))[1]
     return regions[1:-1, 1:-1] == regions[0, 0]
-
-
-def _straightened(mask: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """A mask's polygons. Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
-    mask, valid = np.pad(mask & valid, OVERHANG).astype(np.uint8), np.pad(valid, OVERHANG)
-    overhanging = np.where(valid, mask, cv2.dilate(mask, np.ones((2 * OVERHANG + 1,) * 2, np.uint8)))
-    return polygon_parts(shapely.simplify(trace(overhanging, -OVERHANG, -OVERHANG), STAIRCASE))[0]

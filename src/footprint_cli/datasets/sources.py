@@ -1,44 +1,77 @@
-"""From a recipe's sources to their examples."""
+"""From a data set's name, or a recipe's source, to its examples."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from footprint_cli import __version__
+from footprint_cli.datasets import benchmarks
+from footprint_cli.datasets.crowdai import crowdai
 from footprint_cli.datasets.example import Entry, Example
-from footprint_cli.datasets.folder import folder_entries
-from footprint_cli.datasets.labelled import labelled_image
-from footprint_cli.errors import require
-from footprint_cli.recipe import AnySource, FolderSource, SceneSource
-from footprint_cli.settings import DatasetName
+from footprint_cli.datasets.folder import Split, folder
+from footprint_cli.datasets.scene import scene_entry
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.recipe import AnySource, SceneSource, TownSource
 from footprint_cli.tile import Tile
 from footprint_cli.towns import generate_town
 
 
-def entries(source: AnySource, root: Path, resolution: float) -> list[Entry]:
+class Layout(NamedTuple):
+    entries: Callable[[Path, Split, float], list[Entry]]
+    files: str
+    origin: str
+
+
+LAYOUTS = {
+    "folder": Layout(folder, "images/NAME.tif with gt/NAME.tif or gt/NAME.gpkg, alone or in train/ and val/", ""),
+    "inria": Layout(
+        benchmarks.inria, "AerialImageDataset/train/{images,gt}/austin1.tif", "project.inria.fr/aerialimagelabeling"
+    ),
+    "crowdai": Layout(
+        crowdai, "{train,val}/annotation.json and images/", "www.aicrowd.com/challenges/mapping-challenge"
+    ),
+    "whu": Layout(benchmarks.whu, "{train,val}/{image,label}/*.tif", "gpcv.whu.edu.cn/data/building_dataset.html"),
+    "spacenet": Layout(
+        benchmarks.spacenet,
+        "AOI_2_Vegas_Train/{RGB-PanSharpen,geojson/buildings}/",
+        "spacenet.ai/spacenet-buildings-dataset-v2",
+    ),
+    "mapai": Layout(
+        benchmarks.mapai, "{train,validation}/{images,masks}/*.tif", "huggingface.co/datasets/sjyhne/mapai_dataset"
+    ),
+}
+
+
+def dataset_entries(name: str, root: Path, split: Split, resolution: float) -> list[Entry]:
+    require(name in LAYOUTS, f"The data set must be one of: {', '.join(LAYOUTS)}.")
+    layout = LAYOUTS[name]
+    if not (found := layout.entries(root, split, resolution)):
+        download = f" Get the data from {layout.origin}." if layout.origin else ""
+        raise FootprintError(
+            f"Found no {split} images of '{name}' under {root}. Expected {layout.files}.{download} "
+            "If it lies elsewhere, pass --root."
+        )
+    return found
+
+
+def source_entries(source: AnySource, root: Path, split: Split, resolution: float) -> list[Entry]:
     """A source's relative paths start at `root`."""
-    if isinstance(source, FolderSource):
-        return folder_entries(root / source.root, resolution)
     if isinstance(source, SceneSource):
-        return [labelled_image(root / source.image, root / source.labels, resolution, source.merged)]
-    seeds = range(source.first_seed, source.first_seed + source.count)
-    return [
-        Entry(f"town {seed}", f"town {seed} {resolution} {__version__}", partial(town_example, seed, resolution))
-        for seed in seeds
-    ]
-
-
-def validation_entries(dataset: str, root: Path, resolution: float) -> list[Entry]:
-    """A folder's validation split is its `val` folder, or all of it if it has none."""
-    require(dataset in get_args(DatasetName), f"The data set must be one of: {', '.join(get_args(DatasetName))}.")
-    return folder_entries(root / "val" if (root / "val").is_dir() else root, resolution)
+        return [scene_entry(source, root, resolution)]
+    if isinstance(source, TownSource):
+        seeds = range(source.first_seed, source.first_seed + source.count)
+        return [
+            Entry(f"town {seed}", f"{resolution} {__version__}", partial(town_example, seed, resolution))
+            for seed in seeds
+        ]
+    return dataset_entries(source.kind, root / source.root, split, resolution)
 
 
 def town_example(seed: int, resolution: float, side: int = 768) -> AbstractContextManager[Example]:
     town = generate_town(seed, (side, side), resolution)
-    return nullcontext(
-        Example(town.grid, Tile(town.pixels, np.ones(town.grid.shape, bool)).crop, lambda: town.polygons)
-    )
+    tile = Tile(town.pixels, np.ones(town.grid.shape, bool))
+    return nullcontext(Example(town.grid, tile.crop, lambda: town.polygons))

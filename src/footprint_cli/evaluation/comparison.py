@@ -13,13 +13,7 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import Method, NetworkSettings, ScoringSettings
-
-REPAIRS = {
-    "null": "without geometry (skipped)",
-    "invalid": "invalid (repaired)",
-    "3D": "3D (flattened)",
-    "multipart": "multipart (split)",
-}
+from footprint_cli.vector.read import FAULTS, describe_faults
 
 
 @dataclass(frozen=True)
@@ -52,13 +46,13 @@ class Comparison:
     def notes(self) -> list[str]:
         notes = ["Touching predictions were merged before matching, as a mask merges them."] * self.merged
         for layer in (self.reference.truth, *(score.layer for score in self.scores)):
-            if found := [f"{layer.repairs[kind]:,} {text}" for kind, text in REPAIRS.items() if layer.repairs[kind]]:
-                notes.append(f"{layer.name}: {', '.join(found)}.")
+            if faults := describe_faults(layer.repairs):
+                notes.append(f"{layer.name}: {faults}.")
         return notes
 
     def summary(self, entry: int = 0) -> dict[str, object]:
         """One flat object. Shares run from 0 to 1, and an undefined figure is None."""
-        repairs = {f"truth_{kind.lower()}": self.reference.truth.repairs[kind] for kind in REPAIRS}
+        repairs = {f"truth_{kind.lower()}": self.reference.truth.repairs[kind] for kind in FAULTS}
         return self.scores[entry].figures | {"unit": self.unit, "merged": self.merged} | repairs
 
 
@@ -88,31 +82,14 @@ def score_entries(
         dataset or not runs or (image and not Path(image).is_dir()),
         "A model or a method needs one --image or a --dataset.",
     )
-    if runs:
-        from footprint_cli.datasets.sources import validation_entries
-        from footprint_cli.evaluation.runs import Contender, dataset_reference
-
-        contenders = {name: Contender(name, network) for name in runs}
     with bounded_gdal_cache():
-        if truth:
-            reference = read_reference(truth, settings, image, aoi, list(entries))
-        else:
-            assert dataset
-            resolution = contenders[runs[0]].predictor.resolution
-            reference = dataset_reference(
-                f"{dataset} ({root})", validation_entries(dataset, Path(root), resolution), settings, progress
-            )
-        scores = []
-        for entry in entries:
-            if entry not in runs:
-                scores.append(Score(reference.read(entry), reference))
-                continue
-            contender = contenders[entry]
-            if dataset:
-                run = contender.on_dataset(
-                    validation_entries(dataset, Path(root), contender.predictor.resolution), reference, progress
-                )
-            else:
-                run = contender.on_image(str(image), progress)
-            scores.append(Score(reference.adopt(run.layer), reference, run.cost))
-    return Comparison(reference, scores, intervals(scores))
+        reference = read_reference(truth, settings, image, aoi, list(entries)) if truth else None
+        scores = {}
+        if runs:
+            # Only models need torch.
+            from footprint_cli.evaluation.runs import score_runs
+
+            scores = score_runs(runs, network, reference or (str(dataset), Path(root)), str(image), settings, progress)
+        reference = reference or scores[runs[0]].reference
+        ordered = [scores.get(entry) or Score(reference.read(entry), reference) for entry in entries]
+    return Comparison(reference, ordered, intervals(ordered))

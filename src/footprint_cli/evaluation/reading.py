@@ -17,7 +17,7 @@ from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows, valid_area
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
-from footprint_cli.vector.read import read_frame
+from footprint_cli.vector.read import count_faults, read_frame
 
 SCORE_FIELDS = ("score", "confidence")
 
@@ -29,22 +29,14 @@ def read_layer(path: str | Path, layer: str | None = None) -> Layer:
 def _read_vector(path: str | Path, layer: str | None) -> Layer:
     frame = read_frame(path, layer, fields=SCORE_FIELDS)
     geometries, scores = frame.geometry.to_numpy(), frame.drop(columns=frame.geometry.name)
-    null = shapely.is_missing(geometries) | shapely.is_empty(geometries)
-    if len(frame) and not (shapely.get_dimensions(geometries) == 2).any() and not null.all():
+    repairs = count_faults(geometries)
+    if repairs["null"] < len(frame) and not (shapely.get_dimensions(geometries) == 2).any():
         raise FootprintError(f"{path} holds points or lines, not polygons.")
-    invalid = ~null & (~shapely.is_valid(geometries) | (shapely.get_dimensions(geometries) < 2))
-    flags = {
-        "null": null,
-        "invalid": invalid,
-        "3D": shapely.has_z(geometries),
-        "multipart": shapely.get_num_geometries(geometries) > 1,
-    }
     try:
         score = scores.iloc[:, 0].astype(float).fillna(0).to_numpy() if scores.shape[1] else np.ones(len(frame))
     except ValueError as error:
         raise FootprintError(f"The field '{scores.columns[0]}' of {path} must hold numbers: {error}.") from error
     buildings = in_parts(Footprints(geometries, {"score": score}, frame.crs), geometries)
-    repairs = Counter({kind: int(flag.sum()) for kind, flag in flags.items()} | {"features": len(frame)})
     return Layer(str(path), buildings, repairs)
 
 

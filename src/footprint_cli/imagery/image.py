@@ -1,9 +1,12 @@
 """Imagery as red, green and blue bytes."""
 
 from functools import cached_property
+from pathlib import Path
 
+import cv2
 import numpy as np
 
+from footprint_cli.errors import FootprintError
 from footprint_cli.imagery.bands import Colours, find_colours
 from footprint_cli.imagery.raster import Raster, reading
 from footprint_cli.tile import Tile
@@ -26,3 +29,12 @@ class Image(Raster):
         if not valid.all():
             pixels[~valid] = 0
         return Tile(pixels, valid).crop(window.shifted(-inside.top, -inside.left))
+
+
+def decode_picture(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
+    """A plain picture's RGB bytes, several times sooner than through GDAL."""
+    encoded = np.fromfile(path, np.uint8)
+    pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) if len(encoded) else None
+    if pixels is None or pixels.shape[:2] != shape:
+        raise FootprintError(f"{path} is damaged, or is not a picture of {shape[1]}x{shape[0]} pixels.")
+    return pixels

@@ -8,10 +8,12 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from footprint_cli.card import ModelCard
 from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.networks.devices import choose_device, fastest_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.storage import load_model
+from footprint_cli.networks.views import averaged_over_views
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile
 
@@ -30,9 +32,11 @@ def fold_batch_norms(module: nn.Module) -> None:
 
 
 class NetworkPredictor:
-    def __init__(self, settings: NetworkSettings, precision: torch.dtype | None = None) -> None:
-        self.device = choose_device(settings.device)
-        network, card = load_model(settings.model)
+    def __init__(
+        self, network: EADBFFN, card: ModelCard, settings: NetworkSettings, precision: torch.dtype | None = None
+    ) -> None:
+        """The network is changed in place."""
+        self.device, self.tta = choose_device(settings.device), settings.tta
         fold_batch_norms(network)
         self.network = network.to(
             self.device, precision or fastest_precision(self.device), memory_format=torch.channels_last
@@ -40,6 +44,10 @@ class NetworkPredictor:
         self.card = card
         self.resolution, self.size_multiple = card.resolution, network.size_multiple
         self.batch_size = settings.batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
+
+    @classmethod
+    def load(cls, settings: NetworkSettings) -> "NetworkPredictor":
+        return cls(*load_model(settings.model), settings)
 
     def cost(self) -> dict[str, float]:
         """The size of the network as it is defined. A multiplication and an addition are two operations."""
@@ -53,7 +61,8 @@ class NetworkPredictor:
 
     @torch.inference_mode()
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
-        logits, frame = self.network(torch.from_numpy(np.stack([tile.pixels for tile in tiles])).to(self.device))
+        pixels = torch.from_numpy(np.stack([tile.pixels for tile in tiles])).to(self.device)
+        logits, frame = averaged_over_views(self.network, pixels) if self.tta else self.network(pixels)
         data = torch.empty((len(tiles), *logits.shape[2:], CHANNELS), dtype=torch.uint8, device=self.device)
         # Adding a half turns the cast's truncation into rounding.
         planes = data.permute(0, 3, 1, 2)

@@ -27,6 +27,7 @@ def infer(
     device: str = NetworkSettings.device,
     tile_size: int = NetworkSettings.tile_size,
     batch_size: int | None = NetworkSettings.batch_size,
+    tta: bool = NetworkSettings.tta,
     method: Method = OutlineSettings.method,
     threshold: float = OutlineSettings.threshold,
     edge_threshold: float = OutlineSettings.edge_threshold,
@@ -43,7 +44,7 @@ def infer(
     >>> infer("city.tif", "buildings.gpkg").buildings  # doctest: +SKIP
     """
     started, output, cores = time.monotonic(), Path(output), core_count(threads)
-    network = NetworkSettings(str(model), device, tile_size, batch_size)
+    network = NetworkSettings(str(model), device, tile_size, batch_size, tta)
     outlines = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     with Raster(image) as raster:
         raster.check_georeferencing()
@@ -55,7 +56,7 @@ def infer(
     from footprint_cli.networks.devices import torch_threads
     from footprint_cli.networks.predictor import NetworkPredictor
 
-    predictor = NetworkPredictor(network)
+    predictor = NetworkPredictor.load(network)
     with bounded_gdal_cache(), Handles(lambda: Image(image, predictor.resolution)) as images, ExitStack() as stack:
         source = PredictedFields(images, predictor, tile_size)
         sink = stack.enter_context(fields_writer(Path(save_rasters), source.grid, source.crs)) if save_rasters else None

@@ -1,74 +1,171 @@
-"""Examples decoded once onto disk, so that a crop costs a memory-mapped read."""
+"""A source's examples decoded once onto disk, so that a crop costs a memory-mapped read."""
 
 import hashlib
-from dataclasses import dataclass
+import threading
+from bisect import bisect
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property, partial
 from pathlib import Path
+from typing import BinaryIO
 
+import cv2
 import numpy as np
 import shapely
 
-from footprint_cli.datasets.example import Entry
+from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.files import staged
+from footprint_cli.imagery.image import decode_picture
+from footprint_cli.pipeline.threads import core_count, in_order
+from footprint_cli.progress import Reporter
 from footprint_cli.training.walls import Walls
 from footprint_cli.window import Window
 
 CELL = 64
-READ_SIDE = 16 * CELL
+STRIP_PIXELS = 1 << 22
 BUILT_UP_PREFERENCE = 4.0
 """How many times as often a cell with walls is drawn as an empty one."""
 
+WALL = np.dtype([("start", "c16"), ("end", "c16"), ("building", "i8"), ("area", "f8"), ("bounds", "f4", 4)])
+PARTS: dict[str, np.dtype] = {"pixels": np.dtype("u1"), "file": np.dtype("u1"), "cells": np.dtype("f8"), "walls": WALL}
+SCENE = np.dtype(
+    [
+        *((name, "i8", 2) for name in ("shape", *PARTS)),
+        ("merged", "?"),
+        ("appeal", "f8"),
+        ("imaged", "f8"),
+        ("tallest", "f8"),
+    ]
+)
+"""Each part is a range in that part's file. `cells` are running sums of how likely a cell is to be a crop's centre."""
 
-@dataclass(frozen=True)
-class CachedScene:
-    stem: Path
-    merged: bool
-    appeal: float
-    """The sum of `cells()`."""
 
-    def pixels(self) -> np.ndarray:
+class Store:
+    """Only the folder's name is pickled for a loader process, which maps the files for itself."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
+        return Store, (self.folder,)
+
+    @cached_property
+    def scenes(self) -> np.ndarray:
+        return np.asarray(np.load(self.folder / "scenes.npy", mmap_mode="r"))
+
+    @cached_property
+    def _parts(self) -> dict[str, np.ndarray]:
+        sizes = {name: (self.folder / name).stat().st_size for name in PARTS}
+        return {
+            name: np.asarray(np.memmap(self.folder / name, kind, "r")) if sizes[name] else np.empty(0, kind)
+            for name, kind in PARTS.items()
+        }
+
+    def part(self, name: str, scene: int) -> np.ndarray:
+        return self._parts[name][slice(*self.scenes[name][scene])]
+
+    def pixels(self, scene: int) -> np.ndarray:
         """(H, W, 4) bytes; the last channel is 255 where there is imagery."""
-        return np.load(self.stem.with_suffix(".pixels.npy"), mmap_mode="r")
+        height, width = self.scenes["shape"][scene].tolist()
+        if file := self.part("file", scene).tobytes():
+            return cv2.cvtColor(decode_picture(file.decode(), (height, width)), cv2.COLOR_RGB2RGBA)
+        return self.part("pixels", scene).reshape(height, width, 4)
 
-    def cells(self) -> np.ndarray:
-        """How likely each square of CELL pixels is to be a crop's centre."""
-        return np.load(self.stem.with_suffix(".cells.npy"))
-
-    def walls(self, window: Window) -> Walls:
+    def walls(self, scene: int, window: Window) -> Walls:
         """The walls of the buildings whose bounds meet the window."""
-        records = np.load(self.stem.with_suffix(".walls.npy"), mmap_mode="r")
-        left, top, right, bottom = records["bounds"].T
-        near = (left < window.right) & (right > window.left) & (top < window.bottom) & (bottom > window.top)
-        return Walls(*(np.array(records[name][near]) for name in Walls._fields))
+        records = self.part("walls", scene)
+        reach = window.top - self.scenes["tallest"][scene], window.bottom
+        records = records[slice(*(bisect(records["bounds"][:, 1], row) for row in reach))]
+        left, _, right, bottom = records["bounds"].T
+        near = records[(left < window.right) & (right > window.left) & (bottom > window.top)]
+        return Walls(*(np.ascontiguousarray(near[name]) for name in Walls._fields))
 
 
-def cached_scene(entry: Entry, folder: Path) -> CachedScene:
-    stem = folder / hashlib.sha256(entry.identity.encode()).hexdigest()[:24]
-    if not stem.with_suffix(".merged.npy").exists():
-        _store(entry, stem)
-    cells = np.load(stem.with_suffix(".cells.npy"))
-    return CachedScene(stem, bool(np.load(stem.with_suffix(".merged.npy"))), float(cells.sum()))
+def cached(entries: list[Entry], folder: Path, progress: Reporter) -> Store:
+    digest = hashlib.sha256()
+    for entry in entries:
+        digest.update(repr((entry.name, entry.identity)).encode())
+    store, cores = Store(folder / digest.hexdigest()[:24]), core_count(None)
+    if not (store.folder / "scenes.npy").exists():
+        store.folder.mkdir(parents=True, exist_ok=True)
+        with (
+            staged(store.folder / "scenes.npy") as index,
+            _Writer(index.parent) as writer,
+            ThreadPoolExecutor(cores) as pool,
+        ):
+            scenes = np.zeros(len(entries), SCENE)
+            for number, scene in enumerate(
+                in_order(pool, (partial(writer.add, entry) for entry in entries), 2 * cores)
+            ):
+                scenes[number] = scene
+                progress("Preparing", number + 1, len(entries))
+            np.save(index, scenes)
+    return store
 
 
-def _store(entry: Entry, stem: Path) -> None:
-    with entry.open() as example, staged(stem.with_suffix(".merged.npy")) as marker:
-        draft = marker.parent / stem.name
+class _Writer(ExitStack):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._files: dict[str, BinaryIO] = {name: self.enter_context((folder / name).open("wb")) for name in PARTS}
+        self._lengths, self._lock = dict.fromkeys(PARTS, 0), threading.Lock()
+
+    def _reserve(self, name: str, count: int) -> tuple[int, int]:
+        with self._lock:
+            self._lengths[name] += count
+            return self._lengths[name] - count, self._lengths[name]
+
+    def _write(self, name: str, start: int, values: np.ndarray) -> None:
+        with self._lock:
+            self._files[name].seek(start * PARTS[name].itemsize)
+            self._files[name].write(values.tobytes())
+
+    def _append(self, name: str, values: np.ndarray) -> tuple[int, int]:
+        span = self._reserve(name, values.size)
+        self._write(name, span[0], values)
+        return span
+
+    def add(self, entry: Entry) -> np.ndarray:
+        scene = np.zeros((), SCENE)
+        with entry.open() as example:
+            scene["shape"], scene["merged"] = example.grid.shape, example.merged
+            imaged, polygons = self._add_pixels(example, scene), example.polygons
+        walls = Walls.of(polygons)
+        records = np.zeros(len(walls.start), WALL)
+        for name, values in (
+            walls._asdict() | {"bounds": shapely.bounds(polygons).reshape(-1, 4)[walls.building]}
+        ).items():
+            records[name] = values
+        scene["walls"] = self._append("walls", records[np.argsort(records["bounds"][:, 1], kind="stable")])
+        scene["tallest"] = (records["bounds"][:, 3] - records["bounds"][:, 1]).max(initial=0) + 1
+
+        appeal = imaged**2
+        cells = np.clip([walls.start.imag // CELL, walls.start.real // CELL], 0, np.array(appeal.shape)[:, None] - 1)
+        appeal[tuple(cells.astype(int))] *= BUILT_UP_PREFERENCE
+        scene["cells"], scene["appeal"], scene["imaged"] = (
+            self._append("cells", appeal.cumsum()),
+            appeal.sum(),
+            imaged.sum() * CELL**2,
+        )
+        return scene
+
+    def _add_pixels(self, example: Example, scene: np.ndarray) -> np.ndarray:
+        """Returns the share of each cell that has imagery."""
         whole = example.grid.window
-        pixels = np.lib.format.open_memmap(draft.with_suffix(".pixels.npy"), "w+", np.uint8, (*whole.shape, 4))
-        cells = np.zeros([-(-side // CELL) for side in whole.shape])
-        for window in whole.split(READ_SIDE, READ_SIDE):
-            tile = example.read(window)
-            pixels[window.within(whole)] = np.dstack([tile.pixels, tile.valid * np.uint8(255)])
-            for cell in window.split(CELL, CELL):
-                cells[cell.top // CELL, cell.left // CELL] = tile.valid[cell.within(window)].sum() / CELL**2
-        pixels.flush()
+        if example.plain_file:
+            scene["file"] = self._append("file", np.frombuffer(str(example.plain_file.resolve()).encode(), np.uint8))
+            return _cell_shares(np.ones(whole.shape, bool))
+        scene["pixels"], shares = self._reserve("pixels", 4 * whole.area), []
+        for strip in whole.split(max(STRIP_PIXELS // whole.right // CELL, 1) * CELL, whole.right):
+            tile = example.read(strip)
+            self._write(
+                "pixels",
+                scene["pixels"][0] + 4 * strip.top * whole.right,
+                np.dstack([tile.pixels, tile.valid * np.uint8(255)]),
+            )
+            shares.append(_cell_shares(tile.valid))
+        return np.concatenate(shares)
 
-        walls = Walls.of(example.polygons)
-        built_up = np.zeros(cells.shape, bool)
-        rows, columns = walls.start.imag // CELL, walls.start.real // CELL
-        built_up[rows.clip(0, len(cells) - 1).astype(int), columns.clip(0, cells.shape[1] - 1).astype(int)] = True
-        np.save(draft.with_suffix(".cells.npy"), cells**2 * np.where(built_up, BUILT_UP_PREFERENCE, 1))
 
-        columns_of = walls._asdict() | {"bounds": shapely.bounds(example.polygons).reshape(-1, 4)[walls.building]}
-        layout = [(name, values.dtype, values.shape[1:]) for name, values in columns_of.items()]
-        np.save(draft.with_suffix(".walls.npy"), np.rec.fromarrays(list(columns_of.values()), dtype=np.dtype(layout)))
-        np.save(marker, example.merged)
+def _cell_shares(valid: np.ndarray) -> np.ndarray:
+    padded = np.pad(valid, [(0, -side % CELL) for side in valid.shape])
+    return padded.reshape(-1, CELL, padded.shape[1] // CELL, CELL).sum(axis=(1, 3)) / CELL**2

@@ -1,41 +1,68 @@
 """The stream of training samples."""
 
+import cv2
 import numpy as np
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
+from footprint_cli.pipeline.threads import core_count
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.augmentation import random_view, recolour, warp
-from footprint_cli.training.cache import CELL, CachedScene
+from footprint_cli.training.cache import CELL, Store
 from footprint_cli.training.targets import Sample, draw_sample
+from footprint_cli.training.team import Team
 from footprint_cli.window import Window
+
+MAX_LOADERS = 12
 
 
 class Crops(Dataset[Sample[np.ndarray]]):
     """A crop depends on the seed and its index alone, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, sources: list[list[CachedScene]], recipe: Recipe) -> None:
-        self.recipe = recipe
-        self.scenes = [scene for scenes in sources for scene in scenes]
-        appeals = [np.array([scene.appeal for scene in scenes]) for scenes in sources]
+    def __init__(self, stores: list[Store], recipe: Recipe) -> None:
+        self.stores, self.recipe = stores, recipe
+        appeals = [store.scenes["appeal"] for store in stores]
         shares = [source.weight * appeal / appeal.sum() for source, appeal in zip(recipe.train, appeals, strict=True)]
         self.cumulative_share = np.concatenate(shares).cumsum()
+        self.first_scenes = np.cumsum([0, *map(len, appeals)])
 
     def __getitem__(self, index: int) -> Sample[np.ndarray]:
         rng, size = np.random.default_rng([self.recipe.seed, index]), self.recipe.crop_size
-        scene = self.scenes[_draw(rng, self.cumulative_share)]
-        pixels, cells = scene.pixels(), scene.cells()
-        cell = np.unravel_index(_draw(rng, cells.cumsum()), cells.shape)
+        drawn = _draw(rng, self.cumulative_share)
+        source = self.first_scenes.searchsorted(drawn, "right") - 1
+        store, scene = self.stores[source], drawn - self.first_scenes[source]
+        pixels = store.pixels(scene)
         extent = np.array(pixels.shape[1::-1])
+        cell = divmod(_draw(rng, store.part("cells", scene)), -(-extent[0] // CELL))
         # Centres keep away from the border, where most of a crop would be spent on no imagery.
         inset = np.minimum(size / 2, extent / 2)
         centre = ((np.array(cell[::-1]) + rng.random(2)) * CELL).clip(inset, extent - inset)
 
         view = random_view(rng, centre, size, self.recipe.augmentation)
-        x, y = centre.astype(int)
-        window = Window(y, x, y, x).grown(int(size * self.recipe.augmentation.scale))
-        crop, valid = warp(np.asarray(pixels), view, size)
-        crop = recolour(rng, crop, self.recipe.augmentation) * valid[..., None]
-        return draw_sample(crop, valid, scene.walls(window).moved(view), scene.merged, self.recipe.targets)
+        x, y = centre.astype(int).tolist()
+        whole = Window(0, 0, *pixels.shape[:2])
+        window = Window(y, x, y, x).grown(int(0.71 * size * self.recipe.augmentation.scale) + 3) & whole
+        # OpenCV cannot warp from an image over 32,767 pixels a side.
+        from_window = np.column_stack([view[:, :2], view @ [window.left, window.top, 1]])
+        crop, valid = warp(pixels[window.within(whole)], from_window, size)
+        crop = recolour(rng, crop, self.recipe.augmentation)
+        if not valid.all():
+            crop = cv2.bitwise_and(crop, crop, mask=valid.view(np.uint8))
+        walls = store.walls(scene, window.grown(int(2 * self.recipe.targets.gap_width))).moved(view)
+        return draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
+
+    def batches(self, first: int, last: int, team: Team) -> DataLoader:
+        """This process's share of the steps from `first` up to `last`."""
+        size, device = self.recipe.batch_size, team.device
+        starts = range((first * team.size + team.rank) * size, last * team.size * size, team.size * size)
+        # On the CPU every core is better spent on the network.
+        loaders = 0 if device.type == "cpu" else min(core_count(None) // team.local_size - 1, MAX_LOADERS)
+        return DataLoader(
+            self,
+            batch_sampler=(list(range(start, start + size)) for start in starts),
+            num_workers=max(loaders, 0),
+            pin_memory=device.type == "cuda",
+            multiprocessing_context="spawn" if loaders > 0 else None,
+        )
 
 
 def _draw(rng: np.random.Generator, cumulative: np.ndarray) -> int:

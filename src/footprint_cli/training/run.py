@@ -1,7 +1,7 @@
-"""A whole training run: data, epochs, checkpoints and the model file."""
+"""`footprint train`: the data, the loop and the files of a run."""
 
 import logging
-import os
+import math
 import shutil
 import time
 from dataclasses import dataclass
@@ -9,27 +9,29 @@ from pathlib import Path
 
 import torch
 from msgspec.structs import replace
-from torch.utils.data import DataLoader
 
 from footprint_cli.card import ModelCard
-from footprint_cli.datasets.sources import entries
+from footprint_cli.datasets.sources import source_entries
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output
-from footprint_cli.networks.devices import choose_device
-from footprint_cli.networks.storage import save_model
+from footprint_cli.imagery.raster import bounded_gdal_cache
+from footprint_cli.networks.storage import load_model, save_model
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.recipe import AnySource, Recipe
-from footprint_cli.training.cache import CachedScene, cached_scene
+from footprint_cli.recipe import Recipe
+from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
 from footprint_cli.training.losses import TERMS
+from footprint_cli.training.records import SAMPLES_A_ROW, write_history, write_samples
+from footprint_cli.training.team import Team, join_team
 from footprint_cli.training.trainer import Trainer
-from footprint_cli.training.validation import pixel_iou
+from footprint_cli.training.validation import Figures, Validation, merit
 
 log = logging.getLogger(__name__)
 
 NORMALISING_BATCHES = 8
 CHECKPOINT_SECONDS = 120
-MAX_LOADERS = 12
+MAX_VALIDATING_SHARE = 0.1
+"""Under a time budget, epochs go unvalidated once validation has taken this share of the time."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class TrainingSummary:
     output: str
     steps: int
     seconds: float
-    validation_iou: float | None
-    """The saved model's pixel IoU, averaged over the validation sources."""
+    figures: Figures
+    """The saved model's, on each validation source."""
 
 
 def train(
@@ -51,92 +53,139 @@ def train(
     progress: Reporter = silent,
 ) -> TrainingSummary:
     """Train a model, or resume the run that was aimed at `output`. The recipe's paths start at `root`."""
-    started, output = time.monotonic(), Path(output)
-    work = output.with_name(f"{output.name}.work")
-    checkpoint = work / "checkpoint.safetensors"
-    resuming = checkpoint.exists() and not overwrite
-    check_output(output, overwrite or resuming)
     require(recipe.train, "There is nothing to train on. Pass --image and --labels, --dataset, or --recipe.")
-
-    card = ModelCard(recipe.architecture, recipe.resolution, licence=recipe.licence, credits=recipe.credits)
-    trainer = Trainer(recipe, card, choose_device(device))
-    multiple = trainer.network.size_multiple
-    require(recipe.crop_size % multiple == 0, f"The crop size must be a multiple of {multiple}.")
-    if resuming:
-        trainer.resume(checkpoint)
-        log.info("Resuming from step %d.", trainer.progress.step)
-
-    sources = _prepare(recipe.train + recipe.validation, Path(root), recipe.resolution, work / "scenes", progress)
-    crops, held_out = Crops(sources[: len(recipe.train)], recipe), sources[len(recipe.train) :]
-    if not resuming:
-        trainer.start(_batches(crops, 0, NORMALISING_BATCHES, trainer.device))
-        trainer.save(checkpoint)
-
-    state, total = trainer.progress, recipe.epochs * recipe.steps_per_epoch
-    recent, saved = [], time.monotonic()
-    for batch in _batches(crops, state.step, total, trainer.device):
-        recent.append(trainer.step(batch))
-        progress("Training", state.step, total)
-        epoch, position = divmod(state.step, recipe.steps_per_epoch)
-        if not position:
-            figures = _validate(trainer, held_out)
-            _keep_if_best(trainer, replace(card, training_steps=state.step, figures=figures), output)
-            _log_epoch(epoch, recipe.epochs, torch.stack(recent).mean(dim=0), figures)
-            recent.clear()
-        if not position or time.monotonic() - saved > CHECKPOINT_SECONDS:
-            trainer.save(checkpoint)
-            saved = time.monotonic()
-    shutil.rmtree(work)
-    return TrainingSummary(str(output), total, time.monotonic() - started, state.best_score if held_out else None)
+    with join_team(device) as team, bounded_gdal_cache():
+        return _Run(recipe, Path(output), Path(root), team, overwrite, progress if team.leads else silent).finish()
 
 
-def _prepare(
-    sources: tuple[AnySource, ...], root: Path, resolution: float, folder: Path, progress: Reporter
-) -> list[list[CachedScene]]:
-    listed = [entries(source, root, resolution) for source in sources]
-    folder.mkdir(parents=True, exist_ok=True)
-    prepared: list[list[CachedScene]] = []
-    for source, its_entries in zip(sources, listed, strict=True):
-        prepared.append([])
-        for entry in its_entries:
-            prepared[-1].append(cached_scene(entry, folder))
-            progress("Preparing", sum(map(len, prepared)), sum(map(len, listed)))
-        if not any(scene.appeal for scene in prepared[-1]):
-            raise FootprintError(f"This source has no valid pixels: {source}.")
-    return prepared
+def _card_for(recipe: Recipe) -> ModelCard:
+    if not recipe.start_from:
+        return ModelCard(recipe.architecture, recipe.resolution, licence=recipe.licence, credits=recipe.credits)
+    base = load_model(recipe.start_from)[1]
+    return replace(base, licence=recipe.licence, credits=base.credits + recipe.credits, figures={}, training_steps=0)
 
 
-def _batches(crops: Crops, first: int, last: int, device: torch.device) -> DataLoader:
-    size = crops.recipe.batch_size
-    # On the CPU every core is better spent on the network.
-    loaders = 0 if device.type == "cpu" else min((os.cpu_count() or 1) - 1, MAX_LOADERS)
-    return DataLoader(
-        crops,
-        size,
-        sampler=range(first * size, last * size),
-        num_workers=loaders,
-        pin_memory=device.type == "cuda",
-        multiprocessing_context="spawn" if loaders else None,
-    )
+class _Run:
+    def __init__(
+        self, recipe: Recipe, output: Path, root: Path, team: Team, overwrite: bool, progress: Reporter
+    ) -> None:
+        self.started, self.validating_seconds, self.last_validation = time.monotonic(), 0.0, 0.0
+        self.recipe, self.output, self.team, self.progress = recipe, output, team, progress
+        self.work = output.with_name(f"{output.name}.work")
+        self.checkpoint = self.work / "checkpoint.safetensors"
+        resuming = self.checkpoint.exists() and not overwrite
+        for path in (output, *map(self._beside, ("log.csv", "curves.png", "samples.png"))):
+            check_output(path, overwrite or resuming or (path != output and self.work.exists()))
 
+        self.card = _card_for(recipe)
+        self.trainer = Trainer(recipe, self.card, team)
+        multiple = self.trainer.network.size_multiple
+        require(recipe.crop_size % multiple == 0, f"The crop size must be a multiple of {multiple}.")
+        if resuming:
+            self.trainer.resume(self.checkpoint)
+            self.started -= self.trainer.progress.seconds
+            self._note("Resuming from step %d.", self.trainer.progress.step)
+        self._prepare(root)
+        if not resuming:
+            self._begin()
 
-def _validate(trainer: Trainer, held_out: list[list[CachedScene]]) -> dict[str, dict[str, float]]:
-    names = [source.name or f"validation {number}" for number, source in enumerate(trainer.recipe.validation, 1)]
-    return {
-        name: {"pixel_iou": round(pixel_iou(trainer.average, scenes, trainer.device), 4)}
-        for name, scenes in zip(names, held_out, strict=True)
-    }
+    def _beside(self, name: str) -> Path:
+        return self.output.with_name(f"{self.output.stem}.{name}")
 
+    def _note(self, message: str, *values: object) -> None:
+        if self.team.leads:
+            log.info(message, *values)
 
-def _keep_if_best(trainer: Trainer, card: ModelCard, output: Path) -> None:
-    """Without validation data every epoch scores 0, so the latest is kept."""
-    score = sum(figures["pixel_iou"] for figures in card.figures.values()) / max(len(card.figures), 1)
-    if score >= trainer.progress.best_score:
-        save_model(output, trainer.average, card)
-        trainer.progress.best_score = score
+    def _prepare(self, root: Path) -> None:
+        recipe, resolution = self.recipe, self.card.resolution
+        listed = [source_entries(source, root, "train", resolution) for source in recipe.train]
+        held_out = {
+            source.name or f"validation {number}": source_entries(source, root, "val", resolution)
+            for number, source in enumerate(recipe.validation if self.team.leads else (), 1)
+        }
+        # The leader fills the cache while the others wait.
+        if not self.team.leads:
+            self.team.leaders(0)
+        stores = [cached(entries, self.work, self.progress) for entries in listed]
+        if self.team.leads:
+            self.team.leaders(0)
+        for source, store in zip(recipe.train, stores, strict=True):
+            if not store.scenes["appeal"].any():
+                raise FootprintError(f"This source has no valid pixels: {source}.")
+        self.crops, self.validation = Crops(stores, recipe), Validation(held_out, recipe.validation_megapixels)
+        step_pixels = recipe.batch_size * self.team.size * recipe.crop_size**2
+        one_pass = math.ceil(sum(store.scenes["imaged"].sum() for store in stores) / step_pixels)
+        self.steps = recipe.epochs * (recipe.steps_per_epoch or one_pass)
 
+    def _begin(self) -> None:
+        if self.team.leads:
+            write_samples([self.crops[index] for index in range(2 * SAMPLES_A_ROW)], self._beside("samples.png"))
+            log.info("Check that the walls sit on the roofs in %s.", self._beside("samples.png"))
+        self.trainer.start(self.crops.batches(0, NORMALISING_BATCHES, self.team))
+        self._save_checkpoint()
+        if self.recipe.start_from and self.recipe.validation:
+            # The model to beat: fine-tuning never leaves a worse one.
+            self._end_epoch(0, {})
 
-def _log_epoch(epoch: int, epochs: int, terms: torch.Tensor, figures: dict[str, dict[str, float]]) -> None:
-    parts = [f"{name} {value:.3f}" for name, value in zip(TERMS, terms.tolist(), strict=True)]
-    parts += [f"IoU on {name} {values['pixel_iou']:.3f}" for name, values in figures.items()]
-    log.info("Epoch %d of %d: %s", epoch, epochs, ", ".join(parts))
+    def _share_done(self) -> float:
+        share = self.trainer.progress.step / self.steps
+        if self.recipe.max_minutes:
+            spent = time.monotonic() - self.started + self.last_validation
+            share = self.team.leaders(max(share, spent / (60 * self.recipe.max_minutes)))
+        return min(share, 1)
+
+    def finish(self) -> TrainingSummary:
+        state, epochs = self.trainer.progress, self.recipe.epochs
+        recent, saved = [], time.monotonic()
+        batches = iter(self.crops.batches(state.step, self.steps, self.team))
+        done = self._share_done()
+        while state.epoch < epochs:
+            recent.append(self.trainer.step(next(batches), done))
+            done = self._share_done()
+            self.progress("Training", round(done * self.steps), self.steps)
+            if (epoch := math.floor(done * epochs + 1e-9)) > state.epoch:
+                terms = self.team.mean(torch.stack(recent).mean(dim=0)).tolist()
+                self._end_epoch(
+                    epoch, dict(zip(TERMS, terms, strict=True)) | {"learning_rate": self.trainer.learning_rate(done)}
+                )
+                recent, saved = [], time.monotonic()
+            elif time.monotonic() - saved > CHECKPOINT_SECONDS:
+                self._save_checkpoint()
+                saved = time.monotonic()
+        if state.best_step == 0:
+            self._note("No epoch did better than the starting model, so that one was kept.")
+        self.team.leaders(0)
+        if self.team.leads:
+            shutil.rmtree(self.work)
+        return TrainingSummary(str(self.output), state.step, round(time.monotonic() - self.started, 1), state.best)
+
+    def _save_checkpoint(self) -> None:
+        if self.team.leads:
+            self.trainer.progress.seconds = time.monotonic() - self.started
+            self.trainer.save(self.checkpoint)
+
+    def _end_epoch(self, epoch: int, row: dict[str, float]) -> None:
+        state, began = self.trainer.progress, time.monotonic()
+        state.epoch = epoch
+        if not self.team.leads:
+            return
+        hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
+        if not hurried or epoch == self.recipe.epochs:
+            figures = self.validation.measure(self.trainer.average, self.card, str(self.team.device))
+            if merit(figures) >= merit(state.best):
+                save_model(
+                    self.output, self.trainer.average, replace(self.card, training_steps=state.step, figures=figures)
+                )
+                state.best, state.best_step = figures, state.step
+            row |= {f"{key} on {name}": value for name, values in figures.items() for key, value in values.items()}
+            self.last_validation = time.monotonic() - began
+            self.validating_seconds += self.last_validation
+        log.info(
+            "Epoch %d of %d: %s",
+            epoch,
+            self.recipe.epochs,
+            ", ".join(f"{key} {value:.3g}" for key, value in row.items()),
+        )
+        state.history.append({"epoch": epoch, "step": state.step, "seconds": round(began - self.started, 1)} | row)
+        write_history(state.history, self._beside("log.csv"), self._beside("curves.png"))
+        self._save_checkpoint()

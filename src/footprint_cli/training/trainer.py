@@ -9,18 +9,21 @@ from typing import Any
 import msgspec
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
 from footprint_cli.networks.devices import fastest_precision, mixed_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.storage import read_tensors, write_tensors
+from footprint_cli.networks.storage import load_model, read_tensors, write_tensors
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.losses import TERMS, loss_terms, term_weights
 from footprint_cli.training.targets import Sample
+from footprint_cli.training.team import Team
 
 CHECKPOINT_FORMAT = 1
 WARM_UP_SHARE = 0.02
+MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
 MAX_GRADIENT_NORM = 20.0
 
@@ -28,17 +31,23 @@ MAX_GRADIENT_NORM = 20.0
 class Progress(msgspec.Struct):
     recipe: Recipe
     step: int = 0
-    best_score: float = -1.0
+    epoch: int = 0
+    seconds: float = 0.0
+    best: dict[str, dict[str, float]] = {}
+    best_step: int = 0
+    history: list[dict[str, int | float]] = []
     scaler: dict[str, float | int] = {}
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, card: ModelCard, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, card: ModelCard, team: Team) -> None:
+        device = team.device
         torch.manual_seed(recipe.seed)
-        self.recipe, self.device, self.progress = recipe, device, Progress(recipe)
+        self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe)
         self.precision = fastest_precision(device, training=True)
         self.network = EADBFFN(card).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.shared = DistributedDataParallel(self.network) if team.size > 1 else self.network
         self.norms = torch.ones(len(TERMS), device=device)
         kernels = [parameter for parameter in self.network.parameters() if parameter.ndim > 1]
         others = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
@@ -46,9 +55,9 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
 
-    def _terms(self, batch: Sample[Tensor]) -> Tensor:
+    def _terms(self, network: torch.nn.Module, batch: Sample[Tensor]) -> Tensor:
         with mixed_precision(self.device, self.precision):
-            prediction = self.network(batch.pixels)
+            prediction = network(batch.pixels)
         return loss_terms(prediction, batch, self.recipe.losses.dice)
 
     def _on_device(self, batch: Sample[Tensor]) -> Sample[Tensor]:
@@ -57,29 +66,36 @@ class Trainer:
     @torch.no_grad()
     def start(self, batches: Iterable[Sample[Tensor]]) -> None:
         """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
-        if self.recipe.imagenet:
+        if self.recipe.imagenet and not self.recipe.start_from:
             self.network.encoder.load_imagenet_weights()
-        means = torch.stack([self._terms(self._on_device(batch)) for batch in batches]).mean(dim=0)
+        means = torch.stack([self._terms(self.network, self._on_device(batch)) for batch in batches]).mean(dim=0)
+        means = self.team.mean(means)
         self.norms = torch.where(means > 0, means, 1)
+        if self.recipe.start_from:
+            self.network.load_state_dict(load_model(self.recipe.start_from)[0].state_dict())
+        self.average.load_state_dict(self.network.state_dict())
 
-    def learning_rate(self) -> float:
-        recipe, step = self.recipe, self.progress.step
+    def learning_rate(self, done: float) -> float:
+        recipe, rate = self.recipe, self.recipe.learning_rate
+        if recipe.scale_rate:
+            rate = min(rate * recipe.batch_size * self.team.size, MAX_SCALED_RATE)
         if recipe.schedule == "exponential":
-            return recipe.learning_rate * EXPONENTIAL_DECAY ** (step // recipe.steps_per_epoch)
-        done = (step + 0.5) / (recipe.epochs * recipe.steps_per_epoch)
-        return recipe.learning_rate * min(done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
+            return rate * EXPONENTIAL_DECAY ** math.floor(done * recipe.epochs + 1e-9)
+        return rate * min(0.02 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
 
-    def step(self, batch: Sample[Tensor]) -> Tensor:
-        """Learn from one batch. Returns the normalised terms."""
-        terms = self._terms(self._on_device(batch)) / self.norms
+    def step(self, batch: Sample[Tensor], done: float) -> Tensor:
+        """Learn from one batch, when this share of the schedule is done. Returns the normalised terms."""
+        # Fine-tuning keeps the batch statistics, which a small scene would only make worse.
+        self.network.train(not self.recipe.start_from)
+        terms = self._terms(self.shared, self._on_device(batch)) / self.norms
         values = terms.detach().cpu()
         if broken := [name for name, value in zip(TERMS, values, strict=True) if not value.isfinite()]:
             raise FootprintError(
                 f"The {broken[0]} loss is not a number at step {self.progress.step + 1}. Lower the learning rate."
             )
-        weights = term_weights(self.recipe.losses, self.progress.step / self.recipe.steps_per_epoch)
+        weights = term_weights(self.recipe.losses, done * self.recipe.epochs)
         for group in self.optimiser.param_groups:
-            group["lr"] = self.learning_rate()
+            group["lr"] = self.learning_rate(done)
         self.optimiser.zero_grad()
         self.scaler.scale(terms @ weights.to(self.device)).backward()
         self.scaler.unscale_(self.optimiser)

@@ -1,32 +1,65 @@
-"""How well a network fits scenes that it does not learn from."""
+"""How well a network does on ground that it does not learn from, through the pipeline that `infer` uses."""
+
+import copy
+from functools import partial
 
 import numpy as np
-import torch
 
-from footprint_cli.networks.devices import fastest_precision, mixed_precision
+from footprint_cli.card import ModelCard
+from footprint_cli.datasets.example import Entry, Example
+from footprint_cli.evaluation.runs import Contender, dataset_reference
+from footprint_cli.evaluation.scoring import Score
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.training.cache import CachedScene
-from footprint_cli.training.walls import survey
-from footprint_cli.window import Window
+from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.progress import silent
+from footprint_cli.settings import NetworkSettings, ScoringSettings
 
-SIDE = 1024
+FIGURES = ("iou", "f1_50", "f1_75")
+MAX_SIDE = 2048
+
+Figures = dict[str, dict[str, float]]
 
 
-@torch.no_grad()
-def pixel_iou(network: EADBFFN, scenes: list[CachedScene], device: torch.device) -> float:
-    shared = joined = 0
-    for scene in scenes:
-        pixels = scene.pixels()
-        whole = Window(0, 0, *pixels.shape[:2])
-        for window in whole.split(SIDE, SIDE):
-            height, width = window.shape
-            crop = pixels[window.within(whole)]
-            padding = (0, -height % network.size_multiple), (0, -width % network.size_multiple), (0, 0)
-            batch = torch.from_numpy(np.pad(crop[..., :3], padding))[None].to(device)
-            with mixed_precision(device, fastest_precision(device, training=True)):
-                found = (network(batch).logits[0, 0, :height, :width] > 0).cpu().numpy()
-            walls = scene.walls(window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
-            true, valid = survey(walls, window.shape, reach=2).coverage > 0.5, crop[..., 3] > 0
-            shared += int(np.count_nonzero(found & true & valid))
-            joined += int(np.count_nonzero((found | true) & valid))
-    return shared / joined if joined else 1.0
+def _sample(entries: list[Entry], megapixels: float) -> list[Entry]:
+    """A fixed sample of about this size, spread over the entries. Large scenes give one piece at each turn."""
+    rng, pieces, left = np.random.default_rng(0), [], megapixels * 1e6
+    waiting: list[tuple[Entry, list | None]] = [(entries[index], None) for index in rng.permutation(len(entries))]
+    for entry, windows in waiting:
+        if left <= 0:
+            break
+        with entry.open() as example:
+            if windows is None:
+                windows = list(example.grid.window.split(MAX_SIDE, MAX_SIDE))
+                rng.shuffle(windows)
+            window = windows.pop()
+            imaged = np.count_nonzero(example.read(window).valid)
+        if imaged:
+            pieces.append(entry.changed(str(window), partial(Example.cropped, window=window)))
+            left -= imaged
+        if windows:
+            waiting.append((entry, windows))
+    return pieces
+
+
+class Validation:
+    def __init__(self, sources: dict[str, list[Entry]], megapixels: float) -> None:
+        self.samples = {name: _sample(entries, megapixels) for name, entries in sources.items()}
+        self.references = {
+            name: dataset_reference(name, entries, ScoringSettings(), silent) for name, entries in self.samples.items()
+        }
+
+    def measure(self, network: EADBFFN, card: ModelCard, device: str) -> Figures:
+        if not self.samples:
+            return {}
+        contender = Contender("model", NetworkPredictor(copy.deepcopy(network), card, NetworkSettings(device=device)))
+        measured = {}
+        for name, reference in self.references.items():
+            layer = contender.on_dataset(self.samples[name], silent)
+            figures = Score(reference.adopt(layer), reference).figures
+            measured[name] = {key: round(figures[key] or 0, 4) for key in FIGURES}
+        return measured
+
+
+def merit(figures: Figures) -> float:
+    """What the best model has most of. Without validation data it is always 0, so the latest model is kept."""
+    return sum(source["iou"] + source["f1_50"] for source in figures.values()) / max(2 * len(figures), 1)

@@ -1,6 +1,7 @@
 """Polygons from any vector file that GDAL reads."""
 
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import geopandas
@@ -12,6 +13,13 @@ from pyproj import CRS
 from footprint_cli.errors import FootprintError
 from footprint_cli.footprints import LAYER
 from footprint_cli.grid import Grid
+
+FAULTS = {
+    "null": "without geometry (skipped)",
+    "invalid": "invalid (repaired)",
+    "3D": "3D (flattened)",
+    "multipart": "multipart (split)",
+}
 
 
 def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,6 +36,22 @@ def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kept = np.flatnonzero((shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(parts))
     kept = kept[np.argsort(source[kept], kind="stable")]
     return parts[kept], source[kept]
+
+
+def count_faults(geometries: np.ndarray) -> Counter[str]:
+    """How many `features` there are, and how many have each of the FAULTS."""
+    null = shapely.is_missing(geometries) | shapely.is_empty(geometries)
+    flags = {
+        "null": null,
+        "invalid": ~null & (~shapely.is_valid(geometries) | (shapely.get_dimensions(geometries) < 2)),
+        "3D": shapely.has_z(geometries),
+        "multipart": shapely.get_num_geometries(geometries) > 1,
+    }
+    return Counter({fault: int(flag.sum()) for fault, flag in flags.items()} | {"features": len(geometries)})
+
+
+def describe_faults(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[fault]:,} {text}" for fault, text in FAULTS.items() if counts[fault])
 
 
 def choose_layer(path: str | Path, layer: str | None) -> str:

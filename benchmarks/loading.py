@@ -1,0 +1,28 @@
+"""How fast one core makes training crops, from generated towns."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+
+from footprint_cli.datasets.sources import source_entries
+from footprint_cli.progress import silent
+from footprint_cli.recipe import Recipe, TownSource
+from footprint_cli.training.cache import cached
+from footprint_cli.training.crops import Crops
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    source = TownSource(count=8)
+    with tempfile.TemporaryDirectory() as folder:
+        store = cached(source_entries(source, Path(), "train", 0.3), Path(folder), silent)
+        for size, count in ((192, 600), (512, 100)):
+            crops = Crops([store], Recipe(train=(source,), crop_size=size))
+            crops[0]
+            started = time.process_time()
+            for index in range(count):
+                crops[index]
+            print(
+                f"training crops of {size} px: {count * size**2 / 1e6 / (time.process_time() - started):.1f} megapixels a CPU second"
+            )

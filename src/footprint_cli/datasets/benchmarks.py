@@ -1,0 +1,49 @@
+"""The published data sets whose labels are one file an image."""
+
+import re
+from pathlib import Path
+
+from footprint_cli.datasets.example import Entry
+from footprint_cli.datasets.folder import Split, find, pairs
+from footprint_cli.datasets.labelled import labelled_image
+
+INRIA_VALIDATION_SCENES = 5
+SPACENET_VALIDATION_SHARE = 0.1
+
+
+def _number(name: str) -> int:
+    """The last number in a file's name."""
+    return int(["0", *re.findall(r"\d+", Path(name).stem)][-1])
+
+
+def inria(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """The test labels are withheld, so the first scenes of each city validate, as is usual."""
+    scenes = [
+        entry for city in find(root, "train/gt/[a-z]*[a-z]1.tif")[:1] for entry in pairs(city.parents[1], resolution)
+    ]
+    return [scene for scene in scenes if (_number(scene.name) <= INRIA_VALIDATION_SCENES) == (split == "val")]
+
+
+def whu(root: Path, split: Split, resolution: float) -> list[Entry]:
+    return [
+        entry
+        for labels in find(root, f"{split}/label")[:1]
+        for entry in pairs(labels.parent, resolution, as_pixels=True)
+    ]
+
+
+def mapai(root: Path, split: Split, resolution: float) -> list[Entry]:
+    found = find(root, "train/masks" if split == "train" else "validation/masks")
+    return [entry for masks in found[:1] for entry in pairs(masks.parent, resolution, as_pixels=True)]
+
+
+def spacenet(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """It has no validation split, so the highest-numbered tiles of each city are held out."""
+    entries = []
+    for city in (labels.parents[1] for labels in find(root, "geojson/buildings")):
+        images = sorted(city.glob("RGB-PanSharpen/RGB-PanSharpen_*.tif"), key=lambda image: _number(image.name))
+        held_out = max(round(SPACENET_VALIDATION_SHARE * len(images)), 1)
+        for image in images[-held_out:] if split == "val" else images[:-held_out]:
+            labels = city / "geojson/buildings" / f"{image.stem.replace('RGB-PanSharpen', 'buildings')}.geojson"
+            entries.append(labelled_image(image, labels, resolution))
+    return entries

@@ -1,0 +1,63 @@
+"""The CrowdAI Mapping Challenge: small JPEGs, and one COCO file of a gigabyte for all their labels."""
+
+import mmap
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from affine import Affine
+
+from footprint_cli.datasets import coco
+from footprint_cli.datasets.example import Entry, Example, identify
+from footprint_cli.datasets.folder import Split, find
+from footprint_cli.errors import FootprintError
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.image import decode_picture
+from footprint_cli.tile import Tile
+from footprint_cli.vector.read import polygon_parts
+from footprint_cli.window import Window
+
+
+class _Label(msgspec.Struct, gc=False):
+    image_id: int
+    segmentation: msgspec.Raw
+    """Left as a view of the file until its image is opened."""
+
+
+class _Document(msgspec.Struct):
+    images: list[coco.Picture]
+    annotations: list[_Label]
+
+
+def crowdai(root: Path, split: Split, resolution: float) -> list[Entry]:
+    found = find(root, f"{split}/annotation.json") or find(root, f"{split}/annotation-small.json")
+    if not found:
+        return []
+    try:
+        with found[0].open("rb") as file:
+            document = msgspec.json.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), type=_Document)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise FootprintError(f"Cannot read {found[0]}: {error}.") from error
+    labels, identity, folder = defaultdict(list), identify(found[0]), found[0].with_name("images")
+    for label in document.annotations:
+        labels[label.image_id].append(label.segmentation)
+    return [
+        Entry(image.file_name, identity, partial(_example, folder, image, labels[int(image.id)]))
+        for image in document.images
+    ]
+
+
+def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> AbstractContextManager[Example]:
+    path, shape = folder / image.file_name, (image.height, image.width)
+
+    def polygons() -> np.ndarray:
+        shapes = [coco.geometry(coco.Annotation(image.id, msgspec.json.decode(label)))[0] for label in labels]
+        return polygon_parts(np.array(shapes, dtype=object))[0]
+
+    def read(window: Window) -> Tile:
+        return Tile(decode_picture(path, shape), np.ones(shape, bool)).crop(window)
+
+    return nullcontext(Example(Grid(Affine.identity(), shape, None), read, polygons, plain_file=path))

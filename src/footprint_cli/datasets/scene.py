@@ -1,0 +1,72 @@
+"""A user's own image and labels: the ground that is labelled, and its split by place."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from footprint_cli.datasets.example import Entry
+from footprint_cli.datasets.labelled import labelled_image
+from footprint_cli.errors import FootprintError
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.raster import RASTER_SUFFIXES
+from footprint_cli.recipe import SceneSource
+from footprint_cli.vector.read import count_faults, describe_faults, read_frame, read_polygons
+
+log = logging.getLogger(__name__)
+
+HULL_MARGIN = 30
+"""Pixels around the outermost labels that still count as labelled."""
+HELD_OUT_SHARE = 0.15
+MIN_BUILDINGS_TO_SPLIT = 10
+
+
+def scene_entry(source: SceneSource, root: Path, resolution: float) -> Entry:
+    image, labels = root / source.image, root / source.labels
+    entry = labelled_image(image, labels, resolution, source.merged)
+    with entry.open() as example:
+        grid, polygons = example.grid, example.polygons
+    if not len(polygons):
+        raise FootprintError(f"{labels} holds no buildings.")
+    whole = shapely.box(0, 0, *grid.shape[::-1])
+    area = _labelled_area(source, root, grid, polygons) & whole
+    polygons = polygons[shapely.intersects(area, polygons)]
+    if not len(polygons):
+        raise FootprintError(f"No building of {labels} lies in the labelled area.")
+    if source.part != "held-out":
+        if labels.suffix.lower() not in RASTER_SUFFIXES and (
+            faults := describe_faults(count_faults(read_frame(labels).geometry.to_numpy()))
+        ):
+            log.info("%s: %s.", labels, faults)
+        if source.labelled_area == "hull" and area.area < 0.9 * whole.area:
+            share = area.area / whole.area
+            log.info("The labels span %.0f%% of %s, and only that is used. See --labelled-area.", 100 * share, image)
+    if source.part != "all":
+        if len(polygons) < MIN_BUILDINGS_TO_SPLIT:
+            raise FootprintError(
+                f"{labels} has {len(polygons)} buildings to train on. At least {MIN_BUILDINGS_TO_SPLIT} are needed."
+            )
+        strip = _held_out_strip(polygons, grid)
+        area = area & strip if source.part == "held-out" else area - strip
+    return entry if area.equals(whole) else entry.changed(area.wkb_hex, lambda example: example.within(area))
+
+
+def _labelled_area(source: SceneSource, root: Path, grid: Grid, polygons: np.ndarray) -> shapely.Geometry:
+    if source.labelled_area == "all":
+        return shapely.box(0, 0, *grid.shape[::-1])
+    if source.labelled_area == "hull":
+        return shapely.MultiPolygon(list(polygons)).convex_hull.buffer(HULL_MARGIN, join_style="mitre")
+    areas, crs = read_polygons(root / source.labelled_area)
+    if grid.crs and not crs:
+        raise FootprintError(f"{source.labelled_area} has no CRS. Assign one with ogr2ogr -a_srs.")
+    return shapely.union_all(shapely.make_valid(grid.to_pixels(areas, crs)))
+
+
+def _held_out_strip(polygons: np.ndarray, grid: Grid) -> shapely.Polygon:
+    """The far end of the direction in which the buildings spread most."""
+    centres = shapely.get_coordinates(shapely.centroid(polygons))
+    axis = int(np.ptp(centres, axis=0).argmax())
+    corner = np.zeros(2)
+    corner[axis] = round(np.quantile(centres[:, axis], 1 - HELD_OUT_SHARE))
+    return shapely.box(*corner, *grid.shape[::-1])
