@@ -48,7 +48,7 @@ def terraces(houses: int, folder: Path) -> None:
     edge = (2 - np.minimum(abs((x + 10.5) % 20 - 10), abs((y + 15.5) % 30 - 15))).clip(0, 1).astype(np.float32)
     grid = Grid(TOWN.grid.transform, edge.shape, TOWN.grid.crs)
     ones = np.ones_like(edge)
-    with fields_writer(folder / "rasters", grid, grid.crs) as write:
+    with fields_writer(folder / "rasters", grid, grid.crs, 0.3) as write:
         write(grid.window, Fields.quantise(ones, edge, ones, ones > 0))
 
 

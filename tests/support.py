@@ -13,9 +13,9 @@ from affine import Affine
 from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
+from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.stitching import PredictedFields
-from footprint_cli.pipeline.threads import Handles
 from footprint_cli.polygonizer.groups import APRON, find_groups
 from footprint_cli.polygonizer.outline import outline_groups
 from footprint_cli.polygonizer.rules import cell_size, pixel_rules
@@ -86,10 +86,11 @@ class ExactPredictor:
         ]
 
 
-def run_exact(path, tile_size=256, tiles_a_side=1, workers=2):
+def run_exact(path, tile_size=256, tiles_a_side=1, workers=2, aoi=None, bounds=None):
     """The whole pipeline on a file from `exact_image`: polygons in its CRS, and their columns."""
-    with Handles(lambda: Image(path, 0.3)) as images:
-        pipeline = Pipeline(PredictedFields(images, ExactPredictor(), tile_size, tiles_a_side), OutlineSettings())
+    with Image(path, 0.3) as image:
+        source = PredictedFields(image, ExactPredictor(), tile_size, tiles_a_side, outlines=image.sheet_outlines())
+        pipeline = Pipeline(source, OutlineSettings(), area_of_interest(aoi, bounds, image.grid, image.crs))
         found = Footprints.joined([part for result in pipeline.run(workers) for part in result.buildings])
     return found.polygons, found.columns
 

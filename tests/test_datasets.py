@@ -20,8 +20,6 @@ from footprint_cli.recipe import SceneSource, build_recipe, data_settings
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
 
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-
 SHAPE = (130, 150)
 HOUSES = np.array([shapely.affinity.rotate(shapely.box(30, 30, 70, 60), 20), shapely.box(90, 70, 125, 110)])
 ROOFS = exact_maps(HOUSES, SHAPE)[0]
@@ -79,7 +77,7 @@ def spacenet(root):
     (city / "geojson/buildings").mkdir(parents=True)
     names = [f"RGB-PanSharpen_AOI_2_Vegas_img{number}.tif" for number in (1, 3, 10)]
     for number, name in zip((1, 3, 10), names, strict=True):
-        pixels = np.full_like(PIXELS, 40) if number == 3 else PIXELS
+        pixels = np.full_like(PIXELS, 17) if number == 3 else PIXELS
         write_raster(city / "RGB-PanSharpen" / name, pixels * np.uint16(8), crs="EPSG:4326", transform=grid.transform)
         labels = gpd.GeoSeries(shapely.force_3d(grid.to_map(HOUSES[: 0 if number == 3 else 2])), crs=4326)
         labels.to_file(city / f"geojson/buildings/buildings_AOI_2_Vegas_img{number}.geojson")

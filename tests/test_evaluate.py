@@ -213,7 +213,6 @@ def test_the_error_layers_are_in_the_references_crs(tmp_path):
         assert layer.to_crs(GROUND).total_bounds == pytest.approx(bounds, abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 @pytest.mark.parametrize(
     ("place", "suffix", "unit"), [({}, "tif", "m"), ({"crs": None, "transform": None}, "png", "px")]
 )

@@ -10,8 +10,9 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.fields import OFFSETS, SCALES
 from footprint_cli.networks.dual_task import DualTaskDecoder, EdgeBranch, MaskBranch
 from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
+from footprint_cli.networks.headers import BUNDLED_MODEL
 from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.networks.storage import BUNDLED_MODEL, load_model, save_model, write_tensors
+from footprint_cli.networks.storage import load_model, save_model, write_tensors
 from footprint_cli.networks.views import averaged_over_views
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile

@@ -51,7 +51,6 @@ def test_a_mask_hardly_teaches_that_a_large_block_has_no_inner_walls():
     assert sample_of(block, merged=True).edge_weight[5, 48] == sample_of(block).edge_weight[5, 48]
 
 
-@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 def test_a_mask_gives_true_directions_and_no_wall_along_the_border_or_padding(tmp_path):
     pixels = np.full((3, *SHAPE), 120, np.uint8)
     pixels[:, 80:] = 0

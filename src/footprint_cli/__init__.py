@@ -10,17 +10,19 @@ if TYPE_CHECKING:
     from footprint_cli.evaluation.register import changes
     from footprint_cli.pipeline.from_imagery import infer
     from footprint_cli.pipeline.from_rasters import polygonize
+    from footprint_cli.pipeline.plan import info
     from footprint_cli.reports.commands import compare, evaluate
     from footprint_cli.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["FootprintError", "changes", "compare", "evaluate", "infer", "polygonize", "preview", "train"]
+__all__ = ["FootprintError", "changes", "compare", "evaluate", "infer", "info", "polygonize", "preview", "train"]
 
 _HOMES = {
     "changes": "evaluation.register",
     "compare": "reports.commands",
     "evaluate": "reports.commands",
     "infer": "pipeline.from_imagery",
+    "info": "pipeline.plan",
     "polygonize": "pipeline.from_rasters",
     "preview": "drawing.preview",
     "train": "training.run",

@@ -1,17 +1,24 @@
 """The one converter between pixels and the map."""
 
 import math
+import os
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
 from affine import Affine
 from numpy.typing import ArrayLike
-from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
+from pyproj import CRS, Geod, Transformer
+from pyproj.exceptions import CRSError, ProjError
 
+from footprint_cli.errors import SettingError
 from footprint_cli.window import Window
+
+WGS_84 = CRS.from_epsg(4326)
+_EARTH = Geod(ellps="WGS84")
 
 
 @lru_cache(maxsize=16)
@@ -19,16 +26,31 @@ def _transformer(source: CRS, target: CRS) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
 
 
+def parse_crs(text: str | None) -> CRS | None:
+    """From a code, WKT or a PROJ string, or from a file that holds one."""
+    try:
+        # Path.is_file raises on WKT, which is too long for a file's name.
+        return CRS(Path(text).read_text("utf-8-sig").strip() if os.path.isfile(text) else text) if text else None  # noqa: PTH113
+    except (CRSError, ValueError) as error:
+        raise SettingError(f"'{text}' is not a CRS. Give a code such as EPSG:25832, or a .prj file.") from error
+
+
 def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
-    if source is None or target is None or source == target:
+    """A polygon across the antimeridian stays in one piece, with longitudes past 180°."""
+    if source is None or target is None or source is target or source == target:
         return geometries
-    return shapely.transform(geometries, _transformer(source, target).transform, interleaved=False)
+    moved = shapely.transform(geometries, _transformer(source, target).transform, interleaved=False)
+    if target.is_geographic:
+        bounds = np.nan_to_num(shapely.bounds(moved), posinf=0, neginf=0)
+        torn = bounds[:, 2] - bounds[:, 0] > 180
+        moved[torn] = shapely.transform(moved[torn], lambda x, y: (x % 360, y), interleaved=False)
+    return moved
 
 
 def local_crs(centre: ArrayLike, crs: CRS) -> CRS | None:
     """A projection around a point, in which lengths are ground metres and right angles are right."""
     try:
-        longitude, latitude = _transformer(crs, CRS.from_epsg(4326)).transform(*np.asarray(centre).tolist())
+        longitude, latitude = _transformer(crs, WGS_84).transform(*np.asarray(centre).tolist())
     except ProjError:
         return None
     if not (abs(longitude) <= 360 and abs(latitude) <= 90):
@@ -53,11 +75,9 @@ class Grid:
         return Window(0, 0, *self.shape)
 
     def scaled(self, zoom: float) -> "Grid":
-        """The same ground with `zoom` times as many pixels a side, rounded."""
+        """The same ground, from the same corner, with `zoom` times as many pixels a side."""
         height, width = (max(round(side * zoom), 1) for side in self.shape)
-        return Grid(
-            self.transform @ Affine.scale(self.shape[1] / width, self.shape[0] / height), (height, width), self.crs
-        )
+        return Grid(self.transform @ Affine.scale(1 / zoom), (height, width), self.crs)
 
     def cropped(self, window: Window) -> "Grid":
         return Grid(self.transform @ Affine.translation(window.left, window.top), window.shape, self.crs)
@@ -67,7 +87,27 @@ class Grid:
         return reproject(_apply(self.transform, geometries), self.crs, crs)
 
     def to_pixels(self, geometries: np.ndarray, crs: CRS | None = None) -> np.ndarray:
-        return _apply(~self.transform, reproject(geometries, crs, self.crs))
+        inverse, on_map = ~self.transform, reproject(geometries, crs, self.crs)
+        with np.errstate(invalid="ignore"):
+            return shapely.transform(on_map, lambda x, y: inverse @ (x + self.turns_to_here(x), y), interleaved=False)
+
+    def turns_to_here(self, x: Any) -> Any:
+        """The multiple of 360° that brings a longitude to the grid's side of the antimeridian. 0 in a projection."""
+        centre = (self.transform @ (self.shape[1] / 2, self.shape[0] / 2))[0]
+        return 360 * np.round((centre - x) / 360) if self._in_degrees else 0
+
+    @cached_property
+    def _in_degrees(self) -> bool:
+        return bool(self.crs and self.crs.is_geographic)
+
+    @cached_property
+    def _equal_area_crs(self) -> CRS:
+        assert self.local_crs
+        return CRS(self.local_crs.srs.replace("tmerc", "laea"))
+
+    def ground_areas(self, polygons: np.ndarray) -> np.ndarray:
+        """Square metres of polygons that are given in pixels."""
+        return shapely.area(self.to_map(polygons, self._equal_area_crs))
 
     def outline(self, crs: CRS | None = None) -> shapely.Polygon:
         """The border on the map, with enough vertices to follow its curve in another projection."""
@@ -82,9 +122,12 @@ class Grid:
     @cached_property
     def ground_steps(self) -> tuple[complex, complex]:
         """One column and one row at the centre, as ground metres east + i north."""
-        corners = np.array([[0, 0], [1, 0], [0, 1]]) + np.array(self.shape[::-1]) / 2
-        origin, across, down = shapely.get_coordinates(self.to_map(shapely.points(corners), self.local_crs)) @ [1, 1j]
-        return across - origin, down - origin
+        assert self.crs
+        x, y = self.transform @ (np.array([[0, 1, 0], [0, 0, 1]]) + np.array(self.shape[::-1])[:, None] / 2)
+        longitudes, latitudes = _transformer(self.crs, WGS_84).transform(x, y)
+        bearings, _, metres = _EARTH.inv(longitudes[[0, 0]], latitudes[[0, 0]], longitudes[1:], latitudes[1:])
+        across, down = (1j * metres * np.exp(-1j * np.radians(bearings))).tolist()
+        return across, down
 
     @property
     def resolution(self) -> float:

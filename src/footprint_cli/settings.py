@@ -1,5 +1,6 @@
 """The settings of inference and polygonization, with their defaults."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -7,12 +8,31 @@ from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
 DatasetName = Literal["folder", "inria", "crowdai", "whu", "spacenet", "mapai"]
+Bounds = tuple[float, float, float, float]
 
 MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
 PREVIEW_SIZE = 2000
 MAX_PREVIEW_SIZE = 16384
+
+
+@dataclass(frozen=True)
+class ImagerySettings:
+    """What the files do not say, or say wrongly."""
+
+    src_crs: str | None = None
+    res: float | None = None
+    bands: tuple[int, ...] | None = None
+    stretch: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        require(self.res is None or 0 < self.res < math.inf, "The resolution must be above 0 metres.")
+        require(
+            not self.bands or (len(self.bands) in (1, 3) and min(self.bands) > 0),
+            "Give one band or three, counted from 1.",
+        )
+        require(not self.stretch or self.stretch[0] < self.stretch[1], "The stretch must run from low to high.")
 
 
 @dataclass(frozen=True)

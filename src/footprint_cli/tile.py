@@ -14,12 +14,24 @@ class Tile:
     valid: np.ndarray
     """(H, W) bool."""
 
+    @classmethod
+    def blank(cls, shape: tuple[int, int], bands: int = 3) -> "Tile":
+        return cls(np.zeros((*shape, bands), np.uint8), np.zeros(shape, bool))
+
+    def fill(self, place: tuple[slice, slice], other: "Tile") -> None:
+        """Take the other tile's pixels where this one has no imagery yet."""
+        if self.valid[place].any():
+            np.copyto(self.pixels[place], other.pixels, where=~self.valid[place][..., None])
+        else:
+            self.pixels[place] = other.pixels
+        self.valid[place] |= other.valid
+
     def crop(self, window: Window) -> "Tile":
         """Any window, counted from this tile's corner. What lies outside the tile is not valid."""
         own = Window(0, 0, *self.valid.shape)
         if window == own:
             return self
-        crop = Tile(np.zeros((*window.shape, self.pixels.shape[2]), np.uint8), np.zeros(window.shape, bool))
+        crop = Tile.blank(window.shape, self.pixels.shape[2])
         if (inside := window & own).area:
             crop.pixels[inside.within(window)] = self.pixels[inside.within(own)]
             crop.valid[inside.within(window)] = self.valid[inside.within(own)]

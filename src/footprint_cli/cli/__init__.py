@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from footprint_cli import __version__
-from footprint_cli.cli import changes, compare, evaluate, infer, polygonize, preview, train
+from footprint_cli.cli import changes, compare, evaluate, infer, info, polygonize, preview, train
 from footprint_cli.errors import FootprintError, SettingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     infer.infer,
+    info.info,
     polygonize.polygonize,
     preview.preview,
     evaluate.evaluate,

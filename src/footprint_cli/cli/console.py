@@ -7,12 +7,9 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from footprint_cli.progress import Reporter, silent
-
-if TYPE_CHECKING:
-    from footprint_cli.pipeline.job import Summary
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
 LOG_LINE = "{desc} {percentage:3.0f}%, {elapsed} spent, {remaining} left"
@@ -46,6 +43,7 @@ class _Progress:
                 stage,
                 tqdm(desc=stage, initial=done, total=total, leave=False, smoothing=0.05, miniters=1, **style),
             )
+        self.bar.total = total
         self.bar.update(done - self.bar.n)
 
     def write(self, text: str) -> None:
@@ -82,8 +80,27 @@ def print_result(summary: Any, line: str, as_json: bool) -> None:
     print(json.dumps(dataclasses.asdict(summary)) if as_json else line)
 
 
-def print_buildings(summary: "Summary", as_json: bool) -> None:
+def print_buildings(summary: Any, as_json: bool) -> None:
     found = f"{summary.buildings:,} building{'s' * (summary.buildings != 1)} in {summary.area_km2:.3g} km2"
     if not summary.area_km2:
         found = "no buildings, because the input has no valid pixels"
     print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).", as_json)
+
+
+def print_record(record: object, as_json: bool) -> None:
+    import msgspec
+
+    def flat(value: object) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key} {flat(part)}" for key, part in value.items())
+        return ", ".join(map(flat, value)) if isinstance(value, list | tuple) else str(value)
+
+    fields = msgspec.to_builtins(record)
+    if as_json:
+        print(json.dumps(fields))
+        return
+    for key, value in fields.items():
+        rows = [{name: part} for name, part in value.items()] if isinstance(value, dict) else value
+        several = isinstance(rows, list | tuple) and rows and isinstance(rows[0], dict)
+        for number, row in enumerate(rows if several else [value]):
+            print(f"{'' if number else key.replace('_', ' '):20}{flat(row)}{' m' * key.endswith('resolution')}")

@@ -5,14 +5,24 @@ from typer import Argument, Option
 
 import footprint_cli
 from footprint_cli.cli import options
-from footprint_cli.cli.console import job, print_buildings
+from footprint_cli.cli.console import job, print_buildings, print_record
 from footprint_cli.settings import NetworkSettings, OutlineSettings
 
 
 def infer(
-    image: Annotated[str, Argument(help="A georeferenced image that GDAL can open.")],
+    images: Annotated[
+        list[str], Argument(help="Images, folders of sheets, VRTs or URLs. Together they are one mosaic.")
+    ],
     output: options.Buildings,
-    model: Annotated[str, Option(help="A model file, or 'default' for the bundled one.")] = NetworkSettings.model,
+    src_crs: options.SourceCrs = None,
+    res: options.Resolution = None,
+    bands: options.Bands = None,
+    stretch: Annotated[
+        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The values for black and white.")
+    ] = None,
+    aoi: Annotated[str | None, Option(help="Only the buildings within this file's polygons.")] = None,
+    bounds: options.AreaBounds = None,
+    model: options.Model = NetworkSettings.model,
     device: options.Device = NetworkSettings.device,
     tile_size: Annotated[int, Option(help="The largest side of a tile, in pixels.")] = NetworkSettings.tile_size,
     batch_size: Annotated[int | None, Option(help="Tiles a batch. [default: 1 on the CPU, 4 on a GPU]")] = None,
@@ -25,17 +35,26 @@ def infer(
     tolerance: options.Tolerance = OutlineSettings.tolerance,
     min_area: options.MinArea = OutlineSettings.min_area,
     min_score: options.MinScore = OutlineSettings.min_score,
+    layer: options.OutputLayer = None,
+    dst_crs: options.OutputCrs = None,
     save_rasters: Annotated[Path | None, Option(help="A folder for the segmentation and the cross field.")] = None,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the arguments, print the plan and stop.")] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Find the buildings in an image."""
+    """Find the buildings in imagery."""
     with job(quiet) as progress:
         summary = footprint_cli.infer(
-            image,
+            images,
             output,
+            src_crs=src_crs,
+            res=res,
+            bands=options.band_numbers(bands),
+            stretch=stretch,
+            aoi=aoi,
+            bounds=bounds,
             model=model,
             device=device,
             tile_size=tile_size,
@@ -47,9 +66,12 @@ def infer(
             tolerance=tolerance,
             min_area=min_area,
             min_score=min_score,
+            layer=layer,
+            dst_crs=dst_crs,
             save_rasters=save_rasters,
             threads=threads,
             overwrite=overwrite,
+            dry_run=dry_run,
             progress=progress,
         )
-    print_buildings(summary, as_json)
+    (print_record if dry_run else print_buildings)(summary, as_json)

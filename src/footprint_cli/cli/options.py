@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from footprint_cli.settings import DatasetName, Method
+from footprint_cli.errors import require
+from footprint_cli.settings import Bounds, DatasetName, Method
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]
@@ -14,7 +15,9 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.
 Layer = Annotated[str | None, Option(help="The layer to read, if the file has several.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU cores to use. [default: all]")]
 
-Buildings = Annotated[Path, Option("--output", "-o", help="The GeoPackage (.gpkg) or Shapefile (.shp) to write.")]
+Buildings = Annotated[
+    Path, Option("--output", "-o", help="A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file.")
+]
 OutlineMethod = Annotated[
     Method, Option("--method", help="asm makes the best outlines; the others are for comparison.")
 ]
@@ -35,3 +38,19 @@ Root = Annotated[Path, Option(help="The data set's folder.")]
 Dissolve = Annotated[bool, Option("--dissolve", help="Merge touching predictions, for a reference traced from a mask.")]
 BoundaryWidth = Annotated[float | None, Option(help="Boundary IoU's band. [default: 1 m, or 3 pixels]")]
 Report = Annotated[Path | None, Option(help="An HTML page to write, with curves and example crops.")]
+
+Model = Annotated[str, Option(help="A model file, or 'default' for the bundled one.")]
+SourceCrs = Annotated[str | None, Option(help="The imagery's CRS, such as EPSG:25832, or a file that holds it.")]
+Resolution = Annotated[float | None, Option(help="Metres a pixel, for an image that is not georeferenced.")]
+Bands = Annotated[str | None, Option(help="The bands for red, green and blue, such as 3,2,1; or one for grey.")]
+OutputLayer = Annotated[str | None, Option("--layer", help="The layer to write. [default: buildings]")]
+OutputCrs = Annotated[str | None, Option(help="The output's CRS. [default: the imagery's]")]
+AreaBounds = Annotated[
+    Bounds | None, Option(metavar="WEST SOUTH EAST NORTH", help="Only this area, in the imagery's CRS.")
+]
+
+
+def band_numbers(text: str | None) -> tuple[int, ...] | None:
+    numbers = (text or "").replace(",", " ").split()
+    require(all(number.isdecimal() for number in numbers), "Give --bands as numbers, such as 3,2,1.")
+    return tuple(map(int, numbers)) or None

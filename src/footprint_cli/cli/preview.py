@@ -10,13 +10,12 @@ from footprint_cli.settings import PREVIEW_SIZE
 
 
 def preview(
-    image: Annotated[str, Argument(help="A georeferenced image.")],
+    image: Annotated[str, Argument(help="An image, or a folder of sheets.")],
     buildings: Annotated[str, Argument(help="A vector file of polygons, in any CRS.")],
     output: Annotated[Path, Option("--output", "-o", help="The picture to write: .png or .jpg.")],
-    bounds: Annotated[
-        tuple[float, float, float, float] | None,
-        Option(metavar="WEST SOUTH EAST NORTH", help="Show only this area, in the image's CRS."),
-    ] = None,
+    src_crs: options.SourceCrs = None,
+    bands: options.Bands = None,
+    bounds: options.AreaBounds = None,
     window: Annotated[
         tuple[int, int, int, int] | None,
         Option(metavar="COLUMN ROW WIDTH HEIGHT", help="Show only these pixels of the image."),
@@ -28,7 +27,16 @@ def preview(
 ) -> None:
     """Draw outlines over the imagery."""
     summary = footprint_cli.preview(
-        image, buildings, output, bounds=bounds, window=window, size=size, layer=layer, overwrite=overwrite
+        image,
+        buildings,
+        output,
+        src_crs=src_crs,
+        bands=options.band_numbers(bands),
+        bounds=bounds,
+        window=window,
+        size=size,
+        layer=layer,
+        overwrite=overwrite,
     )
     line = f"Wrote {output}: {summary.buildings:,} buildings on {summary.width}x{summary.height} pixels."
     print_result(summary, line, as_json)

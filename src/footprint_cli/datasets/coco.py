@@ -1,5 +1,6 @@
 """COCO JSON: a data set's annotations, or a tool's list of results."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,4 +105,6 @@ def geometry(annotation: Annotation) -> tuple[shapely.Geometry, bool]:
     if valid and len(parts) == 1:
         return parts[0], True
     whole = shapely.union_all(shapely.make_valid(parts, method="structure", keep_collapsed=False))
-    return (shapely.Polygon() if whole.is_empty else whole), valid
+    # A ring that reaches its holes by cuts of no width is COCO's only way to write them.
+    keyhole = len(parts) == 1 and shapely.get_num_interior_rings(whole) > 0 and math.isclose(whole.area, parts[0].area)
+    return (shapely.Polygon() if whole.is_empty else whole), bool(valid or keyhole)

@@ -13,7 +13,7 @@ from footprint_cli.files import check_output, staged
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.settings import MAX_PREVIEW_SIZE, PREVIEW_SIZE
+from footprint_cli.settings import MAX_PREVIEW_SIZE, PREVIEW_SIZE, Bounds, ImagerySettings
 from footprint_cli.vector.read import read_polygons
 from footprint_cli.window import Window
 
@@ -34,7 +34,9 @@ def preview(
     buildings: str | Path,
     output: str | Path,
     *,
-    bounds: tuple[float, float, float, float] | None = None,
+    src_crs: str | None = None,
+    bands: tuple[int, ...] | None = None,
+    bounds: Bounds | None = None,
     window: tuple[int, int, int, int] | None = None,
     size: int = PREVIEW_SIZE,
     layer: str | None = None,
@@ -50,29 +52,18 @@ def preview(
     require(0 < size <= MAX_PREVIEW_SIZE, f"The size must be from 1 to {MAX_PREVIEW_SIZE} pixels.")
     require(not (bounds and window), "Give --bounds or --window, not both.")
     check_output(output, overwrite)
-    with bounded_gdal_cache(), Image(image) as imagery:
-        imagery.check_georeferencing()
+    with bounded_gdal_cache(), Image(image, None, ImagerySettings(src_crs, None, bands)) as imagery:
         wanted = _wanted_window(imagery.grid, bounds, window)
-        imagery.grid = imagery.source_grid.scaled(min(size / max(wanted.shape), MAX_ZOOM))
-        top, left, bottom, right = (
-            np.multiply(wanted, np.tile(np.divide(imagery.grid.shape, imagery.source_grid.shape), 2))
-            .round()
-            .astype(int)
-            .tolist()
-        )
-        shown = Window(top, left, max(bottom, top + 1), max(right, left + 1)) & imagery.grid.window
-        view = imagery.grid.cropped(shown)
+        imagery.grid = view = imagery.grid.cropped(wanted).scaled(min(size / max(wanted.shape), MAX_ZOOM))
         polygons, crs = read_polygons(buildings, layer, within=view)
-        picture = imagery.read(shown).pixels
+        picture = imagery.read(view.window).pixels
     draw_outlines(picture, view.to_pixels(polygons, crs))
     with staged(output) as draft:
         draft.write_bytes(encode(picture, output.suffix))
-    return PreviewSummary(str(output), len(polygons), *shown.shape[::-1])
+    return PreviewSummary(str(output), len(polygons), *view.shape[::-1])
 
 
-def _wanted_window(
-    grid: Grid, bounds: tuple[float, float, float, float] | None, window: tuple[int, int, int, int] | None
-) -> Window:
+def _wanted_window(grid: Grid, bounds: Bounds | None, window: tuple[int, int, int, int] | None) -> Window:
     wanted = grid.window
     if bounds:
         require(all(map(math.isfinite, bounds)), "The bounds must be finite numbers.")

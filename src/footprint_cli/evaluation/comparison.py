@@ -79,8 +79,8 @@ def score_entries(
         "With --dataset, give only models and methods, and no area.",
     )
     require(
-        dataset or not runs or (image and not Path(image).is_dir()),
-        "A model or a method needs one --image or a --dataset.",
+        dataset or not runs or image,
+        "A model or a method needs an --image or a --dataset.",
     )
     with bounded_gdal_cache():
         reference = read_reference(truth, settings, image, aoi, list(entries)) if truth else None

@@ -9,7 +9,7 @@ from footprint_cli.evaluation.layer import projected
 from footprint_cli.evaluation.matching import AT_50
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.footprints import Footprints
-from footprint_cli.vector.write import write_layers
+from footprint_cli.vector.ogr import write_layers
 
 
 def write_errors(score: Score, path: Path) -> None:

@@ -6,15 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from pyproj import CRS
 
 from footprint_cli.datasets import coco
 from footprint_cli.datasets.coco import Coco, Picture
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.layer import Layer, in_parts, unscored
 from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows, valid_area
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
 from footprint_cli.vector.read import count_faults, read_frame
@@ -44,8 +41,7 @@ def _read_mask(path: str | Path) -> Layer:
     with Raster(path) as raster:
         grid = raster.grid
         polygons = grid.to_map(trace_windows(grid.window, building_pixels(raster)))
-        # Masks often declare their background as nodata.
-        extent = grid.outline() if raster.dataset.nodata == 0 else grid.to_map(np.array([valid_area(raster, (1,))]))[0]
+        extent = grid.to_map(np.array([valid_area(raster)]))[0]
     pixel = grid.resolution if grid.crs else abs(grid.transform.determinant) ** 0.5
     return Layer(
         str(path),
@@ -101,25 +97,3 @@ def coco_on_map(file: Coco, rasters: list[str]) -> Layer:
         polygons[rows] = grid.to_map(polygons[rows], crs)
     staircase = layer.staircase * (grids[0].resolution if crs else 1)
     return replace(layer, buildings=in_parts(Footprints(polygons, columns, crs), polygons), staircase=staircase)
-
-
-def raster_paths(image: str | Path | None) -> list[str]:
-    """A raster, or those in a folder."""
-    if image is None or not Path(image).is_dir():
-        return [str(image)] if image else []
-    if not (found := sorted(str(file) for file in Path(image).glob("[!.]*") if file.suffix.lower() in RASTER_SUFFIXES)):
-        raise FootprintError(f"The folder {image} holds no rasters.")
-    return found
-
-
-def imaged_area(rasters: list[str], crs: CRS | None) -> shapely.Geometry:
-    areas = []
-    for path in rasters:
-        with Image(path) as image:
-            if crs:
-                image.check_georeferencing()
-            grid: Grid = image.grid
-            area = grid.to_map(np.array([valid_area(image, image.colours.indexes)]), crs)[0]
-            # A hair's breadth closes the gaps that rounding leaves between sheets.
-            areas.append(area.buffer(1e-3, join_style="mitre") if len(rasters) > 1 else area)
-    return shapely.union_all(shapely.make_valid(areas))

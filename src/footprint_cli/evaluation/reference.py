@@ -1,7 +1,7 @@
 """The reference, on a plane where lengths are ground metres, and how other layers are brought to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
 from footprint_cli.evaluation.layer import COLLINEAR, Layer, clipped, dissolved, middle, projected, unscored
-from footprint_cli.evaluation.reading import coco_layer, coco_on_map, imaged_area, raster_paths, read_layer
+from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_layer
 from footprint_cli.evaluation.shapes import Outlines
 from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.grid import Grid, local_crs
 from footprint_cli.imagery.image import Image
+from footprint_cli.imagery.raster import raster_paths
 from footprint_cli.settings import ScoringSettings
 from footprint_cli.vector.read import read_polygons
 
@@ -137,7 +138,7 @@ def read_reference(
     aoi: str | Path | None,
     predictions: list[str],
 ) -> Reference:
-    file, rasters = read_coco(path), raster_paths(image)
+    file, rasters = read_coco(path), raster_paths(image) if image else []
     if file and not file.images:
         raise FootprintError(f"{path} lists no images, so it cannot be a reference. Give a COCO annotation file.")
     if file and all(read_coco(other, file.category) for other in predictions):
@@ -152,7 +153,12 @@ def read_reference(
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
-    areas = [imaged_area(rasters, plane)] if rasters else []
+    areas, imagery = [], Image(rasters) if rasters else None
+    if imagery:
+        with imagery:
+            if plane:
+                imagery.check_georeferencing()
+            areas.append(imagery.imaged_area(plane))
     if truth.extent is not None:
         areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
     if aoi:
@@ -165,7 +171,7 @@ def read_reference(
         raise FootprintError("No ground is left to score: the area of interest, the imagery and the mask do not meet.")
     if area is not None:
         check_overlap(Layer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
-    return Reference(truth, settings, plane is not None, crs, area, rasters=rasters, backdrop=partial(_mosaic, rasters))
+    return Reference(truth, settings, plane is not None, crs, area, rasters=rasters, backdrop=partial(_shown, imagery))
 
 
 def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str]) -> Reference:
@@ -188,16 +194,9 @@ def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str]) -> Refe
     )
 
 
-def _mosaic(rasters: list[str], grid: Grid) -> np.ndarray | None:
-    mosaic = None
-    for path in rasters:
-        with Image(path) as image:
-            if not image.grid.outline(grid.crs).intersects(grid.outline()):
-                continue
-            if grid.crs:
-                image.grid = grid
-                pixels = image.read(grid.window).pixels
-            else:
-                pixels = picture(image.read, replace(grid, transform=~image.grid.transform @ grid.transform))
-        mosaic = pixels if mosaic is None else np.maximum(mosaic, pixels)
-    return mosaic
+def _shown(imagery: Image | None, grid: Grid) -> np.ndarray | None:
+    if imagery is None:
+        return None
+    with imagery:
+        imagery.grid = grid
+        return imagery.read(grid.window).pixels

@@ -1,6 +1,7 @@
 """`footprint changes`: a building register, updated from a newer layer."""
 
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +11,17 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.changes import DEMOLISHED, KINDS, NEW, NOT_CHECKED, UNCHANGED, Links, link
 from footprint_cli.evaluation.layer import Layer, clipped, projected, unscored
-from footprint_cli.evaluation.reading import imaged_area, raster_paths
 from footprint_cli.evaluation.reference import check_overlap, plane_of
 from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.settings import ChangeSettings
+from footprint_cli.vector.ogr import write_layers
 from footprint_cli.vector.read import choose_layer, polygon_parts, read_frame
-from footprint_cli.vector.write import check_layer_output, write_layers
+from footprint_cli.vector.write import check_layer_output
 from footprint_cli.window import Window
 
 MIN_IMAGED_SHARE = 0.98
@@ -81,20 +82,24 @@ def changes(
     """Write the layer `changes`: every old and new building, what became of it, and the old attributes."""
     output, settings = Path(output), ChangeSettings(shift, min_iou, min_change)
     check_layer_output(output, overwrite, suffixes=(".gpkg",))
+    require(
+        Path(old).suffix.lower() != ".parquet", "The register must be in a format with typed fields, such as .gpkg."
+    )
     before, after = _Version.read(old, old_layer), _Version.read(new, new_layer)
     around = before if len(before.solid) else after
     plane = plane_of(around.path, around.solid.polygons, around.solid.crs)
     olds, news = projected(before.solid, plane), projected(after.solid, plane)
-    with bounded_gdal_cache():
-        rasters = raster_paths(image)
-        area = imaged_area(rasters, plane) if rasters else None
+    with bounded_gdal_cache(), Image(image) if image else nullcontext() as imagery:
+        if imagery:
+            imagery.check_georeferencing()
+        area = imagery.imaged_area(plane) if imagery else None
         check_overlap(Layer(before.path, before.solid), olds.polygons, Layer(after.path, news), area)
         links = link(olds.polygons, news.polygons, settings)
         checked = np.ones(len(olds), bool)
-        if area is not None:
+        if imagery:
             checked = _share_within(olds, area) >= MIN_IMAGED_SHARE
             doubtful = np.setdiff1d(np.flatnonzero(checked), links.old[links.kind == UNCHANGED])
-            checked[doubtful] = ~_on_blank_pixels(olds.polygons[doubtful], rasters, plane)
+            checked[doubtful] = ~_on_blank_pixels(olds.polygons[doubtful], imagery, plane)
 
     rows = _rows(before, after, links, checked)
     attributes, types = _attributes(old, old_layer, rows.columns.pop("old_row"), taken=set(rows.columns))
@@ -111,20 +116,15 @@ def _share_within(buildings: Footprints, area: shapely.Geometry) -> np.ndarray:
     )
 
 
-def _on_blank_pixels(polygons: np.ndarray, rasters: list[str], plane: CRS | None) -> np.ndarray:
-    """Buildings of which a part is solid black or white in every raster that shows them."""
-    blank, seen = np.zeros(len(polygons), bool), np.zeros(len(polygons), bool)
-    tree = shapely.STRtree(polygons)
-    for path in rasters:
-        with Image(path) as image:
-            near = tree.query(image.grid.outline(plane), "intersects")
-            for index, bounds in zip(near, shapely.bounds(image.grid.to_pixels(polygons[near], plane)), strict=True):
-                left, top, right, bottom = bounds.astype(int).tolist()
-                tile = image.read(Window(top, left, bottom + 1, right + 1) & image.grid.window)
-                flat = ((tile.pixels.max(axis=2) <= BLANK) | (tile.pixels.min(axis=2) >= 255 - BLANK)) & tile.valid
-                solid = cv2.erode(flat.view(np.uint8), np.ones((3, 3), np.uint8)) if flat.size else flat
-                (blank if solid.sum() > 0.25 * solid.size else seen)[index] = True
-    return blank & ~seen
+def _on_blank_pixels(polygons: np.ndarray, image: Image, plane: CRS | None) -> np.ndarray:
+    """Buildings of which a quarter is solid black or white."""
+    blank = np.zeros(len(polygons), bool)
+    for index, bounds in enumerate(shapely.bounds(image.grid.to_pixels(polygons, plane))):
+        left, top, right, bottom = bounds.astype(int).tolist()
+        tile = image.read(Window(top, left, bottom + 1, right + 1))
+        flat = ((tile.pixels.max(axis=2) <= BLANK) | (tile.pixels.min(axis=2) >= 255 - BLANK)) & tile.valid
+        blank[index] = cv2.erode(flat.view(np.uint8), np.ones((3, 3), np.uint8)).mean() > 0.25
+    return blank
 
 
 def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -24,9 +24,9 @@ from footprint_cli.imagery.masks import STAIRCASE, trace_windows
 from footprint_cli.networks.devices import torch_threads
 from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.pipeline.blocks import Pipeline
-from footprint_cli.pipeline.stitching import PredictedFields
-from footprint_cli.pipeline.threads import Handles, core_count, in_order
-from footprint_cli.progress import Reporter
+from footprint_cli.pipeline.stitching import Imagery, PredictedFields
+from footprint_cli.pipeline.threads import core_count, in_order
+from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import Method, NetworkSettings, OutlineSettings, ScoringSettings
 from footprint_cli.vector.read import count_faults
 
@@ -44,13 +44,14 @@ class Contender:
         settings = network if name in methods else replace(network, model=name)
         return cls(name, NetworkPredictor.load(settings), methods.get(name, OutlineSettings.method))
 
-    def _find(self, images: Handles, workers: int, progress: Reporter | None = None) -> Footprints:
-        source = PredictedFields(images, self.predictor, NetworkSettings.tile_size)
-        parts = []
-        for done, result in enumerate(Pipeline(source, OutlineSettings(self.method)).run(workers), 1):
+    def _find(
+        self, source: Imagery, workers: int, progress: Reporter = silent, outlines: np.ndarray | None = None
+    ) -> Footprints:
+        fields = PredictedFields(source, self.predictor, NetworkSettings.tile_size, outlines=outlines)
+        pipeline, parts = Pipeline(fields, OutlineSettings(self.method)), []
+        for done, result in enumerate(pipeline.run(workers), 1):
             parts += result.buildings
-            if progress:
-                progress(self.name, done, source.lattice.block_count)
+            progress(self.name, done, len(pipeline.planned))
         return Footprints.joined(parts)
 
     def _layer(self, found: Footprints) -> Layer:
@@ -58,21 +59,19 @@ class Contender:
 
     def warm_up(self) -> None:
         """Loading the compiled polygonizer must not count against whichever entry comes first."""
-        with Handles(partial(town_example, 0, self.predictor.resolution, 256)) as images:
-            self._find(images, 1)
+        with town_example(0, self.predictor.resolution, 256) as town:
+            self._find(town, 1)
 
     def on_image(self, image: str, progress: Reporter) -> Layer:
-        with Handles(partial(Image, image, self.predictor.resolution)) as images, torch_threads(1):
-            return self._layer(self._find(images, core_count(None), progress))
+        with Image(image, self.predictor.resolution) as imagery, torch_threads(1):
+            return self._layer(self._find(imagery, core_count(None), progress, imagery.sheet_outlines()))
 
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> Layer:
         """The buildings come in the pixel coordinates of their `tile` in the reference."""
 
         def find_in(tile: int) -> Footprints:
-            with Handles(entries[tile].open) as images:
-                found = self._find(images, 1)
-                with images.borrowed() as example:
-                    grid = example.grid
+            with entries[tile].open() as example:
+                found, grid = self._find(example, 1), example.grid
             return Footprints(grid.to_pixels(found.polygons), found.columns | {"tile": np.full(len(found), tile)})
 
         parts, cores = [], core_count(None)

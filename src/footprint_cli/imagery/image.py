@@ -1,34 +1,234 @@
-"""Imagery as red, green and blue bytes."""
+"""Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
+import shapely
+from pyproj import CRS
 
-from footprint_cli.errors import FootprintError
-from footprint_cli.imagery.bands import Colours, find_colours
-from footprint_cli.imagery.raster import Raster, reading
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.grid import Grid, parse_crs
+from footprint_cli.imagery.bands import Stretch, find_stretch
+from footprint_cli.imagery.masks import SCAN_SIDE, trace_windows
+from footprint_cli.imagery.raster import Inputs, raster_paths
+from footprint_cli.imagery.resampling import resample
+from footprint_cli.imagery.series import Series, SheetReader, gather_series
+from footprint_cli.imagery.sheet import OpenSheets, Sheet
+from footprint_cli.imagery.working_grid import covering, rescaled, working_grid
+from footprint_cli.settings import ImagerySettings
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
+MAX_ENLARGEMENT = 4
+"""Pixels this many times the model's hold too little of a house to outline it."""
+MAX_SCALE_ERROR = 1.15
+SAMPLE_WINDOWS = 100
+SPECK = np.ones((5, 5), np.uint8)
+"""No data that is narrower than this is a pixel that happens to equal the nodata value, or a crack between sheets."""
+HAIR = 1e-3
 
-class Image(Raster):
+
+class Image:
+    """Several threads may read at once.
+
+    `grid` is at first the finest sheets' own, over all the sheets. `fit_to` makes it a model's working grid, and it
+    may be set to any other. `zero_is_data` is for rasters of probabilities, whose background is 0.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        resolution: float | None = None,
+        settings: ImagerySettings | None = None,
+        zero_is_data: bool = False,
+    ) -> None:
+        self.settings, self._files = settings or ImagerySettings(), OpenSheets()
+        crs = parse_crs(self.settings.src_crs)
+        self.sheets = [Sheet.of(path, self.settings.bands, crs, zero_is_data) for path in raster_paths(inputs)]
+        self.series = gather_series(self.sheets)
+        if len(self.sheets) > 1:
+            self.check_georeferencing()
+        if len(self.series) > 1:
+            self.series.sort(key=lambda series: round(self._pixel_size(series), 3))
+        self.source_grid = self.series[0].grid
+        self.crs = self.source_grid.crs
+        self.grid = self._over_all_sheets(self.source_grid)
+        self.resolution = self.settings.res or 0.0
+        """Ground metres a pixel of the working grid."""
+        if resolution:
+            self.fit_to(resolution)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Close the files. They open again if more is read."""
+        self._files.close()
+
+    def _pixel_size(self, series: Series) -> float:
+        """In ground metres."""
+        return self.settings.res or series.grid.resolution
+
+    def check_georeferencing(self) -> None:
+        for series in self.series:
+            sheet = series.sheets[0]
+            if sheet.needs_warping:
+                raise FootprintError(
+                    f"{sheet.path} is placed by control points or RPCs alone. Orthorectify it with gdalwarp."
+                )
+            if sheet.grid.transform.is_identity:
+                alone = "" if len(self.sheets) > 1 else " Give its metres a pixel with --res, for a result in pixels."
+                raise FootprintError(f"{sheet.path} has no position on the map.{alone}")
+            if not sheet.grid.crs:
+                raise FootprintError(f"{sheet.path} has no CRS. Give it with --src-crs.")
+            if not (series.grid.local_crs and 0 < series.grid.resolution < np.inf):
+                raise FootprintError(
+                    f"The coordinates of {sheet.path} are no place on Earth in its CRS ({sheet.grid.crs.name}). "
+                    "Give the right one with --src-crs."
+                )
+
+    def fit_to(self, resolution: float) -> None:
+        if self.settings.res:
+            require(not self.crs, f"{self.sheets[0].path} is georeferenced, so it takes no --res.")
+        else:
+            self.check_georeferencing()
+        coarsest = self.series[-1]
+        if (size := self._pixel_size(coarsest)) > MAX_ENLARGEMENT * resolution:
+            raise FootprintError(
+                f"{coarsest.sheets[0].path} has pixels of {size:.3g} m, too coarse to outline buildings. "
+                f"This model needs {MAX_ENLARGEMENT * resolution:.3g} m or finer."
+            )
+        if self.settings.res:
+            self.grid = rescaled(self.source_grid, resolution / self.settings.res)
+            self.resolution = (
+                self.settings.res * abs(self.grid.transform.determinant / self.source_grid.transform.determinant) ** 0.5
+            )
+            return
+        self.grid = self._over_all_sheets(working_grid(self.source_grid, resolution))
+        self.resolution, (height, width) = self.grid.resolution, self.grid.shape
+        corners = (
+            [self.grid.cropped(Window(y, x, y + 1, x + 1)) for y in (0, height) for x in (0, width)]
+            if max(height, width) * resolution > 1e5
+            else []
+        )
+        if not all(
+            corner.local_crs and 1 / MAX_SCALE_ERROR < corner.resolution / self.resolution < MAX_SCALE_ERROR
+            for corner in corners
+        ):
+            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+
+    def _over_all_sheets(self, grid: Grid) -> Grid:
+        if len(self.series) == 1:
+            return grid
+        outlines = self._series_outlines(grid)
+        if not np.isfinite(shapely.bounds(outlines)).all():
+            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+        return covering(grid, outlines)
+
+    def _series_outlines(self, grid: Grid) -> np.ndarray:
+        return np.concatenate(
+            [grid.to_pixels(np.array([series.grid.outline()]), series.grid.crs) for series in self.series]
+        )
+
+    def sheet_outlines(self) -> np.ndarray:
+        """In the grid's pixels."""
+        outlines = []
+        for series in self.series:
+            top, left, bottom, right = series.places.T
+            on_map = series.grid.to_map(shapely.segmentize(shapely.box(left, top, right, bottom), SCAN_SIDE))
+            outlines.append(self.grid.to_pixels(on_map, series.grid.crs))
+        return np.concatenate(outlines)
+
     @cached_property
-    def colours(self) -> Colours:
-        with reading(self.path):
-            return find_colours(self.dataset)
+    def stretches(self) -> dict[str, Stretch]:
+        """One for all the sheets of each type that is not bytes, from valid pixels spread over them."""
+        found = {}
+        for dtype in sorted({sheet.dtype for sheet in self.sheets if self.settings.stretch or not sheet.is_bytes}):
+            sheets = [sheet for sheet in self.sheets if sheet.dtype == dtype]
+            found[dtype] = self.settings.stretch or find_stretch(
+                self._sample(sheets[:: len(sheets) // SAMPLE_WINDOWS + 1])
+            )
+        return found
+
+    def _sample(self, sheets: list[Sheet]) -> np.ndarray:
+        samples = []
+        for sheet in sheets:
+            with self._files.borrowed(sheet) as file:
+                reads = [
+                    (window, window.shape)
+                    for window in file.sample_windows(round((SAMPLE_WINDOWS / len(sheets)) ** 0.5))
+                ]
+                found = [
+                    bands[:, valid & bands.any(axis=0)].ravel()
+                    for bands, valid in (file.values(*read) for read in reads)
+                ]
+                # Imagery that lies between the windows takes a pass over the whole file.
+                for window in (
+                    file.grid.window.split(SCAN_SIDE, SCAN_SIDE)
+                    if not sum(map(len, found)) and len(sheets) == 1
+                    else ()
+                ):
+                    bands, valid = file.values(window, window.shape)
+                    found.append(bands[:, valid & bands.any(axis=0)].ravel()[::61])
+                samples += found
+        return np.concatenate(samples)
+
+    def _read_sheet(self, sheet: Sheet, window: Window, shape: tuple[int, int]) -> Tile:
+        stretch = self.stretches.get(sheet.dtype)
+        with self._files.borrowed(sheet) as file:
+            return file.read(window, shape, stretch)
 
     def read(self, window: Window) -> Tile:
-        """Any window of the grid. What lies outside the file is not valid."""
-        inside = window & self.grid.window
+        """Any window of the grid. Where sheets overlap, the finest that has imagery counts."""
+        grid, inside = self.grid, window & self.grid.window
         if not inside.area:
-            return Tile(np.zeros((*window.shape, 3), np.uint8), np.zeros(window.shape, bool))
-        bands, valid = self.read_bands(self.colours.indexes, inside, blend=self.colours.palette is None)
-        pixels = self.colours.to_bytes(bands)
-        if not valid.all():
-            pixels[~valid] = 0
-        return Tile(pixels, valid).crop(window.shifted(-inside.top, -inside.left))
+            return Tile.blank(window.shape)
+        outer = inside.grown(len(SPECK)) & grid.window
+        first, *others = (
+            resample(partial(series.read, self._read_sheet), series.grid, grid, outer) for series in self._near(outer)
+        )
+        for other in others:
+            first.fill(outer.within(outer), other)
+        if not first.valid.all():
+            valid = _without_specks(first.valid)
+            first = Tile(cv2.bitwise_and(first.pixels, first.pixels, mask=valid.view(np.uint8)), valid)
+        return first.crop(window.shifted(-outer.top, -outer.left))
+
+    @cached_property
+    def _series_index(self) -> shapely.STRtree:
+        return shapely.STRtree(self._series_outlines(self.source_grid))
+
+    def _near(self, window: Window) -> list[Series]:
+        if len(self.series) == 1:
+            return self.series
+        place = self.source_grid.to_pixels(np.array([self.grid.cropped(window).outline()]), self.grid.crs)[0]
+        return [self.series[index] for index in sorted(self._series_index.query(place))] or self.series[:1]
+
+    def imaged_area(self, crs: CRS | None) -> shapely.Geometry:
+        """Where there is imagery, on the map."""
+        areas = []
+        for sheet in self.sheets:
+            with self._files.borrowed(sheet) as file:
+                whole, (height, width) = sheet.grid.window, sheet.grid.shape
+                parts = np.array([shapely.box(0, 0, width, height)]) if file.is_all_imagery else None
+            if parts is None:
+                parts = trace_windows(whole, partial(_valid, gather_series([sheet])[0], self._read_sheet))
+            # A hair's breadth closes the gaps that rounding leaves between sheets.
+            grown = shapely.buffer(parts, HAIR, join_style="mitre") if len(self.sheets) > 1 else parts
+            areas.append(sheet.grid.to_map(shapely.segmentize(grown, SCAN_SIDE), crs))
+        return shapely.union_all(shapely.make_valid(np.concatenate(areas)))
+
+
+def _valid(series: Series, reader: SheetReader, window: Window) -> np.ndarray:
+    outer = window.grown(len(SPECK)) & series.grid.window
+    return _without_specks(series.read(reader, outer, (1, 1)).valid)[window.within(outer)]
+
+
+def _without_specks(valid: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(valid.view(np.uint8), cv2.MORPH_CLOSE, SPECK, borderType=cv2.BORDER_REPLICATE).view(bool)
 
 
 def decode_picture(path: str | Path, shape: tuple[int, int]) -> np.ndarray:

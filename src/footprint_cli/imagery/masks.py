@@ -36,15 +36,13 @@ def trace_windows(whole: Window, read: Callable[[Window], np.ndarray]) -> np.nda
     return np.concatenate([*inner, joined[~shapely.is_empty(joined)]])
 
 
-def valid_area(raster: Raster, indexes: tuple[int, ...]) -> shapely.Geometry:
-    """Where a raster has data, in its pixel coordinates."""
-    height, width = raster.grid.shape
-    if MaskFlags.all_valid in raster.dataset.mask_flag_enums[0] and raster.dataset.dtypes[0].startswith(
-        ("int", "uint")
-    ):
-        return shapely.box(0, 0, width, height).segmentize(SCAN_SIDE)
-    parts = trace_windows(raster.grid.window, lambda window: raster.read_bands(indexes, window)[1])
-    return shapely.MultiPolygon(list(parts))
+def valid_area(raster: Raster) -> shapely.Geometry:
+    """Where a mask has data, in its pixel coordinates. Masks often declare their background as nodata."""
+    if raster.dataset.nodata == 0 or MaskFlags.all_valid in raster.dataset.mask_flag_enums[0]:
+        return shapely.box(0, 0, *raster.grid.shape[::-1]).segmentize(SCAN_SIDE)
+    return shapely.MultiPolygon(
+        list(trace_windows(raster.grid.window, lambda window: raster.read_bands((1,), window)[1]))
+    )
 
 
 def mask_threshold(raster: Raster, band: int = 1) -> float:

@@ -1,6 +1,6 @@
 """Another model's probability raster or mask, with a frame field estimated from its outlines."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -9,8 +9,10 @@ from rasterio.enums import ColorInterp
 
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
+from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import nonzero_range
 from footprint_cli.imagery.raster import Raster
+from footprint_cli.settings import ImagerySettings
 from footprint_cli.window import Window
 
 USUAL_RESOLUTION = 0.3
@@ -18,34 +20,6 @@ USUAL_RESOLUTION = 0.3
 SLOPE_SIGMA = 1.2
 FRAME_SIGMA = 4.0
 CONTEXT = 24
-
-
-@dataclass(frozen=True)
-class Probabilities:
-    path: str
-    band: int
-    full_value: float
-    """The value that means a certain building."""
-    resolution: float
-
-
-def describe_probabilities(
-    path: str | Path, band: int | None, full_value: float | None, tolerance: float | None
-) -> Probabilities:
-    require(full_value is None or full_value > 0, "The full value must be above 0.")
-    with Raster(path) as raster:
-        raster.check_georeferencing()
-        count = raster.dataset.count - (ColorInterp.alpha in raster.dataset.colorinterp)
-        if band is None and count > 1:
-            raise FootprintError(
-                f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery."
-            )
-        require(band is None or band in raster.dataset.indexes, f"{path} has no band {band}.")
-        full_value = full_value or _find_full_value(raster, band or 1)
-        # Masks often declare their background as nodata. This view of the file does not.
-        name = f"vrt://{path}?a_nodata=none" if raster.dataset.nodata == 0 else str(path)
-        resolution = max(raster.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION))
-        return Probabilities(name, band or 1, full_value, resolution)
 
 
 def _find_full_value(raster: Raster, band: int) -> float:
@@ -67,19 +41,35 @@ def _find_full_value(raster: Raster, band: int) -> float:
     )
 
 
-class ProbabilityRaster(Raster):
-    def __init__(self, probabilities: Probabilities) -> None:
-        super().__init__(probabilities.path, probabilities.resolution)
-        self.probabilities = probabilities
+class ProbabilityRaster(Image):
+    def __init__(
+        self, path: str | Path, settings: ImagerySettings, full_value: float | None, tolerance: float | None
+    ) -> None:
+        require(full_value is None or full_value > 0, "The full value must be above 0.")
+        with Raster(path) as raster:
+            count, (band,) = (
+                raster.dataset.count - (ColorInterp.alpha in raster.dataset.colorinterp),
+                settings.bands or (1,),
+            )
+            if not settings.bands and count > 1:
+                raise FootprintError(
+                    f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery."
+                )
+            require(band in raster.dataset.indexes, f"{path} has no band {band}.")
+            stretch = (0, full_value or _find_full_value(raster, band))
+        super().__init__(path, None, replace(settings, bands=(band,), stretch=stretch), zero_is_data=True)
+        if not settings.res:
+            self.check_georeferencing()
+        self.fit_to(max(settings.res or self.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION)))
 
-    def read(self, window: Window) -> Fields:
+    def fields(self, window: Window) -> Fields:
         outer = window.grown(CONTEXT) & self.grid.window
-        values, valid = self.read_bands((self.probabilities.band,), outer, dtype="float32")
-        interior = np.where(valid, values[0] / np.float32(self.probabilities.full_value), 0).clip(0, 1)
-        estimated = Fields.quantise(interior, np.zeros_like(interior), _estimate_frame(interior), valid)
+        tile = self.read(outer)
+        interior = tile.pixels[..., 0] / np.float32(255)
+        estimated = Fields.quantise(interior, np.zeros_like(interior), _estimate_frame(interior), tile.valid)
         fields, inside = Fields.blank(window.shape), window & outer
         fields.data[inside.within(window)] = estimated.data[inside.within(outer)]
-        fields.valid[inside.within(window)] = valid[inside.within(outer)]
+        fields.valid[inside.within(window)] = tile.valid[inside.within(outer)]
         return fields
 
 

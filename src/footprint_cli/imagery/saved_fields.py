@@ -1,5 +1,6 @@
 """Stitched fields as a folder of two GeoTIFFs."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from rasterio.errors import RasterioError
 from footprint_cli.errors import FootprintError
 from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.files import check_output, staged
-from footprint_cli.grid import Grid
+from footprint_cli.grid import Grid, parse_crs
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
@@ -22,6 +23,7 @@ FILES = {SEGMENTATION: slice(0, FRAME), "crossfield.tif": slice(FRAME, CHANNELS)
 BAND_NAMES = ("interior", "edge", "c0_real", "c0_imaginary", "c2_real", "c2_imaginary")
 LAYOUT = {
     "tiled": True,
+    "sparse_ok": True,
     "compress": "deflate",
     "zlevel": 1,
     "predictor": 2,
@@ -39,9 +41,20 @@ def check_fields_folder(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def fields_writer(folder: Path, grid: Grid, output_crs: CRS | None) -> Iterator[Callable[[Window, Fields], None]]:
-    assert grid.crs and output_crs
-    place = {"crs": grid.crs.to_wkt(), "transform": grid.transform, "height": grid.shape[0], "width": grid.shape[1]}
+def fields_writer(
+    folder: Path, grid: Grid, output_crs: CRS | None, resolution: float
+) -> Iterator[Callable[[Window, Fields], None]]:
+    tags = {
+        "rasters_format": RASTERS_FORMAT,
+        "resolution": resolution,
+        "output_crs": output_crs and output_crs.to_wkt(),
+    }
+    place = {
+        "crs": grid.crs and grid.crs.to_wkt(),
+        "transform": grid.transform,
+        "height": grid.shape[0],
+        "width": grid.shape[1],
+    }
     try:
         with ExitStack() as stack:
             if not folder.exists():
@@ -57,7 +70,7 @@ def fields_writer(folder: Path, grid: Grid, output_crs: CRS | None) -> Iterator[
                 file.descriptions = BAND_NAMES[channels]
                 file.scales = np.divide(1, SCALES)[channels].tolist()
                 file.offsets = (-np.divide(OFFSETS, SCALES))[channels].tolist()
-                file.update_tags(footprint_rasters_format=RASTERS_FORMAT, footprint_output_crs=output_crs.to_wkt())
+                file.update_tags(**{f"footprint_{key}": value for key, value in tags.items() if value})
 
             def write(window: Window, fields: Fields) -> None:
                 inside = window & grid.window
@@ -89,13 +102,15 @@ class SavedFields(ExitStack):
             raise FootprintError(f"The rasters in {folder} are not a pair that infer --save-rasters wrote.")
         if int(tags["footprint_rasters_format"]) > RASTERS_FORMAT:
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
-        self.crs = CRS.from_wkt(tags["footprint_output_crs"])
+        self.crs, self.resolution = parse_crs(tags.get("footprint_output_crs")), float(tags["footprint_resolution"])
+        self._locks = {name: threading.Lock() for name in FILES}
 
-    def read(self, window: Window) -> Fields:
+    def fields(self, window: Window) -> Fields:
         fields, inside = Fields.blank(window.shape), window & self.grid.window
         place = inside.within(window)
         for name, channels in FILES.items():
-            bands, valid = self._files[name].read_bands(self._files[name].dataset.indexes, inside)
+            with self._locks[name]:
+                bands, valid = self._files[name].read_bands(self._files[name].dataset.indexes, inside)
             for channel, values in enumerate(bands, channels.start):
                 fields.data[(*place, channel)] = values
             if name == SEGMENTATION:

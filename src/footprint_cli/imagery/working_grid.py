@@ -2,26 +2,38 @@
 
 import math
 
+import numpy as np
+import shapely
 from affine import Affine
 
 from footprint_cli.grid import Grid
+from footprint_cli.window import Window
 
 RESOLUTION_SLACK = 1.25
 """Training covers this much change of scale, so such imagery is used as it is."""
 MAX_DISTORTION = 0.01
 
 
-def has_square_pixels(grid: Grid) -> bool:
-    """Whether pixels are square on the ground and not mirrored, so that shapes on the grid are true."""
-    across, down = grid.ground_steps
-    return abs(down / across + 1j) < MAX_DISTORTION
+def rescaled(source: Grid, factor: float) -> Grid:
+    """With pixels about `factor` times as large. A whole number of pixels is exact and needs no interpolation."""
+    whole = max(round(factor), 1)
+    factor = whole if 1 / RESOLUTION_SLACK <= whole / factor <= RESOLUTION_SLACK else factor
+    return source.scaled(1 / factor)
 
 
 def working_grid(source: Grid, resolution: float) -> Grid:
-    """The source's own pixels when they fit, a rescaled copy when only their size is off, else a local projection."""
-    if not has_square_pixels(source):
-        west, south, east, north = source.outline(source.local_crs).bounds
-        shape = math.ceil((north - south) / resolution), math.ceil((east - west) / resolution)
-        return Grid(Affine(resolution, 0, west, 0, -resolution, north), shape, source.local_crs)
-    zoom = source.resolution / resolution
-    return source if 1 / RESOLUTION_SLACK <= zoom <= RESOLUTION_SLACK else source.scaled(zoom)
+    """The source's own pixels where they are square on the ground, and else a local projection."""
+    across, down = source.ground_steps
+    if abs(down / across - 1j) < MAX_DISTORTION:
+        flipped = source.transform @ Affine.translation(0, source.shape[0]) @ Affine.scale(1, -1)
+        source = Grid(flipped, source.shape, source.crs)
+    elif abs(down / across + 1j) >= MAX_DISTORTION:
+        plane = Grid(Affine.scale(resolution, -resolution), (1, 1), source.local_crs)
+        return covering(plane, plane.to_pixels(np.array([source.outline()]), source.crs))
+    return rescaled(source, resolution / source.resolution)
+
+
+def covering(grid: Grid, outlines: np.ndarray) -> Grid:
+    """The same lattice, over the bounds of outlines that are given in its pixels."""
+    left, top, right, bottom = shapely.total_bounds(outlines).round(3).tolist()
+    return grid.cropped(Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right)))

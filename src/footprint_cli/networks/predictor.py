@@ -45,6 +45,10 @@ class NetworkPredictor:
         self.resolution, self.size_multiple = card.resolution, network.size_multiple
         self.batch_size = settings.batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
 
+    @property
+    def description(self) -> str:
+        return f"{self.device}, {str(self.network.mean.dtype).removeprefix('torch.')}"
+
     @classmethod
     def load(cls, settings: NetworkSettings) -> "NetworkPredictor":
         return cls(*load_model(settings.model), settings)

@@ -1,36 +1,32 @@
 """`footprint polygonize`."""
 
 import time
-from functools import partial
 from pathlib import Path
 
 from footprint_cli.fields import Fields
-from footprint_cli.imagery.probabilities import ProbabilityRaster, describe_probabilities
+from footprint_cli.imagery.probabilities import ProbabilityRaster
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.imagery.saved_fields import SavedFields
 from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.job import Summary, write_buildings
 from footprint_cli.pipeline.lattice import Lattice
-from footprint_cli.pipeline.threads import Handles, core_count
+from footprint_cli.pipeline.threads import core_count
 from footprint_cli.polygonizer.groups import APRON
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Method, OutlineSettings
-from footprint_cli.vector.write import check_layer_output
+from footprint_cli.settings import ImagerySettings, Method, OutlineSettings
+from footprint_cli.vector.write import Destination
 
 BLOCK_SIZE = 2048
 
 
 class StoredFields:
-    def __init__(self, rasters: Handles[SavedFields | ProbabilityRaster]) -> None:
-        self.rasters = rasters
-        with rasters.borrowed() as raster:
-            self.grid, self.crs = raster.grid, raster.crs
-        self.resolution = self.grid.resolution
+    def __init__(self, raster: SavedFields | ProbabilityRaster) -> None:
+        self.raster, self.grid, self.crs, self.resolution = raster, raster.grid, raster.crs, raster.resolution
         self.lattice = Lattice.covering(self.grid.shape, BLOCK_SIZE, 1)
+        self.blocks = set(range(self.lattice.block_count))
 
     def fields(self, block: int) -> Fields:
-        with self.rasters.borrowed() as raster:
-            return raster.read(self.lattice.window(block).grown(APRON))
+        return self.raster.fields(self.lattice.window(block).grown(APRON))
 
 
 def polygonize(
@@ -43,6 +39,10 @@ def polygonize(
     tolerance: float | None = OutlineSettings.tolerance,
     min_area: float = OutlineSettings.min_area,
     min_score: float | None = OutlineSettings.min_score,
+    layer: str | None = None,
+    dst_crs: str | None = None,
+    src_crs: str | None = None,
+    res: float | None = None,
     band: int | None = None,
     full_value: float | None = None,
     threads: int | None = None,
@@ -50,14 +50,17 @@ def polygonize(
     progress: Reporter = silent,
 ) -> Summary:
     """Outline the buildings in a folder that `infer` saved, or in any model's probability raster or mask."""
-    started, output, cores = time.monotonic(), Path(output), core_count(threads)
+    started, cores = time.monotonic(), core_count(threads)
     settings = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
-    check_layer_output(output, overwrite)
+    reading = ImagerySettings(src_crs, res, None if band is None else (band,))
     with bounded_gdal_cache():
-        handles: Handles[SavedFields | ProbabilityRaster] = Handles(
-            partial(SavedFields, Path(rasters))
-            if Path(rasters).is_dir()
-            else partial(ProbabilityRaster, describe_probabilities(rasters, band, full_value, tolerance))
-        )
-        with handles:
-            return write_buildings(Pipeline(StoredFields(handles), settings), output, cores, progress, started)
+        saved = Path(rasters).is_dir()
+        with (
+            SavedFields(Path(rasters))
+            if saved
+            else ProbabilityRaster(rasters, reading, full_value, tolerance) as raster
+        ):
+            image = (Path(rasters).name, raster.source_grid) if isinstance(raster, ProbabilityRaster) else None
+            destination = Destination(Path(output), layer, image)
+            pipeline = Pipeline(StoredFields(raster), settings, crs=destination.check(overwrite, raster.crs, dst_crs))
+            return write_buildings(pipeline, destination, cores, progress, started)

@@ -2,12 +2,12 @@
 
 import time
 from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass
 
-from footprint_cli.pipeline.blocks import COLUMNS, Pipeline
+from footprint_cli import __version__
+from footprint_cli.pipeline.blocks import COLUMNS, FieldSink, Pipeline
 from footprint_cli.progress import Reporter
-from footprint_cli.vector.write import layer_writer
+from footprint_cli.vector.write import Destination
 
 
 @dataclass(frozen=True)
@@ -15,22 +15,30 @@ class Summary:
     output: str
     buildings: int
     area_km2: float
-    """The ground that had imagery."""
+    """The ground with imagery that was looked at."""
     seconds: float
     device: str
 
 
 def write_buildings(
-    pipeline: Pipeline, output: Path, workers: int, progress: Reporter, started: float, device: str = "cpu"
+    pipeline: Pipeline,
+    destination: Destination,
+    workers: int,
+    progress: Reporter,
+    started: float,
+    made_with: dict[str, object] | None = None,
+    sink: FieldSink | None = None,
 ) -> Summary:
-    source, count, valid_pixels = pipeline.source, 0, 0
-    progress("Finding buildings", 0, source.lattice.block_count)
-    with layer_writer(output, source.crs, COLUMNS) as write, closing(pipeline.run(workers)) as results:
+    """`made_with` is recorded in the file, beside the outline settings."""
+    made_with = {"version": __version__} | (made_with or {}) | asdict(pipeline.settings)
+    count = valid_pixels = 0
+    progress("Finding buildings", 0, len(pipeline.planned))
+    with destination.writer(pipeline.crs, COLUMNS, made_with) as write, closing(pipeline.run(workers, sink)) as results:
         for done, result in enumerate(results, 1):
             for buildings in result.buildings:
                 write(buildings)
                 count += len(buildings)
             valid_pixels += result.valid_pixels
-            progress("Finding buildings", done, source.lattice.block_count)
-    area = float(valid_pixels * source.resolution**2 / 1e6)
-    return Summary(str(output), count, round(area, 6), round(time.monotonic() - started, 2), device)
+            progress("Finding buildings", done, len(pipeline.planned))
+    area, seconds = float(valid_pixels * pipeline.source.resolution**2 / 1e6), time.monotonic() - started
+    return Summary(str(destination.path), count, round(area, 6), round(seconds, 2), str(made_with.get("device", "cpu")))

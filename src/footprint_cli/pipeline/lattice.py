@@ -5,6 +5,9 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import product
 
+import numpy as np
+import shapely
+
 from footprint_cli.window import Window
 
 MARGIN = 48
@@ -55,10 +58,6 @@ class Lattice:
         return cls(rows, columns, tiles_a_side)
 
     @property
-    def tile_count(self) -> int:
-        return len(self.rows) * len(self.columns)
-
-    @property
     def blocks_across(self) -> int:
         return math.ceil(len(self.columns) / self.tiles_a_side)
 
@@ -84,6 +83,24 @@ class Lattice:
     def window(self, block: int) -> Window:
         tiles = self.tiles(block)
         return tiles[0][1] | tiles[-1][1]
+
+    def blocks_under(self, outlines: np.ndarray) -> set[int]:
+        """The blocks that polygons in pixel coordinates meet."""
+        rows, columns = (
+            np.append(axis.cuts[: -1 : self.tiles_a_side], axis.cuts[-1]) for axis in (self.rows, self.columns)
+        )
+        found = set()
+        for polygon in shapely.get_parts(outlines):
+            left, top, right, bottom = polygon.bounds
+            down, across = np.meshgrid(
+                *(
+                    np.flatnonzero((cuts[1:] > low) & (cuts[:-1] < high))
+                    for cuts, low, high in ((rows, top, bottom), (columns, left, right))
+                )
+            )
+            boxes = shapely.box(columns[across], rows[down], columns[across + 1], rows[down + 1])
+            found.update((down * self.blocks_across + across)[shapely.intersects(polygon, boxes)].tolist())
+        return found
 
     def block_at(self, row: int, column: int) -> int | None:
         """The block that holds a pixel, if any does."""

@@ -15,8 +15,8 @@ class Piece:
     parts: list[Group]
     rim: list[Cell]
     """Its cells that touch another block."""
-    last_block: int
-    """The last block that could add to it."""
+    needs: set[int]
+    """The blocks that could add to it."""
 
 
 def _around(row: int, column: int) -> Iterator[Cell]:
@@ -31,37 +31,41 @@ def sort_by_seams(groups: list[Group], lattice: Lattice, block: int, size: int) 
         on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
         rim = [(row, column) for row, column in group.cells[on_rim].tolist()]
         near = {lattice.block_at(row * size, column * size) for cell in rim for row, column in _around(*cell)}
-        if others := [other for other in near if other is not None and other != block]:
-            pieces.append(Piece([group], rim, max(others)))
+        if others := {other for other in near if other is not None and other != block}:
+            pieces.append(Piece([group], rim, others))
         else:
             whole.append(group)
     return whole, pieces
 
 
 class Seams:
-    def __init__(self) -> None:
+    def __init__(self, blocks: set[int]) -> None:
+        self._unseen = set(blocks)
         self._owners: dict[Cell, Piece] = {}
-        self._waiting: dict[Piece, None] = {}
+        self.waiting: dict[Piece, None] = {}
 
     def add(self, block: int, pieces: list[Piece]) -> list[Group]:
-        """Take each block's pieces, in block order. Returns the groups that are now whole."""
+        """Take each block's pieces, in any order. Returns the groups that are now whole."""
         for piece in pieces:
             touching = dict.fromkeys(
                 self._owners[near] for cell in piece.rim for near in _around(*cell) if near in self._owners
             )
             largest = max([*touching, piece], key=lambda candidate: len(candidate.rim))
-            self._waiting[largest] = None
+            self.waiting[largest] = None
             for other in [*touching, piece]:
                 if other is not largest:
-                    self._waiting.pop(other, None)
+                    self.waiting.pop(other, None)
                     largest.parts += other.parts
                     largest.rim += other.rim
-                    largest.last_block = max(largest.last_block, other.last_block)
+                    largest.needs |= other.needs
                 if other is not largest or other is piece:
                     self._owners.update(dict.fromkeys(other.rim, largest))
-        whole = [piece for piece in self._waiting if piece.last_block <= block]
+        self._unseen.discard(block)
+        for piece in self.waiting:
+            piece.needs &= self._unseen
+        whole = [piece for piece in self.waiting if not piece.needs]
         for piece in whole:
-            del self._waiting[piece]
+            del self.waiting[piece]
             for cell in piece.rim:
                 del self._owners[cell]
         return [Group.joined(piece.parts) for piece in whole]

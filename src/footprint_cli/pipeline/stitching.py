@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 from pyproj import CRS
 
 from footprint_cli.fields import Fields
 from footprint_cli.grid import Grid
 from footprint_cli.pipeline.lattice import Lattice
-from footprint_cli.pipeline.threads import Handles
 from footprint_cli.polygonizer.groups import APRON
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
@@ -22,7 +22,8 @@ class Imagery(Protocol):
     @property
     def crs(self) -> CRS | None: ...
 
-    def read(self, window: Window) -> Tile: ...
+    def read(self, window: Window) -> Tile:
+        """Several threads call this at once."""
 
 
 class Predictor(Protocol):
@@ -38,24 +39,29 @@ class PredictedFields:
     """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
 
     def __init__(
-        self, images: Handles[Imagery], predictor: Predictor, tile_size: int, tiles_a_side: int | None = None
+        self,
+        image: Imagery,
+        predictor: Predictor,
+        tile_size: int,
+        tiles_a_side: int | None = None,
+        resolution: float | None = None,
+        outlines: np.ndarray | None = None,
     ) -> None:
-        self.images, self.predictor = images, predictor
-        with images.borrowed() as image:
-            self.grid, self.crs = image.grid, image.crs
-        self.resolution = self.grid.resolution if self.grid.crs else predictor.resolution
+        """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
+        self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
+        self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
         tiles_a_side = tiles_a_side or math.ceil(math.sqrt(predictor.batch_size))
         self.lattice = Lattice.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
+        self.blocks = set(range(self.lattice.block_count)) if outlines is None else self.lattice.blocks_under(outlines)
 
     def fields(self, block: int) -> Fields:
         outer = self.lattice.window(block).grown(APRON)
         stitched, imaged = Fields.blank(outer.shape), []
-        with self.images.borrowed() as image:
-            for window, core in self.lattice.tiles(block):
-                tile, known = image.read(window), core.grown(APRON) & window
-                stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
-                if tile.valid[core.within(window)].any():
-                    imaged.append((tile, window, core))
+        for window, core in self.lattice.tiles(block):
+            tile, known = self.image.read(window), core.grown(APRON) & window
+            stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
+            if tile.valid[core.within(window)].any():
+                imaged.append((tile, window, core))
         for first in range(0, len(imaged), self.predictor.batch_size):
             batch = imaged[first : first + self.predictor.batch_size]
             for (_, window, core), predicted in zip(batch, self.predictor([tile for tile, *_ in batch]), strict=True):

@@ -15,7 +15,8 @@ from footprint_cli.datasets.sources import source_entries
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output
 from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.networks.storage import load_model, save_model
+from footprint_cli.networks.headers import read_card
+from footprint_cli.networks.storage import save_model
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.cache import cached
@@ -61,7 +62,7 @@ def train(
 def _card_for(recipe: Recipe) -> ModelCard:
     if not recipe.start_from:
         return ModelCard(recipe.architecture, recipe.resolution, licence=recipe.licence, credits=recipe.credits)
-    base = load_model(recipe.start_from)[1]
+    base = read_card(recipe.start_from)
     return replace(base, licence=recipe.licence, credits=base.credits + recipe.credits, figures={}, training_steps=0)
 
 

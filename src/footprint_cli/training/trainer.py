@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
@@ -15,7 +16,8 @@ from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
 from footprint_cli.networks.devices import fastest_precision, mixed_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.storage import load_model, read_tensors, write_tensors
+from footprint_cli.networks.headers import read_header
+from footprint_cli.networks.storage import load_model, write_tensors
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.losses import TERMS, loss_terms, term_weights
 from footprint_cli.training.targets import Sample
@@ -127,7 +129,7 @@ class Trainer:
         write_tensors(path, tensors, "checkpoint", CHECKPOINT_FORMAT, self.progress)
 
     def resume(self, path: Path) -> None:
-        tensors, progress = read_tensors(path, "checkpoint", CHECKPOINT_FORMAT, Progress)
+        progress = read_header(path, "checkpoint", CHECKPOINT_FORMAT, Progress)
         if changed := [
             key for key in Recipe.__struct_fields__ if getattr(progress.recipe, key) != getattr(self.recipe, key)
         ]:
@@ -136,7 +138,7 @@ class Trainer:
                 "Restore them to resume, or pass --overwrite to start again."
             )
         parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in tensors.items():
+        for key, tensor in load_file(path).items():
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])

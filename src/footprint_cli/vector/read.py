@@ -70,20 +70,31 @@ def read_frame(
     path: str | Path, layer: str | None = None, fields: tuple[str, ...] = (), within: Grid | None = None
 ) -> geopandas.GeoDataFrame:
     """The geometries, with those of the lower-case `fields` that the layer has. `within` picks by bounds."""
+    if Path(path).suffix.lower() == ".parquet":
+        return _read_parquet(path, fields, within)
     layer = choose_layer(path, layer)
     try:
         # GDAL warns of open rings, which on_invalid closes.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             info = pyogrio.read_info(path, layer=layer)
-            if within and not info["crs"]:
-                raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
-            bounds = within.outline(CRS(info["crs"])).bounds if within else None
+            if within and bool(within.crs) != bool(info["crs"]):
+                raise FootprintError(f"Only one of {path} and the image has a CRS. See --src-crs, or ogr2ogr -a_srs.")
+            bounds = within.outline(info["crs"] and CRS(info["crs"])).bounds if within else None
             columns = [name for name in info["fields"] if name.lower() in fields]
             return geopandas.read_file(
                 path, layer=layer, bbox=bounds, columns=columns, fid_as_index=True, on_invalid="fix"
             )
     except RuntimeError as error:
         raise _unreadable(path, error) from error
+
+
+def _read_parquet(path: str | Path, fields: tuple[str, ...], within: Grid | None) -> geopandas.GeoDataFrame:
+    try:
+        frame = geopandas.read_parquet(path).reset_index(drop=True)
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from error
+    frame = frame[[*(name for name in frame if name.lower() in fields), frame.geometry.name]]
+    return frame[frame.intersects(within.outline(frame.crs))] if within else frame
 
 
 def read_polygons(

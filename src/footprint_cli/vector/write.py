@@ -1,156 +1,73 @@
-"""Layers into a file that appears only when it is complete."""
+"""The buildings' output: which format, whether it can be written, and its writer."""
 
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from itertools import pairwise
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import fiona
-import numpy as np
-import shapely
-from fiona._err import CPLE_BaseError
-from fiona.errors import FionaError
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output, staged
-from footprint_cli.footprints import LAYER, Footprints
+from footprint_cli.footprints import LAYER
+from footprint_cli.grid import WGS_84, Grid, parse_crs
+from footprint_cli.vector import ogr
+from footprint_cli.vector.coco import coco_writer
 
-SUFFIXES = (".gpkg", ".shp")
-SHAPEFILE = {"driver": "ESRI Shapefile", "encoding": "UTF-8", "2GB_LIMIT": "YES"}
-SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
-FIELD_TYPES = {"f": "float", "i": "int", "b": "bool", "O": "str"}
-FEATURES_A_WRITE = 10_000
-
-Append = Callable[[Footprints], None]
+SUFFIXES = (*ogr.DRIVERS, ".parquet", ".json")
 
 
 def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
-    require(path.suffix.lower() in suffixes, f"The name of {path} must end in {' or '.join(suffixes)}.")
+    require(path.suffix.lower() in suffixes, f"The name of {path} must end in {', '.join(suffixes)}.")
     check_output(path, overwrite)
 
 
-@contextmanager
-def layer_writer(path: Path, crs: CRS | None, types: dict[str, str]) -> Iterator[Append]:
-    """Yield a function that appends polygons to the layer `buildings`."""
-    with (
-        _draft_of(path) as draft,
-        _open_layer(draft, path, LAYER, crs, {"geometry": "Polygon", "properties": types}) as append,
-    ):
-        yield append
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    layer: str | None = None
+    image: tuple[str, Grid] | None = None
+    """The name and the grid of the one image, in whose pixels COCO is written."""
 
-
-def write_layers(path: Path, layers: dict[str, Footprints], types: dict[str, str] | None = None) -> None:
-    """Write whole layers to a GeoPackage. Field `types` are fiona's, and by default follow the columns'."""
-    with _draft_of(path) as draft:
-        for name, buildings in layers.items():
-            kinds = set(shapely.get_type_id(buildings.polygons).tolist()) - {shapely.GeometryType.MISSING}
-            geometry = (
-                "Polygon"
-                if kinds <= {shapely.GeometryType.POLYGON}
-                else "MultiPolygon"
-                if kinds <= {3, 6}
-                else "Unknown"
+    def check(self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None) -> CRS | None:
+        """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
+        suffix, crs = self.path.suffix.lower(), parse_crs(dst_crs)
+        adds = self.layer and suffix == ".gpkg" and ogr.lacks_layer(self.path, self.layer)
+        check_layer_output(self.path, bool(overwrite or adds))
+        require(not self.layer or suffix in (".gpkg", ".geojson", ".fgb"), f"A {suffix} file has no layer name.")
+        require(
+            not self.layer or ogr.is_layer_name(self.layer),
+            "A layer's name must start with a letter or a digit, and not with gpkg.",
+        )
+        require(
+            suffix != ".json" or (self.image and not crs),
+            "COCO JSON is in the pixels of one image: give one, and no --dst-crs. For GeoJSON, use .geojson.",
+        )
+        if suffix == ".geojson":
+            require(
+                not crs or crs.equals(WGS_84, ignore_axis_order=True),
+                "GeoJSON is always in WGS 84. Leave out --dst-crs.",
             )
-            geometry = "Unknown" if shapely.has_z(buildings.polygons).any() else geometry
-            if geometry == "MultiPolygon":
-                single, polygons = (
-                    shapely.get_type_id(buildings.polygons) == shapely.GeometryType.POLYGON,
-                    buildings.polygons.copy(),
-                )
-                polygons[single] = shapely.multipolygons(polygons[single, None])
-                buildings = Footprints(polygons, buildings.columns, buildings.crs)
-            fields = types or {key: FIELD_TYPES[values.dtype.kind] for key, values in buildings.columns.items()}
-            with _open_layer(draft, path, name, buildings.crs, {"geometry": geometry, "properties": fields}) as append:
-                for start in range(0, len(buildings), FEATURES_A_WRITE):
-                    append(buildings[start : start + FEATURES_A_WRITE])
+            crs = WGS_84
+        if crs and not source_crs:
+            raise FootprintError(f"The input has no CRS, so {self.path} cannot be written in {crs.name}.")
+        return crs or source_crs
 
+    @contextmanager
+    def writer(self, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]) -> Iterator[ogr.Append]:
+        """Yield a function that appends buildings. The file appears when it is complete."""
+        suffix, description = self.path.suffix.lower(), json.dumps(made_with)
+        if suffix in ogr.DRIVERS:
+            with ogr.layer_writer(self.path, self.layer or LAYER, crs, types, description) as append:
+                yield append
+        elif suffix == ".json":
+            assert self.image
+            with staged(self.path) as draft, coco_writer(draft, *self.image, made_with) as append:
+                yield append
+        else:
+            # pyarrow takes a tenth of a second to load.
+            from footprint_cli.vector.parquet import parquet_writer
 
-@contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """On success the draft's layers replace their namesakes in `path`. The other layers of a GeoPackage are kept."""
-    with staged(path) as draft:
-        yield draft
-        if path.suffix.lower() == ".shp":
-            for index in SHAPEFILE_INDEXES:
-                path.with_suffix(index).unlink(missing_ok=True)
-        elif _is_database(path):
-            with _writing(path):
-                _move_layers(draft, path)
-
-
-@contextmanager
-def _open_layer(draft: Path, path: Path, name: str, crs: CRS | None, schema: dict[str, Any]) -> Iterator[Append]:
-    options = SHAPEFILE if path.suffix.lower() == ".shp" else {"driver": "GPKG", "layer": name}
-    with _writing(path):
-        layer = fiona.open(draft, "w", schema=schema, crs_wkt=crs and crs.to_wkt(), **options)
-
-    def append(buildings: Footprints) -> None:
-        with _writing(path):
-            layer.writerecords(_features(buildings))
-
-    try:
-        yield append
-    finally:
-        with _writing(path):
-            layer.close()
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (FionaError, CPLE_BaseError, RuntimeError, sqlite3.Error) as error:
-        raise FootprintError(
-            f"Cannot write {path}. Is the disk full, or the file in use? {str(error)[:200]}"
-        ) from error
-
-
-def _geometries(polygons: np.ndarray) -> list[Any]:
-    plain = (shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(polygons)
-    if not (len(polygons) and plain.all()):
-        return [
-            None if geometry is None or geometry.is_empty else fiona.Geometry.from_dict(geometry)
-            for geometry in polygons
-        ]
-    # Several times faster than asking each polygon for its mapping.
-    _, coordinates, (ring_ends, polygon_ends) = shapely.to_ragged_array(polygons)
-    points = coordinates.tolist()
-    rings = [points[start:end] for start, end in pairwise(ring_ends.tolist())]
-    return [fiona.Geometry(rings[start:end], "Polygon") for start, end in pairwise(polygon_ends.tolist())]
-
-
-def _features(buildings: Footprints) -> Iterator[fiona.Feature]:
-    rows = zip(*(values.tolist() for values in buildings.columns.values()), strict=True)
-    for geometry, row in zip(_geometries(buildings.polygons), rows, strict=True):
-        yield fiona.Feature(geometry, properties=fiona.Properties(**dict(zip(buildings.columns, row, strict=True))))
-
-
-def _is_database(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(6) == b"SQLite"
-
-
-def _move_layers(draft: Path, path: Path) -> None:
-    """Swap the layers in a copy of the user's file, and write that back in one SQLite transaction."""
-    merged = draft.with_name(f"merged-{draft.name}")
-    _copy_database(path, merged)
-    for name in fiona.listlayers(draft):
-        with fiona.open(draft, layer=name) as new, fiona.open(merged, "w", layer=name, **new.meta) as layer:
-            layer.writerecords(new)
-    _copy_database(merged, path)
-    merged.unlink()
-    draft.unlink()
-
-
-def _copy_database(source: Path, target: Path) -> None:
-    def stop_if_locked(status: int, *_: int) -> None:
-        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            raise sqlite3.OperationalError("Another program has locked it.")
-
-    with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target, timeout=30)) as new:
-        old.backup(new, progress=stop_if_locked)
+            with staged(self.path) as draft, parquet_writer(draft, crs, types, description) as append:
+                yield append

@@ -1,0 +1,54 @@
+"""An area of interest. A building belongs to it when a point inside the building does, and is always whole."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.grid import Grid
+from footprint_cli.settings import Bounds
+from footprint_cli.vector.read import read_polygons
+
+REACH = 32
+"""Pixels beyond the area from which a group could still reach into it."""
+NUDGE = (0.00731, 0.00417)
+"""Moves a point off a border that two areas share, so that exactly one of them has it."""
+
+
+@dataclass(frozen=True)
+class Area:
+    shape: shapely.Geometry
+    crs: CRS | None
+    grid: Grid
+    surroundings: shapely.Geometry
+    """The area and its reach, in the grid's pixels."""
+
+    def holds(self, polygons: np.ndarray) -> np.ndarray:
+        """For polygons in the grid's pixels. The test is in the area's CRS, where its borders are exact."""
+        points = shapely.transform(shapely.point_on_surface(polygons), lambda points: points + NUDGE)
+        return shapely.STRtree(self.grid.to_map(points, self.crs)).query(self.shape, "contains")
+
+
+def area_of_interest(aoi: str | Path | None, bounds: Bounds | None, grid: Grid, image_crs: CRS | None) -> Area | None:
+    """`bounds` are in the image's CRS."""
+    require(not (aoi and bounds), "Give --aoi or --bounds, not both.")
+    if bounds:
+        require(bounds[0] < bounds[2] and bounds[1] < bounds[3], "The bounds must be west, south, east and north.")
+        shape, crs = shapely.box(*bounds), image_crs
+    elif aoi:
+        polygons, crs = read_polygons(aoi)
+        if not len(polygons) or bool(crs) != bool(image_crs):
+            raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
+        shape = shapely.union_all(polygons)
+    else:
+        return None
+    near = shape & grid.cropped(grid.window.grown(REACH)).outline(crs).envelope
+    step = grid.outline(crs).length / (2 * sum(grid.shape)) * 256
+    surroundings = shapely.make_valid(grid.to_pixels(np.array([near.segmentize(step)]), crs)[0])
+    if not surroundings.intersects(shapely.box(0, 0, *grid.shape[::-1])):
+        spans = [" ".join(f"{value:.9g}" for value in part.bounds) for part in (shape, grid.outline(crs))]
+        raise FootprintError(f"The area of interest ({spans[0]}) does not meet the imagery ({spans[1]}).")
+    return Area(shape, crs, grid, surroundings.buffer(REACH, quad_segs=2))

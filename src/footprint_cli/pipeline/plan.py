@@ -1,0 +1,74 @@
+"""`footprint info`: what a run would assume, or what a model says about itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyproj import CRS
+
+from footprint_cli.card import ModelCard
+from footprint_cli.imagery.image import Image
+from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache
+from footprint_cli.networks.headers import read_card
+from footprint_cli.pipeline.stitching import PredictedFields
+from footprint_cli.settings import ImagerySettings, NetworkSettings
+
+
+@dataclass(frozen=True)
+class Plan:
+    sheets: int
+    crs: str
+    ground_resolution: float
+    """Metres a pixel of the finest sheets."""
+    bands: str
+    stretch: str
+    working_crs: str
+    working_resolution: float
+    working_width: int
+    working_height: int
+    blocks: int
+    device: str
+
+
+def _name(crs: CRS | None) -> str:
+    if crs is None:
+        return "none"
+    authority = crs.to_authority()
+    return f"{':'.join(authority)} ({crs.name})" if authority else crs.name
+
+
+def describe_plan(image: Image, blocks: int, device: str) -> Plan:
+    stretches = [f"{dtype} {low:.6g} to {high:.6g}" for dtype, (low, high) in image.stretches.items()]
+    return Plan(
+        sheets=len(image.sheets),
+        crs=(crs := _name(image.crs)),
+        ground_resolution=round(image.settings.res or image.source_grid.resolution, 4),
+        bands=" or ".join(sorted({",".join(map(str, sheet.bands)) for sheet in image.sheets})),
+        stretch=", ".join(stretches) or "none",
+        working_crs=crs if image.grid.crs is image.crs else "a local transverse Mercator",
+        working_resolution=round(image.resolution, 4),
+        working_width=image.grid.shape[1],
+        working_height=image.grid.shape[0],
+        blocks=blocks,
+        device=device,
+    )
+
+
+def info(
+    inputs: Inputs,
+    *,
+    src_crs: str | None = None,
+    res: float | None = None,
+    bands: tuple[int, ...] | None = None,
+    model: str | Path = NetworkSettings.model,
+    device: str = NetworkSettings.device,
+) -> Plan | ModelCard:
+    """The plan for imagery, or the card of a model: a .safetensors file, or `default`."""
+    names = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
+    if len(names) == 1 and (names[0] == NetworkSettings.model or names[0].endswith(".safetensors")):
+        return read_card(names[0])
+    with bounded_gdal_cache(), Image(names, read_card(model).resolution, ImagerySettings(src_crs, res, bands)) as image:
+        from footprint_cli.networks.predictor import NetworkPredictor
+
+        predictor = NetworkPredictor.load(NetworkSettings(str(model), device))
+        source = PredictedFields(image, predictor, NetworkSettings.tile_size, outlines=image.sheet_outlines())
+        return describe_plan(image, len(source.blocks), predictor.description)

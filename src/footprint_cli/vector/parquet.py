@@ -1,0 +1,48 @@
+"""GeoParquet 1.1, a row group at a time. The GDAL in the wheels has no Parquet driver."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import shapely
+from pyproj import CRS
+
+from footprint_cli.footprints import Footprints
+
+TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_()}
+ROW_GROUP = 50_000
+
+
+@contextmanager
+def parquet_writer(
+    path: Path, crs: CRS | None, types: dict[str, str], description: str
+) -> Iterator[Callable[[Footprints], None]]:
+    column = {
+        "encoding": "WKB",
+        "geometry_types": ["Polygon"],
+        "crs": crs and crs.to_json_dict(),
+        "orientation": "counterclockwise",
+    }
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    fields = [*((name, TYPES[kind]) for name, kind in types.items()), ("geometry", pyarrow.binary())]
+    schema = pyarrow.schema(fields, {"geo": json.dumps(geo), "footprint": description})
+    waiting: list[Footprints] = []
+
+    def flush() -> None:
+        rows = Footprints.joined(waiting)
+        file.write_table(pyarrow.table(rows.columns | {"geometry": shapely.to_wkb(rows.polygons)}, schema))
+        waiting.clear()
+
+    def append(buildings: Footprints) -> None:
+        if len(buildings):
+            waiting.append(buildings)
+            if sum(map(len, waiting)) >= ROW_GROUP:
+                flush()
+
+    with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as file:
+        yield append
+        if waiting:
+            flush()
