@@ -1,7 +1,8 @@
-"""Generated inputs for scaling.py: inputs.py scene|terraces|layers SIZE FOLDER"""
+"""Generated inputs for scaling.py: inputs.py scene|sheets|terraces|layers SIZE FOLDER"""
 
 import math
 import sys
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from footprint_cli.fields import Fields
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.saved_fields import fields_writer
 from footprint_cli.towns import generate_town
+from footprint_cli.window import Window
 
 SIDE = 1280
 TOWN = generate_town(1, (SIDE, SIDE))
@@ -41,6 +43,14 @@ def scene(side: int, folder: Path) -> None:
     )
 
 
+def sheets(count: int, folder: Path) -> None:
+    (folder / "sheets").mkdir(exist_ok=True)
+    for number in range(count):
+        row, column = divmod(number, 100)
+        grid = TOWN.grid.cropped(Window(0, 0, 64, 64).shifted(64 * row, 64 * column))
+        replace(TOWN, pixels=TOWN.pixels[:64, :64], grid=grid).save(folder / f"sheets/{number}.tif")
+
+
 def terraces(houses: int, folder: Path) -> None:
     """Saved rasters of one block of houses, 20 by 30 pixels each."""
     rows = math.isqrt(houses // 2)
@@ -66,4 +76,6 @@ def layers(count: int, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"scene": scene, "terraces": terraces, "layers": layers}[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]))
+    {"scene": scene, "sheets": sheets, "terraces": terraces, "layers": layers}[sys.argv[1]](
+        int(sys.argv[2]), Path(sys.argv[3])
+    )

@@ -23,6 +23,5 @@ if __name__ == "__main__":
             started = time.process_time()
             for index in range(count):
                 crops[index]
-            print(
-                f"training crops of {size} px: {count * size**2 / 1e6 / (time.process_time() - started):.1f} megapixels a CPU second"
-            )
+            rate = count * size**2 / 1e6 / (time.process_time() - started)
+            print(f"training crops of {size} px: {rate:.1f} megapixels a CPU second")

@@ -32,6 +32,12 @@ def imagery(folder: Path) -> None:
         )
 
 
+def sheets(folder: Path) -> None:
+    for count in (500, 5000):
+        make("sheets", count, folder)
+        timed(f"infer --dry-run, {count:,} sheets", "infer", folder / "sheets", "-o", folder / "out.gpkg", "--dry-run")
+
+
 def terraces(folder: Path) -> None:
     for houses in (5000, 50_000):
         make("terraces", houses, folder)
@@ -65,7 +71,7 @@ def layers(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (imagery, terraces, layers):
+    for benchmark in (imagery, sheets, terraces, layers):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 benchmark(Path(name))

@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import shapely
 from shapely import affinity, box
 from support import footprint, write_layer
 
@@ -54,6 +55,21 @@ def test_the_interval_is_as_wide_as_the_binomial_one(tmp_path):
     ]
     interval = footprint_cli.compare(files, files[0]).intervals[1]["recall_50"]
     assert interval.high - interval.low == pytest.approx(2 * 1.96 * np.sqrt(0.7 * 0.3 / 400), rel=0.25)
+
+
+def test_regions_that_span_many_places_do_not_widen_the_interval(tmp_path):
+    rows = [
+        shapely.union_all([house.buffer(10, join_style="mitre") for house in HOUSES[at : at + 20]]).buffer(
+            -9.9, join_style="mitre"
+        )
+        for at in range(0, 400, 20)
+    ]
+    cut = [piece for row in rows for piece in (row - box(-9, 300, 999, 300.01)).geoms]
+    files = [
+        write_layer(tmp_path / f"{name}.gpkg", polygons) for name, polygons in (("a", rows), ("b", cut), ("t", HOUSES))
+    ]
+    interval = footprint_cli.compare(files[:2], files[2]).intervals[1]["iou"]
+    assert interval.high - interval.low < 0.01
 
 
 def test_names_stay_text_in_the_table_the_csv_and_markdown(folder):

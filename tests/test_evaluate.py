@@ -138,7 +138,7 @@ def test_empty_layers_give_valid_json_a_report_and_error_layers(tmp_path, predic
     )
     figures = json.loads(done.stdout, parse_constant=pytest.fail)
     assert figures["iou"] == figures["f1_50"] == (0 if predicted or truth else None)
-    assert (figures["mta"], figures["ap"], done.stderr) == (None, 0 if truth else None, "")
+    assert (figures["mta"], figures["ap"]) == (None, 0 if truth else None) and "Warning" not in done.stderr
     assert [len(gpd.read_file(tmp_path / "e.gpkg", layer=name)) for name in ("missed", "false")] == [
         len(truth),
         len(predicted),
@@ -153,6 +153,12 @@ def test_distances_are_ground_metres_in_any_crs(tmp_path, crs):
     assert_figures(
         footprint_cli.evaluate(tmp_path / "p.shp", tmp_path / "t.gpkg").summary(), corner_rmse=1, iou=90 / 110
     )
+
+
+@pytest.mark.parametrize("geometry", [None, shapely.Point(1, 1)])
+def test_a_layer_without_any_polygon_is_refused(score, geometry):
+    with pytest.raises(FootprintError, match="none with a readable polygon"):
+        score([geometry], [SQUARE])
 
 
 def test_layers_that_do_not_overlap_show_both_extents(tmp_path):

@@ -95,6 +95,7 @@ def test_grey_palette_and_chosen_bands(tmp_path, bands):
 
 def test_raw_sensor_values_get_one_stretch_from_valid_pixels(tmp_path, bands):
     raw = bands * np.uint16(3) + 300
+    raw[1] += 200
     raw[:, 100, 100], raw[..., :40] = 16000, 60000
     for name, columns in (("west", slice(0, 200)), ("east", slice(200, 400))):
         write_raster(
@@ -104,8 +105,8 @@ def test_raw_sensor_values_get_one_stretch_from_valid_pixels(tmp_path, bands):
             transform=PLACE @ Affine.translation(columns.start, 0),
         )
     pixels, valid = read(tmp_path)
-    assert np.percentile(pixels[:, valid], [0.2, 99.8]).tolist() == [0, 255]
-    assert all(len(np.unique(pixels[:, valid][raw[:, valid] == value])) == 1 for value in (540, 600, 660))
+    assert np.percentile(pixels[:, valid], [0.2, 99.8], axis=1).tolist() == [[0] * 3, [255] * 3]
+    assert all(len(np.unique(pixels[0][raw[0] == value])) == 1 for value in (540, 600, 660))
 
 
 COLLARS = {
@@ -305,7 +306,8 @@ def test_a_cog_by_url_is_read_in_parts(tmp_path, bands):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=tmp_path)) as server:
         server.content, server.sent = path.read_bytes(), 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        script = "import sys, footprint_cli; print(footprint_cli.infer(*sys.argv[1:], bounds=(500030, 5299930, 500090, 5299990), tile_size=256).buildings)"
+        options = "bounds=(500030, 5299930, 500090, 5299990), tile_size=256"
+        script = f"import sys, footprint_cli; print(footprint_cli.infer(*sys.argv[1:], {options}).buildings)"
         counts = [
             subprocess.check_output([sys.executable, "-c", script, image, tmp_path / name], timeout=120)
             for image, name in ((f"http://127.0.0.1:{server.server_port}/cog.tif", "remote.gpkg"), (path, "local.gpkg"))

@@ -126,6 +126,7 @@ def test_a_small_empty_scene_gives_a_valid_empty_layer(tmp_path, value, line):
         ("mislabelled.tif -o out.gpkg", 1, "no place on Earth"),
         ("coarse.tif -o out.gpkg", 1, "too coarse"),
         ("good.tif -o kept.gpkg", 1, "--overwrite"),
+        ("good.tif -o table.shp", 1, "table.dbf exists"),
         ("good.tif -o absent/out.gpkg", 1, "does not exist"),
         ("good.tif -o out.gpkg --model good.tif", 1, "not a footprint model"),
         ("good.tif -o out.gpkg --device cuda:99", 1, "no device"),
@@ -140,6 +141,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, arguments, code, 
     write_raster(tmp_path / "mislabelled.tif", pixels, crs="EPSG:4326")
     write_raster(tmp_path / "coarse.tif", pixels, transform=Affine(10, 0, 500_000, 0, -10, 5_300_000))
     (tmp_path / "kept.gpkg").write_text("the user's")
+    (tmp_path / "table.dbf").write_text("the user's")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     done = footprint("infer", *arguments.split(), cwd=tmp_path, code=code)
     assert cause in done.stderr and done.stderr.count("\n") == 1 and not done.stdout

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _compile: Any = partial(numba.njit, error_model="numpy")
@@ -34,6 +35,23 @@ def _digest(folder: Path) -> str:
     """For the cache's file names. Numba notices a change in a kernel's own file, but not in those it draws on."""
     sources = b"".join(file.read_bytes() for file in [*sorted(folder.glob("*.py")), *_SHARED_WITH_KERNELS])
     return f"{zlib.crc32(sources):08x}"
+
+
+class _CompilationNote(event.Listener):
+    """Explains the wait. Numba sends this event only when its cache does not have the function."""
+
+    told = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.told = True
+            logging.getLogger(__name__).info("Compiling for this machine. Later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNote())
 
 
 @cache

@@ -37,7 +37,7 @@ class Picture(msgspec.Struct):
 
 class Category(msgspec.Struct):
     id: int
-    name: str = ""
+    name: str | None = None
 
 
 class _Document(msgspec.Struct):
@@ -71,7 +71,7 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
         return None
     used = {annotation.category_id for annotation in document.annotations}
     if len(used) > 1:
-        named = [entry.id for entry in document.categories if entry.name.lower() in ("building", "buildings")]
+        named = [entry.id for entry in document.categories if str(entry.name).lower() in ("building", "buildings")]
         used &= set(named) or {category}
         if len(used) != 1:
             raise FootprintError(f"{path} has several categories. Name the one to use 'building', or remove the rest.")

@@ -27,8 +27,8 @@ def _read_vector(path: str | Path, layer: str | None) -> Layer:
     frame = read_frame(path, layer, fields=SCORE_FIELDS)
     geometries, scores = frame.geometry.to_numpy(), frame.drop(columns=frame.geometry.name)
     repairs = count_faults(geometries)
-    if repairs["null"] < len(frame) and not (shapely.get_dimensions(geometries) == 2).any():
-        raise FootprintError(f"{path} holds points or lines, not polygons.")
+    if len(frame) and not (shapely.get_dimensions(geometries) == 2).any():
+        raise FootprintError(f"{path} has features, but none with a readable polygon.")
     try:
         score = scores.iloc[:, 0].astype(float).fillna(0).to_numpy() if scores.shape[1] else np.ones(len(frame))
     except ValueError as error:

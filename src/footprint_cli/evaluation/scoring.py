@@ -150,14 +150,23 @@ class Score:
             return np.column_stack([shared, shapely.area(own_bands)[at_a], shapely.area(true_bands)[at_b]])
 
         shared_bands, *paired_bands = chunked(band_figures, pairs.first, pairs.second).T
-        for regions, at, paired, areas in zip((own, true), (places, true_places), pairs[:2], paired_bands, strict=True):
-            bands = np.full(len(regions), np.nan)
-            bands[paired] = areas
-            bands[np.isnan(bands)] = chunked(lambda some: shapely.area(band(some)), regions[np.isnan(bands)])
-            self._add("iou/", at, shapely.area(regions))
-            self._add("boundary_iou/", at, bands)
-        for key, shared in (("iou", pairs.shared), ("boundary_iou", shared_bands)):
-            self._add_ratio(key, true_places[pairs.second], shared, -shared)
+        bands = []
+        for regions, paired, areas in zip((own, true), pairs[:2], paired_bands, strict=True):
+            known = np.full(len(regions), np.nan)
+            known[paired] = areas
+            known[np.isnan(known)] = chunked(lambda some: shapely.area(band(some)), regions[np.isnan(known)])
+            bands.append(known)
+
+        # A predicted region may span many places. Its excess goes to those of the references that it covers.
+        covered = np.bincount(pairs.first, pairs.shared, len(own))
+        shares, at = pairs.shared / covered[pairs.first], true_places[pairs.second]
+        for key, shared, (own_areas, true_areas) in (
+            ("iou", pairs.shared, (shapely.area(own), shapely.area(true))),
+            ("boundary_iou", shared_bands, bands),
+        ):
+            self._add_ratio(key, at, shared, shares * own_areas[pairs.first] - shared)
+            self._add(f"{key}/", places, own_areas * (covered == 0))
+            self._add(f"{key}/", true_places, true_areas)
 
     def _measure_shapes(self) -> None:
         own, true = Outlines.of(self.predicted, self.layer.staircase or COLLINEAR), self.reference.outlines

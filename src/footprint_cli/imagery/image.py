@@ -1,5 +1,6 @@
 """Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -148,33 +149,25 @@ class Image:
         found = {}
         for dtype in sorted({sheet.dtype for sheet in self.sheets if self.settings.stretch or not sheet.is_bytes}):
             sheets = [sheet for sheet in self.sheets if sheet.dtype == dtype]
-            found[dtype] = self.settings.stretch or find_stretch(
-                self._sample(sheets[:: len(sheets) // SAMPLE_WINDOWS + 1])
-            )
+            given, sampled = self.settings.stretch, sheets[:: len(sheets) // SAMPLE_WINDOWS + 1]
+            found[dtype] = Stretch((given,)) if given else find_stretch(self._sample(sampled))
         return found
 
     def _sample(self, sheets: list[Sheet]) -> np.ndarray:
-        samples = []
-        for sheet in sheets:
+        """(3, N) values."""
+
+        def pixels(sheet: Sheet, windows: Iterable[Window], step: int = 1) -> np.ndarray:
             with self._files.borrowed(sheet) as file:
-                reads = [
-                    (window, window.shape)
-                    for window in file.sample_windows(round((SAMPLE_WINDOWS / len(sheets)) ** 0.5))
-                ]
-                found = [
-                    bands[:, valid & bands.any(axis=0)].ravel()
-                    for bands, valid in (file.values(*read) for read in reads)
-                ]
-                # Imagery that lies between the windows takes a pass over the whole file.
-                for window in (
-                    file.grid.window.split(SCAN_SIDE, SCAN_SIDE)
-                    if not sum(map(len, found)) and len(sheets) == 1
-                    else ()
-                ):
-                    bands, valid = file.values(window, window.shape)
-                    found.append(bands[:, valid & bands.any(axis=0)].ravel()[::61])
-                samples += found
-        return np.concatenate(samples)
+                reads = (file.values(window, window.shape) for window in windows)
+                values = np.hstack([bands[:, valid & bands.any(axis=0)][:, ::step].copy() for bands, valid in reads])
+            return np.broadcast_to(values, (3, values.shape[1]))
+
+        a_side = round((SAMPLE_WINDOWS / len(sheets)) ** 0.5)
+        found = np.hstack([pixels(sheet, sheet.sample_windows(a_side)) for sheet in sheets])
+        if found.size:
+            return found
+        # The imagery lies between the windows, if there is any.
+        return np.hstack([pixels(sheet, sheet.grid.window.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets])
 
     def _read_sheet(self, sheet: Sheet, window: Window, shape: tuple[int, int]) -> Tile:
         stretch = self.stretches.get(sheet.dtype)

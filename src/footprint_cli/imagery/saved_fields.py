@@ -98,7 +98,9 @@ class SavedFields(ExitStack):
             )
         self._files = {name: self.enter_context(Raster(folder / name)) for name in FILES}
         self.grid, tags = self._files[SEGMENTATION].grid, self._files[SEGMENTATION].dataset.tags()
-        if "footprint_rasters_format" not in tags or any(file.grid != self.grid for file in self._files.values()):
+        if not {"footprint_rasters_format", "footprint_resolution"} <= set(tags) or any(
+            file.grid != self.grid for file in self._files.values()
+        ):
             raise FootprintError(f"The rasters in {folder} are not a pair that infer --save-rasters wrote.")
         if int(tags["footprint_rasters_format"]) > RASTERS_FORMAT:
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")

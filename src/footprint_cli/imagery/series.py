@@ -20,7 +20,7 @@ SheetReader = Callable[[Sheet, Window, tuple[int, int]], Tile]
 
 
 class _Span(NamedTuple):
-    """Along one axis: the sheet's pixels to read, the cells that they average to, and each wanted cell's index there."""
+    """Along one axis: the sheet's pixels to read, the cells that they average to, and which of those are wanted."""
 
     start: int
     stop: int

@@ -61,6 +61,14 @@ class Sheet:
                 zero_is_data,
             )
 
+    def sample_windows(self, a_side: int) -> list[Window]:
+        whole = self.grid.window
+        tops, lefts = (
+            np.unique(((np.arange(a_side) + 0.5) * side / a_side - SAMPLE_SIDE / 2).clip(0).astype(int)).tolist()
+            for side in whole.shape
+        )
+        return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
+
 
 class OpenSheet(Raster):
     def __init__(self, sheet: Sheet) -> None:
@@ -72,21 +80,15 @@ class OpenSheet(Raster):
         )
         self.masked = self.dataset.mask_flag_enums[first] == [MaskFlags.per_dataset]
 
-    def sample_windows(self, a_side: int) -> list[Window]:
-        whole = self.grid.window
-        tops, lefts = (
-            np.unique(((np.arange(a_side) + 0.5) * side / a_side - SAMPLE_SIDE / 2).clip(0).astype(int)).tolist()
-            for side in whole.shape
-        )
-        return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
-
     @cached_property
     def alpha(self) -> int | None:
         """GDAL tags any fourth band of bytes as alpha. A real one is nearly all clear or opaque; infrared is not."""
         tags = self.dataset.colorinterp
         if ColorInterp.alpha not in tags or (band := tags.index(ColorInterp.alpha) + 1) in self.sheet.bands:
             return None
-        values = np.concatenate([self.read_bands((band,), window)[0].ravel() for window in self.sample_windows(3)])
+        values = np.concatenate(
+            [self.read_bands((band,), window)[0].ravel() for window in self.sheet.sample_windows(3)]
+        )
         return (
             band if np.count_nonzero((values > 0) & (values < values.max())) <= 0.5 * np.count_nonzero(values) else None
         )

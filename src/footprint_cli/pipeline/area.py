@@ -10,7 +10,6 @@ from pyproj import CRS
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.grid import Grid
 from footprint_cli.settings import Bounds
-from footprint_cli.vector.read import read_polygons
 
 REACH = 32
 """Pixels beyond the area from which a group could still reach into it."""
@@ -39,6 +38,9 @@ def area_of_interest(aoi: str | Path | None, bounds: Bounds | None, grid: Grid, 
         require(bounds[0] < bounds[2] and bounds[1] < bounds[3], "The bounds must be west, south, east and north.")
         shape, crs = shapely.box(*bounds), image_crs
     elif aoi:
+        # geopandas takes 0.4 s to load.
+        from footprint_cli.vector.read import read_polygons
+
         polygons, crs = read_polygons(aoi)
         if not len(polygons) or bool(crs) != bool(image_crs):
             raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")

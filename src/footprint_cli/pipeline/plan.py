@@ -37,7 +37,7 @@ def _name(crs: CRS | None) -> str:
 
 
 def describe_plan(image: Image, blocks: int, device: str) -> Plan:
-    stretches = [f"{dtype} {low:.6g} to {high:.6g}" for dtype, (low, high) in image.stretches.items()]
+    stretches = [f"{dtype} {stretch}" for dtype, stretch in image.stretches.items()]
     return Plan(
         sheets=len(image.sheets),
         crs=(crs := _name(image.crs)),

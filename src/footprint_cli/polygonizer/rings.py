@@ -31,15 +31,15 @@ def assemble_rings(
                 if count > ring_start:
                     edges[count - 1].last_side = side
                 continue
-            for line, onward in ((arriving, joint.hub), (wall.line, wall.line)):
-                if (line == joint.hub) if joint.mode == HUB else (line != wall.line or onward != wall.line):
-                    continue
-                edge = edges[count]
-                edge.start, edge.line = _vertex(joint, number, line), onward
-                edge.face, edge.ring, edge.first_side, edge.last_side = leg.face, ring, side, side
-                count += 1
-                if joint.mode != HUB:
-                    break
+            # The ring steps along the hub from the arriving line to the leaving one, unless either is the hub.
+            on_hub = joint.mode == HUB
+            steps_on, steps_off = on_hub and arriving != joint.hub, not on_hub or wall.line != joint.hub
+            for happens, line, onward in ((steps_on, arriving, joint.hub), (steps_off, wall.line, wall.line)):
+                if happens:
+                    edge = edges[count]
+                    edge.start, edge.line = _vertex(joint, number, line), onward
+                    edge.face, edge.ring, edge.first_side, edge.last_side = leg.face, ring, side, side
+                    count += 1
         for index in range(ring_start, count):
             edges[index].end = edges[index + 1 if index + 1 < count else ring_start].start
         first = last + 1

@@ -7,6 +7,8 @@ from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
 from footprint_cli.settings import OutlineSettings
 
 TOLERANCE_RANGE = (0.3, 3.0)
+WALL_PRICE = 7.0
+"""At a tolerance of one pixel, a step of 1.2 pixels in a wall of 40 just pays for its two extra walls."""
 
 DESCENT = {
     "asm": {"steps": 10, "data_weight": 1.0, "field_weight": 0.1, "length_weight": 0.05},
@@ -22,7 +24,7 @@ def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
         "splits": settings.method == "asm",
         "wall_edge": 255 * settings.edge_threshold,
         "tolerance": tolerance,
-        "wall_price": 7 * tolerance**2,
+        "wall_price": WALL_PRICE * tolerance**2,
         "min_step": tolerance,
         "max_move": max(4 * tolerance, 2),
         "first_level": REGULAR if settings.method == "asm" else PLAIN,

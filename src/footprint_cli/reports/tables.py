@@ -40,7 +40,7 @@ def _cell(figure: Figure, value: float | None, best: bool, interval: Interval | 
         return Cell(_number(figure, value), best, "", False)
     difference, low, high = (_number(figure, part, "+") for part in interval)
     return Cell(
-        _number(figure, value), best, f"{'~' * interval.is_noise}{difference} [{low}, {high}]", interval.is_noise
+        _number(figure, value), best, f"{'~ ' * interval.is_noise}{difference} [{low}, {high}]", interval.is_noise
     )
 
 

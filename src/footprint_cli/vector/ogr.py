@@ -24,7 +24,7 @@ DRIVERS = {
     ".geojson": {"driver": "GeoJSON", "RFC7946": "YES"},
     ".fgb": {"driver": "FlatGeobuf"},
 }
-SHAPEFILE_INDEXES = (".qix", ".sbn", ".sbx")
+STALE_SIDECARS = (".qix", ".sbn", ".sbx", ".prj")
 FIELD_TYPES = {"f": "float", "i": "int", "b": "bool", "O": "str"}
 FEATURES_A_WRITE = 10_000
 
@@ -82,8 +82,8 @@ def _draft_of(path: Path) -> Iterator[Path]:
     with staged(path) as draft:
         yield draft
         if path.suffix.lower() == ".shp":
-            for index in SHAPEFILE_INDEXES:
-                path.with_suffix(index).unlink(missing_ok=True)
+            for suffix in STALE_SIDECARS:
+                path.with_suffix(suffix).unlink(missing_ok=True)
         elif path.suffix.lower() == ".gpkg" and _is_database(path):
             with _writing(path):
                 _move_layers(draft, path)

@@ -20,7 +20,9 @@ SUFFIXES = (*ogr.DRIVERS, ".parquet", ".json")
 
 def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
     require(path.suffix.lower() in suffixes, f"The name of {path} must end in {', '.join(suffixes)}.")
-    check_output(path, overwrite)
+    parts = (".dbf", ".shx", ".prj", ".cpg") if path.suffix.lower() == ".shp" else ()
+    for file in (path, *map(path.with_suffix, parts)):
+        check_output(file, overwrite)
 
 
 @dataclass(frozen=True)
