@@ -24,12 +24,18 @@ def read(path: Path) -> torch.Tensor:
 
 def main(rasters: str, output: str) -> None:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    # It still uses names that NumPy has dropped.
+    vars(np).update(float=float, int=int)
     from pytorch_segmentation_models_trainer.tools.polygonization.methods import active_skeletons
     from pytorch_segmentation_models_trainer.tools.polygonization.polygonizer import ASMConfig
 
     segmentation, field = (read(Path(rasters) / name) for name in ("segmentation.tif", "crossfield.tif"))
     # It writes a direction as row + i·column, which conjugates c0 and takes c2 to minus its conjugate.
     field[:, 1:3] *= -1
+    # Exact ties among the quantised values give it NaN coordinates, so they get a trace of noise.
+    torch.manual_seed(0)
+    segmentation.add_(torch.rand_like(segmentation), alpha=1e-3).mul_(0.99)
+    field.add_(torch.randn_like(field), alpha=1e-3)
     started = time.process_time()
     (polygons,), _ = active_skeletons.polygonize(
         segmentation, field, ASMConfig(lr=0.1, gamma=0.995, tolerance=1, min_area=10)

@@ -40,6 +40,8 @@ def main(image: str, segmentation: str, output: str, variant: str) -> None:
         mask = saved.read(1) > 127
         traced = rasterio.features.shapes(mask.view(np.uint8), mask, transform=saved.transform)
         buildings = gpd.GeoDataFrame(geometry=[shapely.geometry.shape(shape) for shape, _ in traced], crs=saved.crs)
+    if buildings.crs.is_geographic:
+        buildings = buildings.to_crs(buildings.estimate_utm_crs())
     regularize_geodataframe(buildings[buildings.area > 4], num_cores=os.cpu_count()).to_file(output)
 
 
