@@ -60,7 +60,6 @@ SAME_PIXELS = {
         path, b, crs="EPSG:2263", transform=Affine(0.3 / FOOT, 0, 1e6, 0, -0.3 / FOOT, 2e5)
     ),
     "south-up": lambda path, b: write_raster(path, b[:, ::-1], transform=PLACE @ Affine(1, 0, 0, 0, -1, 300)),
-    "rotated": lambda path, b: write_raster(path, b, transform=PLACE @ Affine.rotation(33)),
     "bgr tags": lambda path, b: edit(
         write_raster(path, b[::-1]), colorinterp=[ColorInterp.blue, ColorInterp.green, ColorInterp.red]
     ),
@@ -173,6 +172,15 @@ def test_a_reprojected_copy_lands_on_the_same_ground(tmp_path, bands, crs):
     assert valid[inner[1:]].all()
     assert np.hypot(*cv2.phaseCorrelate(pixels[inner].astype(float), bands[inner].astype(float))[0]) < 0.05
     assert abs(pixels[inner].astype(int) - bands[inner]).mean() < 2
+
+
+def test_a_rotated_grid_is_turned_upright(tmp_path):
+    turned = PLACE @ Affine.rotation(33)
+    stripes = np.indices((200, 200))[::-1] + 0.5
+    eastings = (turned @ tuple(stripes))[0] - 500_000
+    pixels, valid = read(write_raster(tmp_path / "image.tif", (eastings * 2 + 80).astype(np.uint8), transform=turned))
+    column = pixels[0, :, 130][valid[:, 130]][5:-5]
+    assert len(column) > 150 and np.ptp(column) <= 2
 
 
 @pytest.mark.parametrize("resolution", [0.075, 0.11, 0.2])

@@ -101,6 +101,14 @@ def test_a_small_gap_in_a_party_wall_is_bridged(gap, houses):
     assert shapely.area(found) == pytest.approx([4400 / houses] * houses, rel=0.01)
 
 
+@pytest.mark.parametrize(("lowest", "touching"), [(0.8, True), (0.58, False)])
+def test_a_wall_along_which_the_interior_sags_is_an_alley(lowest, touching):
+    interior, edge, frame = exact_maps([box(50, 80, 100, 124), box(100, 80, 150, 124)], SHAPE)
+    interior[80:124, 98:102] = lowest
+    first, second = outline(interior, edge, frame).polygons
+    assert (first.intersects(second), len(corners(first)), len(corners(second))) == (touching, 4, 4)
+
+
 def test_the_edge_threshold_decides_on_faint_party_walls():
     interior, edge, frame = exact_maps([box(50, 80, 100, 124), box(100, 80, 150, 124)], SHAPE)
     assert [len(outline(interior, edge / 2, frame, edge_threshold=level)) for level in (0.4, 0.65)] == [2, 1]

@@ -12,6 +12,8 @@ from footprint_cli.window import Window
 RESOLUTION_SLACK = 1.25
 """Training covers this much change of scale, so such imagery is used as it is."""
 MAX_DISTORTION = 0.01
+MAX_TILT = 0.02
+"""A grid that is rotated further is turned upright, so that the result does not depend on how it was delivered."""
 
 
 def rescaled(source: Grid, factor: float) -> Grid:
@@ -22,12 +24,13 @@ def rescaled(source: Grid, factor: float) -> Grid:
 
 
 def working_grid(source: Grid, resolution: float) -> Grid:
-    """The source's own pixels where they are square on the ground, and else a local projection."""
+    """The source's own pixels where they are upright and square on the ground, and else a local projection."""
     across, down = source.ground_steps
-    if abs(down / across - 1j) < MAX_DISTORTION:
+    upright = abs(source.transform.d) <= MAX_TILT * abs(source.transform.a)
+    if upright and abs(down / across - 1j) < MAX_DISTORTION:
         flipped = source.transform @ Affine.translation(0, source.shape[0]) @ Affine.scale(1, -1)
         source = Grid(flipped, source.shape, source.crs)
-    elif abs(down / across + 1j) >= MAX_DISTORTION:
+    elif not upright or abs(down / across + 1j) >= MAX_DISTORTION:
         plane = Grid(Affine.scale(resolution, -resolution), (1, 1), source.local_crs)
         return covering(plane, plane.to_pixels(np.array([source.outline()]), source.crs))
     return rescaled(source, resolution / source.resolution)

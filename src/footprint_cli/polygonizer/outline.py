@@ -34,9 +34,9 @@ NOTHING = Outlines(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
 
 
 def outline_group(
-    group: Group, rules: np.record, grid_shape: tuple[int, int], as_traced: Sequence[int] = ()
+    group: Group, rules: np.record, grid_shape: tuple[int, int], levels: np.ndarray | None = None
 ) -> Outlines:
-    """The faces in `as_traced` keep the outline of their pixels."""
+    """`levels` holds for each face the level that its paths start from."""
     dense, territory, origin = spread_out(group.cells, group.data, group.valid)
     labels, faces = partition(dense, territory, rules)
     if len(faces) == 1:
@@ -44,8 +44,9 @@ def outline_group(
     nodes, paths, legs, junctions = trace(labels)
     gather_evidence(dense, nodes, paths, faces, rules)
     relax(nodes, paths, junctions, rules)
-    if as_traced:
-        paths["level"][np.isin(paths["right"], as_traced) | np.isin(paths["left"], as_traced)] = TRACED
+    if levels is not None:
+        by_label = np.append(0, levels)
+        paths["level"] = np.max([paths["level"], by_label[paths["right"]], by_label[paths["left"].clip(0)]], axis=0)
     for rounds_left in reversed(range(MAX_ROUNDS)):
         if not rounds_left:
             paths["level"] = TRACED
@@ -65,18 +66,15 @@ def outline_group(
 def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[int, int]) -> Footprints:
     """The groups' buildings in pixel coordinates, with `score` and `cut`."""
     outlines = [outline_group(group, rules, grid_shape) for group in groups]
-    face_counts = [len(outline.faces) for outline in outlines]
-    group_of = np.repeat(np.arange(len(groups)), face_counts)
-    face_of = np.arange(len(group_of)) - np.cumsum([0, *face_counts])[group_of] + 1
-    as_traced = np.zeros(len(group_of), bool)
+    group_of = np.repeat(np.arange(len(groups)), [len(outline.faces) for outline in outlines])
+    levels = np.zeros(len(group_of), int)
     while True:
         found = _as_footprints([NOTHING, *outlines])
-        if not (unsound := _unsound(found.polygons) & ~as_traced).any():
+        if not (unsound := _unsound(found.polygons) & (levels < TRACED)).any():
             return found
-        as_traced |= unsound
+        levels += unsound
         for group in np.unique(group_of[unsound]):
-            faces = face_of[as_traced & (group_of == group)].tolist()
-            outlines[group] = outline_group(groups[group], rules, grid_shape, faces)
+            outlines[group] = outline_group(groups[group], rules, grid_shape, levels[group_of == group])
 
 
 def _unsound(polygons: np.ndarray) -> np.ndarray:

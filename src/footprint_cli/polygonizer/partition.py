@@ -43,6 +43,7 @@ def partition(dense: np.ndarray, territory: np.ndarray, rules: np.record) -> tup
         basins = _flood(labels, pixels, width, data, rules.wall_edge * OPEN_SHARE)
         if basins > 1:
             _merge_basins(labels, pixels, width, data, basins, rules.wall_edge)
+            _open_alleys(labels, pixels, width, data, basins, rules.alley)
     _part_diagonals(labels, pixels, width)
     faces = np.zeros(_renumber(labels, pixels, width) + 1, FACE)
     for pixel in pixels:
@@ -145,8 +146,8 @@ def _flood(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray,
 
 
 @helper
-def _cuts(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray) -> np.ndarray:
-    """A row for each pixel side between two basins: both labels, its weight, and that times its edge value."""
+def _cuts(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, channel: int) -> np.ndarray:
+    """A row for each pixel side between two basins: both labels, its weight, and that times a channel's value."""
     cuts, count = np.empty((2 * len(pixels), 4)), 0
     for pixel in pixels:
         for step, sideways in ((1, width), (width, 1)):
@@ -157,7 +158,7 @@ def _cuts(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray) 
                     if labels[pixel + reach * sideways] == GROUND or labels[near + reach * sideways] == GROUND:
                         weight = 0.1
                 cuts[count, 0], cuts[count, 1], cuts[count, 2] = labels[pixel], labels[near], weight
-                cuts[count, 3] = weight * max(data[pixel, EDGE], data[near, EDGE])
+                cuts[count, 3] = weight * max(data[pixel, channel], data[near, channel])
                 count += 1
     return cuts[:count]
 
@@ -187,7 +188,7 @@ def _merge_basins(
     parents, areas = np.arange(basins + 2), np.zeros(basins + 2, np.int64)
     for pixel in pixels:
         areas[labels[pixel]] += 1
-    cuts = _cuts(labels, pixels, width, data)
+    cuts = _cuts(labels, pixels, width, data, EDGE)
     for step in range(1, MERGING_STEPS + 2):
         limit = wall_edge * min(step / MERGING_STEPS, 1)
         min_area = MIN_PART if step > MERGING_STEPS else 0
@@ -211,6 +212,30 @@ def _merge_basins(
                     areas[large] += areas[small]
     for pixel in pixels:
         labels[pixel] = root_of(parents, int(labels[pixel]))
+
+
+@helper
+def _open_alleys(
+    labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, alley: float
+) -> None:
+    """Part two faces where the interior sags all along their wall: that is an alley too narrow to resolve."""
+    cuts = _pool_cuts(_cuts(labels, pixels, width, data, INTERIOR), np.arange(basins + 2))
+    first_cut = np.full(basins + 2, len(cuts))
+    for cut in range(len(cuts) - 1, -1, -1):
+        first_cut[int(cuts[cut, 0])] = cut
+    opened, count = np.empty(2 * len(pixels), np.int64), 0
+    for pixel in pixels:
+        for near in (pixel + 1, pixel + width):
+            lower, higher = min(labels[pixel], labels[near]), max(labels[pixel], labels[near])
+            if 0 < lower < higher:
+                cut = first_cut[lower]
+                while cuts[cut, 1] != higher:
+                    cut += 1
+                if cuts[cut, 3] < alley * cuts[cut, 2]:
+                    opened[count] = pixel if data[pixel, INTERIOR] <= data[near, INTERIOR] else near
+                    count += 1
+    for pixel in opened[:count]:
+        labels[pixel], data[pixel, INTERIOR] = GROUND, 0
 
 
 @helper

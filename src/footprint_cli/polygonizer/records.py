@@ -20,6 +20,7 @@ RULES = _record(
     threshold=float,  # of the interior's byte
     splits=bool,  # whether edges part touching buildings
     wall_edge=float,  # the mean edge byte along a party wall
+    alley=float,  # the mean interior byte along a wall below which it is a gap
     tolerance=float,
     wall_price=float,  # what a wall must save in squared distance times length
     min_step=float,

@@ -7,6 +7,8 @@ from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
 from footprint_cli.settings import OutlineSettings
 
 TOLERANCE_RANGE = (0.3, 3.0)
+ALLEY = 0.3
+"""A wall is an alley when the interior along it is within this share of the way from the threshold to 1."""
 WALL_PRICE = 7.0
 """At a tolerance of one pixel, a step of 1.2 pixels in a wall of 40 just pays for its two extra walls."""
 
@@ -23,6 +25,7 @@ def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
         "threshold": 255 * settings.threshold,
         "splits": settings.method == "asm",
         "wall_edge": 255 * settings.edge_threshold,
+        "alley": 255 * (settings.threshold + ALLEY * (1 - settings.threshold)),
         "tolerance": tolerance,
         "wall_price": WALL_PRICE * tolerance**2,
         "min_step": tolerance,
