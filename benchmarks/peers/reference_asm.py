@@ -15,11 +15,19 @@ import numpy as np
 import rasterio
 import shapely
 import torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 
 def read(path: Path) -> torch.Tensor:
     with rasterio.open(path) as saved:
         return torch.from_numpy(saved.read(out_dtype=np.float32)).mul_(saved.scales[0]).add_(saved.offsets[0])[None]
+
+
+def drop_undefined_gradients(optimiser: torch.optim.Optimizer, *_: object) -> None:
+    """A few nodes of a large scene get NaN gradients, which would end its run."""
+    for group in optimiser.param_groups:
+        for parameter in group["params"]:
+            parameter.grad.nan_to_num_(0, 0, 0)
 
 
 def main(rasters: str, output: str) -> None:
@@ -32,10 +40,7 @@ def main(rasters: str, output: str) -> None:
     segmentation, field = (read(Path(rasters) / name) for name in ("segmentation.tif", "crossfield.tif"))
     # It writes a direction as row + i·column, which conjugates c0 and takes c2 to minus its conjugate.
     field[:, 1:3] *= -1
-    # Exact ties among the quantised values give it NaN coordinates, so they get a trace of noise.
-    torch.manual_seed(0)
-    segmentation.add_(torch.rand_like(segmentation), alpha=1e-3).mul_(0.99)
-    field.add_(torch.randn_like(field), alpha=1e-3)
+    register_optimizer_step_pre_hook(drop_undefined_gradients)
     started = time.process_time()
     (polygons,), _ = active_skeletons.polygonize(
         segmentation, field, ASMConfig(lr=0.1, gamma=0.995, tolerance=1, min_area=10)
