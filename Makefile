@@ -28,10 +28,20 @@ lint: $(INSTALLED)
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
-model: $(INSTALLED)
-	mkdir -p runs
-	$(BIN)/footprint train --recipe models/buildings.toml --root "$(DATA)" -o runs/buildings.safetensors
-	cp runs/buildings.safetensors models/buildings.safetensors
+model: runs/model/seams.done
+	cp runs/model/seams.safetensors models/buildings.safetensors
+
+runs/model/%.done: | $(INSTALLED)
+	mkdir -p runs/model
+	$(BIN)/footprint train --root "$(DATA)" --recipe models/buildings.toml --recipe models/stages/$*.toml $(AFTER) \
+		-o runs/model/$*.safetensors
+	touch $@
+
+runs/model/teacher.done: AFTER =
+runs/model/student.done: AFTER = --teacher runs/model/teacher.safetensors
+runs/model/student.done: runs/model/teacher.done
+runs/model/seams.done: AFTER = --from runs/model/student.safetensors
+runs/model/seams.done: runs/model/student.done
 
 PEERS := runs/peers
 peers: $(PEERS)/.installed
@@ -46,5 +56,6 @@ $(PEERS)/.installed: benchmarks/peers/requirements.txt
 # IMAGE=city.tif times that file instead of a generated town.
 bench: $(INSTALLED) peers
 	$(BIN)/python benchmarks/against_peers.py $(PEERS)/bin/python "$(IMAGE)"
+	$(BIN)/python benchmarks/county.py "$(IMAGE)"
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/loading.py

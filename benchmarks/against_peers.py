@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import FOOTPRINT, measure, report
+from measure import FOOTPRINT, make, measure, report
 
 PEERS = Path(__file__).with_name("peers")
 # The peer's figure leaves out its imports and reading. Ours leaves out only the imports and a first call.
@@ -21,15 +21,17 @@ def main(python: str, image: str | Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         rasters, output = folder / "rasters", folder / "buildings.gpkg"
-        if not image:
-            image = folder / "town.tif"
-            measure(sys.executable, "-m", "footprint_cli.towns", image, folder / "truth.gpkg", "--size", 5000)
-        infer = [FOOTPRINT, "infer", image, "-o", output, "--overwrite", "--quiet", "--device", "cpu"]
-        print(measure(*infer, "--save-rasters", rasters).printed)
+        image = image or make("town", 5000, folder)
+        infer = [FOOTPRINT, "infer", "-o", output, "--overwrite", "--quiet", "--device", "cpu"]
+        print(measure(*infer, image, "--save-rasters", rasters).printed)
 
         report("footprint --help", measure(FOOTPRINT, "--help", repeats=5))
-        ours = measure(*infer, repeats=3)
+        ours = measure(*infer, image, repeats=3)
         report("footprint infer", ours)
+        print(measure(sys.executable, Path(__file__).with_name("stages.py"), image, output).printed, end="")
+        for form in ("striped", "reprojected"):
+            run = measure(*infer, make("encoded", image, form, folder), repeats=3)
+            report(f"footprint infer, a {form} copy", run, f"{run.seconds / ours.seconds:.2f}x the time")
         for variant in ("plain", "tuned"):
             peer = measure(
                 python, PEERS / "unet.py", image, rasters / "segmentation.tif", folder / "unet.gpkg", variant

@@ -1,14 +1,22 @@
-"""Generated inputs for scaling.py: inputs.py scene|sheets|terraces|layers SIZE FOLDER"""
+"""Generated inputs for the benchmarks: inputs.py FUNCTION ARGUMENT ..."""
 
+import json
 import math
 import sys
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from xml.sax.saxutils import escape
 
+import cv2
 import geopandas as gpd
 import numpy as np
+import rasterio.features
+import rasterio.shutil
 import shapely
+from affine import Affine
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.fields import Fields
@@ -21,26 +29,58 @@ SIDE = 1280
 TOWN = generate_town(1, (SIDE, SIDE))
 
 
-def scene(side: int, folder: Path) -> None:
-    """A VRT that repeats one town."""
-    TOWN.save(folder / "town.tif")
-    size = f'xSize="{SIDE}" ySize="{SIDE}"'
+def town(side: int, folder: Path) -> Path:
+    generate_town(0, (side, side)).save(folder / f"town-{side}.tif")
+    return folder / f"town-{side}.tif"
+
+
+def repeated(image: Path, kind: Path, width: int, height: int, folder: Path) -> Path:
+    """As a VRT, or as a GeoTIFF in `strips`."""
+    with rasterio.open(image) as file:
+        size, (rows, columns) = f'xSize="{file.width}" ySize="{file.height}"', file.shape
+        place = f"<SRS>{file.crs}</SRS><GeoTransform>{', '.join(map(str, file.transform.to_gdal()))}</GeoTransform>"
     bands = [
         f'<VRTRasterBand dataType="Byte" band="{band}">'
         + "".join(
-            f'<SimpleSource><SourceFilename relativeToVRT="1">town.tif</SourceFilename><SourceBand>{band}</SourceBand>'
+            f"<SimpleSource><SourceFilename>{escape(str(image))}</SourceFilename><SourceBand>{band}</SourceBand>"
             f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x}" yOff="{y}" {size}/></SimpleSource>'
-            for x, y in product(range(0, side, SIDE), repeat=2)
+            for x, y in product(range(0, width, columns), range(0, height, rows))
         )
         + "</VRTRasterBand>"
         for band in (1, 2, 3)
     ]
-    place = (
-        f"<SRS>{TOWN.grid.crs}</SRS><GeoTransform>{', '.join(map(str, TOWN.grid.transform.to_gdal()))}</GeoTransform>"
-    )
-    (folder / "scene.vrt").write_text(
-        f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}">{place}{"".join(bands)}</VRTDataset>'
-    )
+    path = folder / "repeated.vrt"
+    path.write_text(f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{place}{"".join(bands)}</VRTDataset>')
+    return path if kind.name == "vrt" else encoded(path, Path("striped"), folder)
+
+
+def scene(side: int, folder: Path) -> Path:
+    TOWN.save(folder / "town.tif")
+    return repeated(folder / "town.tif", Path("vrt"), side, side, folder)
+
+
+def encoded(image: Path, form: Path, folder: Path) -> Path:
+    """A copy in another form: striped, reprojected, fine or jpeg2000."""
+    path = folder / f"{form.name}.{'jp2' if form.name == 'jpeg2000' else 'tif'}"
+    deflate = {"driver": "GTiff", "compress": "deflate", "predictor": 2, "zlevel": 1}
+    with rasterio.open(image) as file:
+        finer = {"transform": file.transform @ Affine.scale(0.25), "width": 4 * file.width, "height": 4 * file.height}
+        warp, options = {
+            "striped": (None, deflate),
+            "reprojected": ({"crs": "EPSG:4326"}, deflate | {"tiled": True}),
+            "fine": (finer, {"driver": "GTiff", "tiled": True, "compress": "jpeg", "photometric": "ycbcr"}),
+            "jpeg2000": (None, {"driver": "JP2OpenJPEG", "quality": 10}),
+        }[form.name]
+        rasterio.shutil.copy(WarpedVRT(file, resampling=Resampling.bilinear, **warp) if warp else file, path, **options)
+    return path
+
+
+def sparse(image: Path, side: int, folder: Path) -> Path:
+    with rasterio.open(image) as file:
+        profile = file.profile | {"width": side, "height": side, "tiled": True, "sparse_ok": True, "bigtiff": True}
+        with rasterio.open(folder / "sparse.tif", "w", **profile | {"blockxsize": 256, "blockysize": 256}) as copy:
+            copy.write(file.read(), window=Window(0, 0, *file.shape).shifted(side // 2, side // 3).ranges)
+    return folder / "sparse.tif"
 
 
 def sheets(count: int, folder: Path) -> None:
@@ -75,7 +115,31 @@ def layers(count: int, folder: Path) -> None:
         )
 
 
+def inria(scenes: int, folder: Path) -> None:
+    """Links to one scene of 5000 pixels a side and its mask."""
+    grid = TOWN.grid.cropped(Window(0, 0, 5000, 5000))
+    mask = 255 * rasterio.features.rasterize(TOWN.polygons, (SIDE, SIDE), dtype="uint8")[..., None].repeat(3, axis=2)
+    for kind, pixels in (("images", TOWN.pixels), ("gt", mask)):
+        replace(TOWN, pixels=np.tile(pixels, (4, 4, 1))[:5000, :5000], grid=grid).save(folder / f"{kind}.tif")
+        (folder / "train" / kind).mkdir(parents=True)
+        for number in range(scenes):
+            city, scene = divmod(number, 36)
+            (folder / "train" / kind / f"city{chr(97 + city)}{scene + 1}.tif").symlink_to(folder / f"{kind}.tif")
+
+
+def crowdai(tiles: int, folder: Path) -> None:
+    """Links to one tile of 300 pixels a side, and a fifth as many to validate on."""
+    town = generate_town(3, (300, 300))
+    cv2.imwrite(folder / "tile.jpg", town.pixels[..., ::-1])
+    rings = [shapely.get_coordinates(polygon.exterior).round(2).ravel().tolist() for polygon in town.polygons[:9]]
+    for split, count in (("train", tiles), ("val", tiles // 5)):
+        (folder / split / "images").mkdir(parents=True)
+        images = [{"id": tile, "file_name": f"{tile:012}.jpg", "width": 300, "height": 300} for tile in range(count)]
+        for image in images:
+            (folder / split / "images" / image["file_name"]).symlink_to(folder / "tile.jpg")
+        labels = [{"image_id": tile, "segmentation": [ring]} for tile, ring in product(range(count), rings)]
+        (folder / split / "annotation.json").write_text(json.dumps({"images": images, "annotations": labels}))
+
+
 if __name__ == "__main__":
-    {"scene": scene, "sheets": sheets, "terraces": terraces, "layers": layers}[sys.argv[1]](
-        int(sys.argv[2]), Path(sys.argv[3])
-    )
+    print(globals()[sys.argv[1]](*(int(value) if value.isdecimal() else Path(value) for value in sys.argv[2:])))

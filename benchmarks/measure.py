@@ -32,5 +32,10 @@ def measure(*command: object, repeats: int = 1) -> Run:
     return sorted(runs)[len(runs) // 2]
 
 
+def make(kind: str, *arguments: object) -> Path:
+    """An input from inputs.py. That runs by itself, because a child's peak memory counts what its parent holds."""
+    return Path(measure(sys.executable, Path(__file__).with_name("inputs.py"), kind, *arguments).printed.strip())
+
+
 def report(name: str, run: Run, note: str = "") -> None:
     print(f"{name:44} {run.seconds:7.2f} s {run.cpu_seconds:7.2f} CPU s {run.peak_gb:5.2f} GB  {note}", flush=True)

@@ -4,14 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import FOOTPRINT, measure, report
-
-INPUTS = Path(__file__).with_name("inputs.py")
-
-
-def make(kind: str, size: int, folder: Path) -> None:
-    """In a process of its own, because a child's peak memory counts what its parent holds."""
-    measure(sys.executable, INPUTS, kind, size, folder)
+from measure import FOOTPRINT, make, measure, report
 
 
 def timed(name: str, *arguments: object) -> None:
@@ -19,17 +12,30 @@ def timed(name: str, *arguments: object) -> None:
 
 
 def imagery(folder: Path) -> None:
+    output = folder / "out.gpkg"
     for side in (512, 5000, 16000):
-        make("scene", side, folder)
-        timed(f"infer, {side:,} px a side", "infer", folder / "scene.vrt", "-o", folder / "out.gpkg", "--quiet")
+        scene, size = make("scene", side, folder), f"{side:,} px a side"
+        report(f"info, {size}", measure(FOOTPRINT, "info", scene))
+        timed(f"infer, {size}", "infer", scene, "-o", output, "--quiet")
+        timed(f"preview, {size}", "preview", scene, output, "-o", folder / "out.png")
+
+
+def formats(folder: Path) -> None:
+    for side in (1600, 5000):
+        scene, rasters = make("scene", side, folder), folder / f"rasters-{side}"
         timed(
-            f"preview, {side:,} px a side",
-            "preview",
-            folder / "scene.vrt",
-            folder / "out.gpkg",
-            "-o",
-            folder / "out.png",
+            f"infer --save-rasters, {side:,} px", "infer", scene, "-o", folder / "out.gpkg", "--save-rasters", rasters
         )
+        timed(f"infer to COCO, {side:,} px", "infer", scene, "-o", folder / "out.json")
+        for suffix in ("gpkg", "shp", "geojson", "fgb", "parquet"):
+            timed(f"polygonize to .{suffix}, {side:,} px", "polygonize", rasters, "-o", folder / f"{side}.{suffix}")
+
+
+def encodings(folder: Path) -> None:
+    for side in (1600, 5000):
+        for form in ("striped", "reprojected", "fine", "jpeg2000"):
+            image = make("encoded", make("scene", side, folder), form, folder)
+            timed(f"infer, {form}, {side:,} px of 0.3 m", "infer", image, "-o", folder / "out.gpkg")
 
 
 def sheets(folder: Path) -> None:
@@ -39,7 +45,7 @@ def sheets(folder: Path) -> None:
 
 
 def terraces(folder: Path) -> None:
-    for houses in (5000, 50_000):
+    for houses in (5000, 50_000, 200_000):
         make("terraces", houses, folder)
         timed(
             f"polygonize, one group of {houses:,} houses",
@@ -70,8 +76,18 @@ def layers(folder: Path) -> None:
             timed(f"changes, {count:,} buildings", "changes", truth, first, "-o", folder / "changes.gpkg")
 
 
+def datasets(folder: Path) -> None:
+    """Inria's full size needs 16 GB of disk."""
+    for name, count in (("inria", 18), ("inria", 180), ("crowdai", 28_000), ("crowdai", 280_000)):
+        with tempfile.TemporaryDirectory(dir=folder) as root:
+            make(name, count, Path(root))
+            data, steps = ("--dataset", name, "--root", root), ("--epochs", 1, "--steps-per-epoch", 10)
+            output = ("-o", f"{root}/model.safetensors", "--quiet")
+            timed(f"train for 10 steps, {name}, {count:,} images", "train", *data, *steps, "--from", "default", *output)
+
+
 if __name__ == "__main__":
-    for benchmark in (imagery, sheets, terraces, layers):
+    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, datasets):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 benchmark(Path(name))

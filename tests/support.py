@@ -1,5 +1,6 @@
 """What the tests share: the real command line, exact fields, and checks of shape."""
 
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,8 @@ from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
 from footprint_cli.pipeline.area import area_of_interest
-from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.stitching import PredictedFields
+from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.polygonizer.groups import APRON, find_groups
 from footprint_cli.polygonizer.outline import outline_groups
 from footprint_cli.polygonizer.rules import cell_size, pixel_rules
@@ -33,6 +34,11 @@ def footprint(*arguments, code=0, **options):
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def write_raster(path, bands, **profile):
@@ -66,7 +72,7 @@ def outline(interior, edge, frame, valid=None, **settings):
     padded = Fields(np.pad(fields.data, [*padding, (0, 0)]), np.pad(fields.valid, padding))
     chosen = OutlineSettings(**settings)
     rules = pixel_rules(chosen, 0.3)
-    return outline_groups(find_groups(padded, window, chosen.threshold, cell_size(rules)), rules, shape)
+    return outline_groups(find_groups(padded, window, chosen.threshold, cell_size(rules)), rules, Window(0, 0, *shape))
 
 
 def exact_image(polygons, shape):
@@ -91,7 +97,7 @@ def run_exact(path, tile_size=256, tiles_a_side=1, workers=2, aoi=None, bounds=N
     with Image(path, 0.3) as image:
         source = PredictedFields(image, ExactPredictor(), tile_size, tiles_a_side, outlines=image.sheet_outlines())
         pipeline = Pipeline(source, OutlineSettings(), area_of_interest(aoi, bounds, image.grid, image.crs))
-        found = Footprints.joined([part for result in pipeline.run(workers) for part in result.buildings])
+        found = Footprints.joined(list(pipeline.run(workers)))
     return found.polygons, found.columns
 
 

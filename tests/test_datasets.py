@@ -16,7 +16,7 @@ from footprint_cli.datasets.sources import dataset_entries, source_entries
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
 from footprint_cli.progress import silent
-from footprint_cli.recipe import SceneSource, build_recipe, data_settings
+from footprint_cli.recipe import Augmentation, SceneSource, build_recipe, data_settings
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
 
@@ -25,7 +25,7 @@ HOUSES = np.array([shapely.affinity.rotate(shapely.box(30, 30, 70, 60), 20), sha
 ROOFS = exact_maps(HOUSES, SHAPE)[0]
 PIXELS = np.stack([(40 + 200 * ROOFS).astype(np.uint8)] * 3)
 UNPLACED = {"crs": None, "transform": None}
-PLAIN = {"crop_size": 64, "augmentation": {"colour": 0, "blur": 0, "noise": 0}}
+PLAIN = {"crop_size": 64, "augmentation": dict.fromkeys(set(Augmentation.__struct_fields__) - {"scale"}, 0)}
 
 
 def write_pairs(root, folders, names, value=255, **place):

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
@@ -7,15 +6,10 @@ from torch.nn import functional
 
 from footprint_cli.card import PRESETS, Architecture, ModelCard
 from footprint_cli.errors import FootprintError
-from footprint_cli.fields import OFFSETS, SCALES
 from footprint_cli.networks.dual_task import DualTaskDecoder, EdgeBranch, MaskBranch
-from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
+from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.headers import BUNDLED_MODEL
-from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.networks.storage import load_model, save_model, write_tensors
-from footprint_cli.networks.views import averaged_over_views
-from footprint_cli.settings import NetworkSettings
-from footprint_cli.tile import Tile
 
 
 def count(module):
@@ -73,41 +67,20 @@ def test_the_field_does_not_train_the_segmentation():
     assert network.encoder.conv1.weight.grad.any()
 
 
-@pytest.mark.parametrize(("precision", "mean_error"), [(torch.float32, 0.3), (torch.bfloat16, 1.5)])
-def test_the_fast_predictor_agrees_with_the_plain_network(town, precision, mean_error):
-    pixels = town.pixels[:256, :320]
+def test_a_transformer_beside_the_encoder_takes_any_size_and_informs_the_result():
+    network = EADBFFN(ModelCard(Architecture("resnet18", context="dinov2-small"), 0.3))
+    prediction, features = network.explained(torch.randint(255, (2, 48, 80, 3), dtype=torch.uint8))
+    prediction.logits.square().sum().backward()
+    assert (prediction.logits.shape, features.shape) == ((2, 2, 48, 80), (2, network.feature_width, 4, 7))
+    assert network.context.transformer.patches.weight.grad.any()
+
+
+def test_the_bundled_model_sees_nothing_in_black_fill(town):
+    pixels = town.pixels[:320, :512].copy()
+    pixels[100:220] = pixels[:, 300:360] = 0
     with torch.no_grad():
-        logits, frame = load_model("default")[0](torch.from_numpy(pixels)[None])
-    expected = torch.cat([logits.sigmoid(), frame], dim=1)[0].permute(1, 2, 0).numpy() * SCALES + OFFSETS
-    (fields,) = NetworkPredictor(*load_model("default"), NetworkSettings(device="cpu"), precision)(
-        [Tile(pixels, np.ones((256, 320), bool))]
-    )
-    assert abs(fields.data - expected).mean() < mean_error
-
-
-def test_eight_views_turn_the_field_back():
-    def follows_the_slope(pixels):
-        """Turns with its input, so each view gives the same answer. Its frame is not right-angled, so c2 counts."""
-        down, across = torch.gradient(pixels[..., 0].float(), dim=(1, 2))
-        other_down, other_across = torch.gradient(pixels[..., 1].float(), dim=(1, 2))
-        u, v = torch.complex(across, down) / 100, torch.complex(other_across, other_down) / 100
-        c0, c2 = u**2 * v**2, -(u**2) - v**2
-        return Prediction(
-            pixels.permute(0, 3, 1, 2)[:, :2] / 64 - 2, torch.stack([c0.real, c0.imag, c2.real, c2.imag], dim=1)
-        )
-
-    pixels = torch.randint(255, (2, 9, 13, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    torch.testing.assert_close(
-        averaged_over_views(follows_the_slope, pixels), follows_the_slope(pixels), atol=1e-4, rtol=1e-4
-    )
-
-
-def test_with_eight_views_a_turned_tile_gives_the_turned_prediction(town):
-    predictor, valid = NetworkPredictor.load(NetworkSettings(tta=True)), np.ones((96, 96), bool)
-    upright, turned = (
-        predictor([Tile(np.rot90(town.pixels[200:296, 200:296], turns), valid)])[0].data for turns in (0, 1)
-    )
-    assert abs(np.rot90(upright)[..., :4].astype(int) - turned[..., :4]).max() <= 1
+        interior = load_model("default")[0](torch.from_numpy(pixels)[None]).logits[0, 0]
+    assert interior.max() > 0 > max(interior[104:216].max(), interior[:, 304:356].max())
 
 
 def test_the_bundled_model_has_a_full_card():

@@ -11,6 +11,7 @@ from footprint_cli.datasets.labelled import labelled_image
 from footprint_cli.networks.ea_dbffn import Prediction
 from footprint_cli.recipe import Augmentation, LossWeights, Targets
 from footprint_cli.training.augmentation import random_view, warp
+from footprint_cli.training.collage import blended, collared, pasted, seamed
 from footprint_cli.training.losses import TERMS, gradient, loss_terms, misalignment, term_weights
 from footprint_cli.training.targets import draw_sample
 from footprint_cli.training.walls import Walls
@@ -139,4 +140,35 @@ def test_an_empty_crop_has_finite_terms():
 
 def test_the_coupling_terms_ramp_up_over_five_epochs():
     for epoch, coupling in ((0, 0), (2.5, 0.1), (5, 0.2), (50, 0.2)):
-        assert term_weights(LossWeights(), epoch).tolist() == pytest.approx([10, 1.5, 1, 0.2, 0.005, *[coupling] * 3])
+        assert term_weights(TERMS, LossWeights(), epoch).tolist() == pytest.approx(
+            [10, 1.5, 1, 0.2, 0.005, *[coupling] * 3]
+        )
+
+
+def painted(polygons, colour, valid=None):
+    valid = np.ones((96, 96), bool) if valid is None else valid
+    pixels = np.full((96, 96, 3), colour, np.uint8) * valid[..., None]
+    return draw_sample(pixels, valid, Walls.of(np.array(polygons, dtype=object)), False, Targets())
+
+
+def test_only_buildings_that_fit_on_open_ground_are_pasted_and_their_targets_come_along():
+    own, free, clashing = shapely.box(5, 5, 30, 30), shapely.box(60, 60, 85, 80), shapely.box(32, 5, 50, 30)
+    mixed, expected = pasted(painted([own], 50), painted([free, clashing], 200)), painted([own, free], 0)
+    assert np.array_equal(mixed.interior, expected.interior) and np.array_equal(mixed.edge, expected.edge)
+    assert (mixed.pixels[60:80, 60:85] == 200).all() and (mixed.pixels[:40] == 50).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_across_a_seam_the_targets_follow_the_pixels(seed):
+    roof, ground = painted([shapely.box(-9, -9, 105, 105)], 200), painted([], 50, np.tri(96, dtype=bool))
+    mixed = seamed(np.random.default_rng(seed), ground, roof)
+    assert mixed.valid.all() and np.array_equal(mixed.interior == 1, mixed.pixels[..., 0] == 200)
+
+
+def test_a_collar_is_taught_as_ground_and_a_double_exposure_as_nothing():
+    valid = np.tri(96, dtype=bool)
+    roof = painted([shapely.box(-9, -9, 105, 105)], 200, valid)
+    assert np.array_equal(collared(roof).interior, valid) and collared(roof).interior_weight.all()
+    double = blended(np.random.default_rng(0), roof, painted([], 50))
+    assert 125 <= double.pixels[50, 10, 0] < 200 and np.array_equal(double.valid, valid)
+    assert not (double.interior_weight.any() or double.edge_weight.any() or double.edge.any())

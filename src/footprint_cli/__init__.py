@@ -8,6 +8,7 @@ from footprint_cli.errors import FootprintError
 if TYPE_CHECKING:
     from footprint_cli.drawing.preview import preview
     from footprint_cli.evaluation.register import changes
+    from footprint_cli.networks.export import export
     from footprint_cli.pipeline.from_imagery import infer
     from footprint_cli.pipeline.from_rasters import polygonize
     from footprint_cli.pipeline.plan import info
@@ -15,12 +16,24 @@ if TYPE_CHECKING:
     from footprint_cli.training.run import train
 
 __version__ = "0.1.0"
-__all__ = ["FootprintError", "changes", "compare", "evaluate", "infer", "info", "polygonize", "preview", "train"]
+__all__ = [
+    "FootprintError",
+    "changes",
+    "compare",
+    "evaluate",
+    "export",
+    "infer",
+    "info",
+    "polygonize",
+    "preview",
+    "train",
+]
 
 _HOMES = {
     "changes": "evaluation.register",
     "compare": "reports.commands",
     "evaluate": "reports.commands",
+    "export": "networks.export",
     "infer": "pipeline.from_imagery",
     "info": "pipeline.plan",
     "polygonize": "pipeline.from_rasters",

@@ -16,6 +16,12 @@ class Architecture(Struct, frozen=True, forbid_unknown_fields=True):
     mask_branch: bool = True
     edge_branch: bool = True
     guidance: bool = True
+    context: Literal["none", "dinov2-small", "dinov2-base"] = "none"
+
+    @property
+    def size_multiple(self) -> int:
+        """The network's coarsest stride, of which the sides of its input are multiples."""
+        return 64 if self.upsampler == "unet" else 16
 
 
 PRESETS = {

@@ -1,7 +1,6 @@
 """Hot loops, compiled on first use and cached on disk."""
 
 import logging
-import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+from footprint_cli.files import source_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 _compile: Any = partial(numba.njit, error_model="numpy")
 _SHARED_WITH_KERNELS = [Path(__file__).parent / name for name in ("fields.py", "polygonizer/tools.py")]
@@ -17,7 +18,8 @@ _SHARED_WITH_KERNELS = [Path(__file__).parent / name for name in ("fields.py", "
 
 def kernel(function: Function) -> Function:
     """Numba caches beside the source or, in a read-only install, in the user's cache folder."""
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    # The cache's files take this name. Numba notices a change in a kernel's own file, but not in those it draws on.
+    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent, *_SHARED_WITH_KERNELS)}"
     try:
         return _compile(cache=True, nogil=True)(function)
     except RuntimeError:
@@ -28,13 +30,6 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """A function that only kernels may call. It compiles sooner without a wrapper, but a call from Python crashes."""
     return _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
-
-
-@cache
-def _digest(folder: Path) -> str:
-    """For the cache's file names. Numba notices a change in a kernel's own file, but not in those it draws on."""
-    sources = b"".join(file.read_bytes() for file in [*sorted(folder.glob("*.py")), *_SHARED_WITH_KERNELS])
-    return f"{zlib.crc32(sources):08x}"
 
 
 class _CompilationNote(event.Listener):

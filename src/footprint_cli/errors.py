@@ -9,6 +9,10 @@ class SettingError(FootprintError, ValueError):
     """An option or a recipe holds a value that cannot work."""
 
 
+class ReadError(FootprintError):
+    """A raster, or a part of it, is missing or damaged."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise SettingError(message)

@@ -1,8 +1,11 @@
 """Outputs that appear whole or not at all."""
 
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from footprint_cli.errors import FootprintError
@@ -18,13 +21,20 @@ def check_output(path: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, drafts: Path | None = None) -> Iterator[Path]:
     """Yield a stand-in for `path`. On success it takes that place, along with any files written beside it."""
     try:
-        staging = tempfile.TemporaryDirectory(prefix=".footprint-", dir=path.parent)
+        staging = tempfile.TemporaryDirectory(prefix=".footprint-", dir=drafts or path.parent)
     except OSError as error:
         raise FootprintError(f"Cannot write in {path.parent}: {error.strerror}.") from error
     with staging as folder:
         yield Path(folder) / path.name
         for written in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
-            written.replace(path.parent / written.name)
+            shutil.move(written, path.parent / written.name)
+
+
+@cache
+def source_digest(*sources: Path) -> str:
+    """Of Python files, and folders of them. It names what was derived from that code."""
+    files = (file for source in sources for file in (sorted(source.glob("*.py")) if source.is_dir() else [source]))
+    return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"

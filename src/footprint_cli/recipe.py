@@ -80,7 +80,20 @@ class Augmentation(Section, frozen=True):
     colour: Share = 0.8
     blur: Share = 0.2
     noise: Share = 0.15
-    grey: Share = 0.04
+    grey: Share = 0.06
+    haze: Share = 0.08
+    stretch: Share = 0.08
+    coarse: Share = 0.1
+    jpeg: Share = 0.08
+    shadow: Share = 0.1
+    seam: Share = 0.3
+    """The chance that another crop takes over beyond a straight line, as in a mosaic."""
+    collar: Share = 0.2
+    """The chance that black stands for imagery without buildings, as where nodata is not declared."""
+    paste: Share = 0.15
+    """The chance of buildings from another crop on this one's open ground."""
+    blend: Share = 0.0
+    """The chance of a double exposure with another crop. It has no labels, so it needs a teacher."""
 
 
 class Targets(Section, frozen=True):
@@ -100,6 +113,10 @@ class LossWeights(Section, frozen=True):
     interior_field: Weight = 0.2
     edge_field: Weight = 0.2
     interior_edge: Weight = 0.2
+    teacher_interior: Weight = 10.0
+    teacher_edge: Weight = 7.0
+    teacher_field: Weight = 1.0
+    teacher_features: Weight = 5.0
     dice: Weight = 0.2
     """The Dice loss's weight beside cross-entropy in `interior` and `edge`."""
     ramp_epochs: Weight = 5.0
@@ -113,6 +130,8 @@ class Recipe(Section, frozen=True):
     imagenet: bool = True
     start_from: str = ""
     """A model to fine-tune. Its architecture and resolution are kept."""
+    teacher: str = ""
+    """A model whose predictions and features are learnt beside the labels."""
     resolution: Positive = 0.3
     epochs: Count = 20
     steps_per_epoch: Annotated[int, Meta(ge=0)] = 550
@@ -125,9 +144,13 @@ class Recipe(Section, frozen=True):
     scale_rate: bool = False
     """Multiply the learning rate by the crops in a step, over all processes, up to 0.1."""
     schedule: Literal["cosine", "exponential"] = "cosine"
+    optimiser: Literal["adam", "muon"] = "muon"
     weight_decay: Weight = 0.05
+    compile: bool = False
+    """On CUDA, compile the step and replay it as a graph."""
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.998
     """The saved weights are a moving average with this decay a step."""
+    keep: Literal["best", "last"] = "best"
     seed: Annotated[int, Meta(ge=0)] = 0
     augmentation: Augmentation = field(default_factory=Augmentation)
     targets: Targets = field(default_factory=Targets)
@@ -152,8 +175,10 @@ RECIPES = {
         learning_rate=1e-3,
         scale_rate=True,
         schedule="exponential",
+        optimiser="adam",
         weight_decay=0,
         averaging=0,
+        augmentation=Augmentation(haze=0, stretch=0, coarse=0, jpeg=0, shadow=0, seam=0, collar=0, paste=0),
         targets=Targets(edge_width=4, balance_classes=True, gap_weight=50, gap_width=10),
     ),
 }

@@ -8,6 +8,7 @@ from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
 DatasetName = Literal["folder", "inria", "crowdai", "whu", "spacenet", "mapai"]
+Precision = Literal["auto", "float32"]
 Bounds = tuple[float, float, float, float]
 
 MAX_SHIFT = 20
@@ -66,13 +67,22 @@ class NetworkSettings:
     device: str = "auto"
     tile_size: int = 1024
     batch_size: int | None = None
-    """None is 1 on the CPU, where larger batches only cost memory, and 4 on a GPU."""
+    """On a GPU. None is 4, or as many of those as its free memory holds."""
     tta: bool = False
+    precision: Precision = "auto"
+    """`auto` is int8 on the CPU and float16 on a GPU."""
+    block_size: int | None = None
+    """In pixels. None is one tile on the CPU, and else as many as fill a batch."""
 
     def __post_init__(self) -> None:
         require(
             MIN_TILE_SIZE <= self.tile_size <= MAX_TILE_SIZE,
             f"The tile size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
+        )
+        require(self.precision in get_args(Precision), "The precision must be auto or float32.")
+        require(
+            self.block_size is None or MIN_TILE_SIZE <= self.block_size <= MAX_TILE_SIZE,
+            f"The block size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
         )
         require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
 

@@ -28,6 +28,10 @@ class Window(NamedTuple):
     def grown(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
+    def snapped(self, step: int) -> "Window":
+        """Grown until its sides are multiples of `step`."""
+        return Window(*(side - side % step for side in self[:2]), *(side + -side % step for side in self[2:]))
+
     def shifted(self, down: int, across: int) -> "Window":
         return Window(self.top + down, self.left + across, self.bottom + down, self.right + across)
 

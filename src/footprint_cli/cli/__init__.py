@@ -1,12 +1,13 @@
 """The command line. Commands import their libraries when they run, so that --help is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
 import typer
 
 from footprint_cli import __version__
-from footprint_cli.cli import changes, compare, evaluate, infer, info, polygonize, preview, train
+from footprint_cli.cli import changes, compare, evaluate, export, infer, info, polygonize, preview, train
 from footprint_cli.errors import FootprintError, SettingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -19,6 +20,7 @@ for command in (
     compare.compare,
     changes.changes,
     train.train,
+    export.export,
 ):
     app.command()(command)
 
@@ -39,8 +41,12 @@ def _describe(
 
 
 def main() -> None:
+    # The libraries hold half a million objects. Searching them for cycles, at exit too, takes a third of a short run.
+    gc.set_threshold(200_000)
     try:
         app(prog_name="footprint")
     except (FootprintError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, SettingError) else 1)
+    finally:
+        gc.freeze()

@@ -23,12 +23,16 @@ def infer(
     aoi: Annotated[str | None, Option(help="Only the buildings within this file's polygons.")] = None,
     bounds: options.AreaBounds = None,
     model: options.Model = NetworkSettings.model,
-    device: options.Device = NetworkSettings.device,
+    device: options.Devices = NetworkSettings.device,
     tile_size: Annotated[int, Option(help="The largest side of a tile, in pixels.")] = NetworkSettings.tile_size,
-    batch_size: Annotated[int | None, Option(help="Tiles a batch. [default: 1 on the CPU, 4 on a GPU]")] = None,
+    batch_size: Annotated[int | None, Option(help="Tiles a batch on a GPU. [default: 4, if they fit]")] = None,
     tta: Annotated[
         bool, Option("--tta", help="Average eight turned and flipped views, at eight times the cost.")
     ] = False,
+    precision: options.NetworkPrecision = NetworkSettings.precision,
+    block_size: Annotated[
+        int | None, Option(help="The side of a unit of work, in pixels. It is rounded down to whole tiles.")
+    ] = None,
     method: options.OutlineMethod = OutlineSettings.method,
     threshold: options.Threshold = OutlineSettings.threshold,
     edge_threshold: options.EdgeThreshold = OutlineSettings.edge_threshold,
@@ -39,12 +43,18 @@ def infer(
     dst_crs: options.OutputCrs = None,
     save_rasters: Annotated[Path | None, Option(help="A folder for the segmentation and the cross field.")] = None,
     threads: options.Threads = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
+    skip_errors: Annotated[
+        bool, Option("--skip-errors", help="Go on past unreadable imagery, and write its areas as a layer.")
+    ] = False,
     overwrite: options.Overwrite = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the arguments, print the plan and stop.")] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Find the buildings in imagery."""
+    """Find the buildings in imagery. The same command resumes a run that was stopped."""
     with job(quiet) as progress:
         summary = footprint_cli.infer(
             images,
@@ -60,6 +70,8 @@ def infer(
             tile_size=tile_size,
             batch_size=batch_size,
             tta=tta,
+            precision=precision,
+            block_size=block_size,
             method=method,
             threshold=threshold,
             edge_threshold=edge_threshold,
@@ -70,6 +82,8 @@ def infer(
             dst_crs=dst_crs,
             save_rasters=save_rasters,
             threads=threads,
+            scheduler=scheduler,
+            skip_errors=skip_errors,
             overwrite=overwrite,
             dry_run=dry_run,
             progress=progress,

@@ -14,7 +14,7 @@ def info(
     res: options.Resolution = None,
     bands: options.Bands = None,
     model: options.Model = NetworkSettings.model,
-    device: options.Device = NetworkSettings.device,
+    device: options.Devices = NetworkSettings.device,
     as_json: options.Json = False,
 ) -> None:
     """Say what a run would assume about imagery, or print a model's card."""

@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from footprint_cli.errors import require
-from footprint_cli.settings import Bounds, DatasetName, Method
+from footprint_cli.settings import Bounds, DatasetName, Method, Precision
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]
+Devices = Annotated[str, Option(help="auto, cpu, mps, cuda, or several such as cuda:0,cuda:1. auto prefers a GPU.")]
+NetworkPrecision = Annotated[Precision, Option(help="auto is int8 on the CPU and float16 on a GPU.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")]
 Layer = Annotated[str | None, Option(help="The layer to read, if the file has several.")]

@@ -21,7 +21,10 @@ def train(
     dataset: options.Dataset = None,
     root: Annotated[Path, Option(help="The data set's folder, and where a recipe's paths start.")] = Path("data"),
     start_from: Annotated[str | None, Option("--from", help="Fine-tune this model file, or 'default'.")] = None,
-    recipe: Annotated[Path | None, Option(help="A TOML file of settings and sources.")] = None,
+    teacher: Annotated[str | None, Option(help="Also learn from this model's predictions and features.")] = None,
+    recipe: Annotated[
+        list[Path] | None, Option(help="A TOML file of settings and sources. A later one changes an earlier one.")
+    ] = None,
     preset: Annotated[Literal["compact", "paper"], Option(help="The network and settings to start from.")] = "compact",
     max_minutes: Annotated[float | None, Option(help="Fit the whole schedule into this time.")] = None,
     epochs: Annotated[int | None, Option(min=1)] = None,
@@ -47,6 +50,7 @@ def train(
     changes = _given(
         architecture=_given(mask_branch=mask_branch, edge_branch=edge_branch, guidance=guidance) or None,
         start_from=start_from,
+        teacher=teacher,
         max_minutes=max_minutes,
         epochs=epochs,
         steps_per_epoch=steps_per_epoch,
@@ -57,7 +61,7 @@ def train(
         imagenet=imagenet,
     )
     data = data_settings(dataset, root, image, labels, labelled_area)
-    settings = build_recipe(preset, read_recipe(recipe) if recipe else {}, data, changes)
+    settings = build_recipe(preset, *map(read_recipe, recipe or []), data, changes)
     leads = os.environ.get("RANK", "0") == "0"
     with job(quiet or not leads) as progress:
         summary = footprint_cli.train(

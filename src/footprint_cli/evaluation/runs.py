@@ -21,10 +21,10 @@ from footprint_cli.footprints import Footprints
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, trace_windows
-from footprint_cli.networks.devices import torch_threads
+from footprint_cli.networks.cost import network_cost
 from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.stitching import Imagery, PredictedFields
+from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count, in_order
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import Method, NetworkSettings, OutlineSettings, ScoringSettings
@@ -42,17 +42,17 @@ class Contender:
         """`name` is a model, or a polygonization method for the model in `network`."""
         methods: dict[str, Method] = {method: method for method in get_args(Method)}
         settings = network if name in methods else replace(network, model=name)
-        return cls(name, NetworkPredictor.load(settings), methods.get(name, OutlineSettings.method))
+        predictor = NetworkPredictor(settings)
+        predictor.workers = core_count(None)
+        return cls(name, predictor, methods.get(name, OutlineSettings.method))
 
     def _find(
         self, source: Imagery, workers: int, progress: Reporter = silent, outlines: np.ndarray | None = None
     ) -> Footprints:
         fields = PredictedFields(source, self.predictor, NetworkSettings.tile_size, outlines=outlines)
-        pipeline, parts = Pipeline(fields, OutlineSettings(self.method)), []
-        for done, result in enumerate(pipeline.run(workers), 1):
-            parts += result.buildings
-            progress(self.name, done, len(pipeline.planned))
-        return Footprints.joined(parts)
+        pipeline = Pipeline(fields, OutlineSettings(self.method))
+        found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))
+        return Footprints.joined([pipeline.outliner.buildings([]), *found])
 
     def _layer(self, found: Footprints) -> Layer:
         return Layer(self.name, found, count_faults(found.polygons))
@@ -63,7 +63,7 @@ class Contender:
             self._find(town, 1)
 
     def on_image(self, image: str, progress: Reporter) -> Layer:
-        with Image(image, self.predictor.resolution) as imagery, torch_threads(1):
+        with Image(image, self.predictor.resolution) as imagery:
             return self._layer(self._find(imagery, core_count(None), progress, imagery.sheet_outlines()))
 
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> Layer:
@@ -75,7 +75,7 @@ class Contender:
             return Footprints(grid.to_pixels(found.polygons), found.columns | {"tile": np.full(len(found), tile)})
 
         parts, cores = [], core_count(None)
-        with ThreadPoolExecutor(cores) as pool, torch_threads(1):
+        with ThreadPoolExecutor(cores) as pool:
             for part in in_order(pool, (partial(find_in, tile) for tile in range(len(entries))), 2 * cores):
                 parts.append(part)
                 progress(self.name, len(parts), len(entries))
@@ -104,7 +104,7 @@ def score_runs(
         contender.warm_up()
         started = time.monotonic()
         layer = contender.on_dataset(entries, progress) if entries else contender.on_image(image, progress)
-        cost = {"seconds": time.monotonic() - started} | contender.predictor.cost()
+        cost = {"seconds": time.monotonic() - started} | network_cost(contender.predictor.card)
         scores[contender.name] = Score(reference.adopt(layer), reference, cost)
     return scores
 

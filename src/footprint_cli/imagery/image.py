@@ -1,6 +1,8 @@
 """Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
 
+import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
@@ -10,7 +12,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.errors import FootprintError, ReadError, require
 from footprint_cli.grid import Grid, parse_crs
 from footprint_cli.imagery.bands import Stretch, find_stretch
 from footprint_cli.imagery.masks import SCAN_SIDE, trace_windows
@@ -45,10 +47,20 @@ class Image:
         resolution: float | None = None,
         settings: ImagerySettings | None = None,
         zero_is_data: bool = False,
+        skips_errors: bool = False,
     ) -> None:
         self.settings, self._files = settings or ImagerySettings(), OpenSheets()
         crs = parse_crs(self.settings.src_crs)
-        self.sheets = [Sheet.of(path, self.settings.bands, crs, zero_is_data) for path in raster_paths(inputs)]
+        self.sheets, paths = [], raster_paths(inputs)
+        self.unopened: dict[str, str] = {}
+        """The files that were skipped, and why."""
+        for path in paths:
+            try:
+                self.sheets.append(Sheet.of(path, self.settings.bands, crs, zero_is_data))
+            except ReadError as error:
+                self.unopened[path] = str(error)
+                if not skips_errors or len(self.unopened) == len(paths):
+                    raise
         self.series = gather_series(self.sheets)
         if len(self.sheets) > 1:
             self.check_georeferencing()
@@ -135,13 +147,32 @@ class Image:
         )
 
     def sheet_outlines(self) -> np.ndarray:
-        """In the grid's pixels."""
+        """Where the sheets are not blank, in the grid's pixels."""
         outlines = []
         for series in self.series:
-            top, left, bottom, right = series.places.T
+            covered = [
+                window.shifted(*place[:2])
+                for sheet, place in zip(series.sheets, series.places.tolist(), strict=True)
+                for window in sheet.covered
+            ]
+            top, left, bottom, right = np.reshape(covered, (-1, 4)).T
             on_map = series.grid.to_map(shapely.segmentize(shapely.box(left, top, right, bottom), SCAN_SIDE))
             outlines.append(self.grid.to_pixels(on_map, series.grid.crs))
         return np.concatenate(outlines)
+
+    def stamp(self) -> str | None:
+        """It changes whenever a file does. None if some file is remote, or draws on files that it does not list."""
+        digest = hashlib.sha256()
+        for sheet in self.sheets:
+            if not sheet.files or any(name.lower().endswith(".vrt") for name in sheet.files[1:]):
+                return None
+            for file in map(Path, sheet.files):
+                try:
+                    status = file.stat()
+                except OSError:
+                    return None
+                digest.update(repr((file.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        return digest.hexdigest()
 
     @cached_property
     def stretches(self) -> dict[str, Stretch]:
@@ -157,17 +188,23 @@ class Image:
         """(3, N) values."""
 
         def pixels(sheet: Sheet, windows: Iterable[Window], step: int = 1) -> np.ndarray:
+            parts = [np.empty((3, 0), sheet.dtype)]
             with self._files.borrowed(sheet) as file:
-                reads = (file.values(window, window.shape) for window in windows)
-                values = np.hstack([bands[:, valid & bands.any(axis=0)][:, ::step].copy() for bands, valid in reads])
-            return np.broadcast_to(values, (3, values.shape[1]))
+                for window in windows:
+                    # Damage is reported by the blocks that it lies in.
+                    with suppress(ReadError):
+                        bands, valid = file.values(window, window.shape)
+                        values = bands[:, valid & bands.any(axis=0)][:, ::step].copy()
+                        parts.append(np.broadcast_to(values, (3, values.shape[1])))
+            return np.hstack(parts)
 
         a_side = round((SAMPLE_WINDOWS / len(sheets)) ** 0.5)
         found = np.hstack([pixels(sheet, sheet.sample_windows(a_side)) for sheet in sheets])
         if found.size:
             return found
         # The imagery lies between the windows, if there is any.
-        return np.hstack([pixels(sheet, sheet.grid.window.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets])
+        scans = (pixels(sheet, part.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets for part in sheet.covered)
+        return np.hstack([found, *scans])
 
     def _read_sheet(self, sheet: Sheet, window: Window, shape: tuple[int, int]) -> Tile:
         stretch = self.stretches.get(sheet.dtype)

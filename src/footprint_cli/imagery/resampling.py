@@ -50,13 +50,7 @@ def resample(read: CellReader, source: Grid, grid: Grid, window: Window) -> Tile
         if abs(moved - moved[:, :1].round()).max() < 1e-3:
             return read(window.shifted(round(moved[1, 0]), round(moved[0, 0])), factors)
     tile = Tile.blank(window.shape)
-    on_lattice = Window(
-        window.top // SQUARE * SQUARE,
-        window.left // SQUARE * SQUARE,
-        window.bottom + -window.bottom % SQUARE,
-        window.right + -window.right % SQUARE,
-    )
-    for square in on_lattice.split(SQUARE, SQUARE):
+    for square in window.snapped(SQUARE).split(SQUARE, SQUARE):
         if to_source := _to_source(source, grid, square & grid.window):
             tile.fill((square & window).within(window), _warp(read, source, to_source, square & window))
     return tile

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import shapely
 from pyproj import CRS
 from rasterio.errors import RasterioError
 
@@ -14,6 +15,7 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.files import check_output, staged
 from footprint_cli.grid import Grid, parse_crs
+from footprint_cli.imagery.coverage import covered_windows
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
@@ -42,7 +44,7 @@ def check_fields_folder(folder: Path, overwrite: bool) -> None:
 
 @contextmanager
 def fields_writer(
-    folder: Path, grid: Grid, output_crs: CRS | None, resolution: float
+    folder: Path, grid: Grid, output_crs: CRS | None, resolution: float, drafts: Path | None = None
 ) -> Iterator[Callable[[Window, Fields], None]]:
     tags = {
         "rasters_format": RASTERS_FORMAT,
@@ -60,12 +62,12 @@ def fields_writer(
             if not folder.exists():
                 folder.mkdir()
                 stack.callback(_remove_if_empty, folder)
-            drafts = {name: stack.enter_context(staged(folder / name)) for name in FILES}
+            paths = {name: stack.enter_context(staged(folder / name, drafts)) for name in FILES}
             files = {}
             for name, channels in FILES.items():
                 count = len(BAND_NAMES[channels])
                 files[name] = file = stack.enter_context(
-                    rasterio.open(drafts[name], "w", count=count, dtype="uint8", **place, **LAYOUT)
+                    rasterio.open(paths[name], "w", count=count, dtype="uint8", **place, **LAYOUT)
                 )
                 file.descriptions = BAND_NAMES[channels]
                 file.scales = np.divide(1, SCALES)[channels].tolist()
@@ -106,6 +108,11 @@ class SavedFields(ExitStack):
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
         self.crs, self.resolution = parse_crs(tags.get("footprint_output_crs")), float(tags["footprint_resolution"])
         self._locks = {name: threading.Lock() for name in FILES}
+
+    def sheet_outlines(self) -> list[shapely.Polygon]:
+        """Where there can be buildings, in the grid's pixels."""
+        windows = covered_windows(self._files[SEGMENTATION], (1,))
+        return [shapely.box(left, top, right, bottom) for top, left, bottom, right in windows]
 
     def fields(self, window: Window) -> Fields:
         fields, inside = Fields.blank(window.shape), window & self.grid.window

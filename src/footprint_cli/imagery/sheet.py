@@ -1,10 +1,10 @@
 """One file of imagery: its colours, and where it has any."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 
 import cv2
@@ -12,10 +12,12 @@ import numpy as np
 from pyproj import CRS
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.bands import Stretch, colour_bands, palette_of, to_bytes
-from footprint_cli.imagery.raster import Raster, reading
+from footprint_cli.imagery.coverage import covered_windows
+from footprint_cli.imagery.raster import Raster
+from footprint_cli.imagery.strips import Strips, needs_strips
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -26,6 +28,7 @@ COLLAR_WIDTH = 15
 PROBE = 4
 SAMPLE_SIDE = 128
 MAX_IDLE_FILES = 48
+MAX_STRIPED_FILES = 4
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Sheet:
     """Whether its values need no stretch."""
     needs_warping: bool
     """Whether it is placed by control points or a sensor model alone."""
+    covered: list[Window]
+    """Outside these it is blank."""
+    files: list[str]
+    """Itself, its sidecars and its sources."""
     zero_is_data: bool = False
 
     @classmethod
@@ -58,21 +65,26 @@ class Sheet:
                 dtype,
                 is_bytes,
                 not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
+                covered_windows(raster, chosen),
+                dataset.files,
                 zero_is_data,
             )
 
     def sample_windows(self, a_side: int) -> list[Window]:
-        whole = self.grid.window
+        whole = reduce(Window.__or__, self.covered or [self.grid.window])
         tops, lefts = (
-            np.unique(((np.arange(a_side) + 0.5) * side / a_side - SAMPLE_SIDE / 2).clip(0).astype(int)).tolist()
-            for side in whole.shape
+            np.unique(
+                low + ((np.arange(a_side) + 0.5) * (high - low) / a_side - SAMPLE_SIDE / 2).clip(0).astype(int)
+            ).tolist()
+            for low, high in whole.ranges
         )
         return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
 
 
 class OpenSheet(Raster):
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, strips_of: Callable[[str], Strips]) -> None:
         super().__init__(sheet.path)
+        self._strips_of = strips_of
         self.sheet, first = sheet, sheet.bands[0] - 1
         self.palette = None if sheet.zero_is_data else palette_of(self.dataset, first + 1)
         self.nodata = (
@@ -86,9 +98,11 @@ class OpenSheet(Raster):
         tags = self.dataset.colorinterp
         if ColorInterp.alpha not in tags or (band := tags.index(ColorInterp.alpha) + 1) in self.sheet.bands:
             return None
-        values = np.concatenate(
-            [self.read_bands((band,), window)[0].ravel() for window in self.sheet.sample_windows(3)]
-        )
+        values = np.zeros(1)
+        for window in self.sheet.sample_windows(3):
+            # Damage is reported by the blocks that it lies in, and must not fail the others.
+            with suppress(ReadError):
+                values = np.append(values, self.read_bands((band,), window)[0])
         return (
             band if np.count_nonzero((values > 0) & (values < values.max())) <= 0.5 * np.count_nonzero(values) else None
         )
@@ -103,9 +117,10 @@ class OpenSheet(Raster):
         for (row, top), (column, left) in product(enumerate(tops), enumerate(lefts)):
             probe = Window(top, left, top + PROBE, left + PROBE) & whole
             if (row, column) != (1, 1):
-                bands, valid = self.values(probe, probe.shape)
-                if (self._black(bands) & valid).all():
-                    return True
+                with suppress(ReadError):
+                    bands, valid = self.values(probe, probe.shape)
+                    if (self._black(bands) & valid).all():
+                        return True
         return False
 
     @property
@@ -118,14 +133,19 @@ class OpenSheet(Raster):
 
     def values(self, window: Window, shape: tuple[int, int], dtype: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The colour bands averaged down to `shape`, from overviews if there are any, and the declared validity."""
-        request = {"window": window.ranges, "out_shape": shape}
+        dataset, request = self.dataset, {"window": window.ranges, "out_shape": shape}
         valid = np.ones(shape, bool)
-        with reading(self.path, self.grid, window):
-            bands = self.dataset.read(self.sheet.bands, resampling=Resampling.average, out_dtype=dtype, **request)
+        with self.reading(window), ExitStack() as stack:
+            if needs_strips(dataset, window, shape):
+                dataset, request = (
+                    stack.enter_context(self._strips_of(self.path).excerpt(dataset, window)),
+                    {"out_shape": shape},
+                )
+            bands = dataset.read(self.sheet.bands, resampling=Resampling.average, out_dtype=dtype, **request)
             if self.masked:
-                valid &= self.dataset.read_masks(self.sheet.bands[0], **request) > 0
+                valid &= dataset.read_masks(self.sheet.bands[0], **request) > 0
             if self.alpha:
-                valid &= self.dataset.read(self.alpha, **request) > 0
+                valid &= dataset.read(self.alpha, **request) > 0
         if self.nodata is not None:
             # A pixel that equals nodata in only some bands is a dark or a bright roof.
             with np.errstate(over="ignore"):
@@ -155,13 +175,21 @@ class OpenSheets:
     def __init__(self) -> None:
         self._idle: list[OpenSheet] = []
         self._lock = threading.Lock()
+        self._strips = lru_cache(MAX_STRIPED_FILES)(lambda path: Strips())
+
+    def __reduce__(self) -> tuple[type["OpenSheets"], tuple[()]]:
+        return OpenSheets, ()
+
+    def _strips_of(self, path: str) -> Strips:
+        with self._lock:
+            return self._strips(path)
 
     @contextmanager
     def borrowed(self, sheet: Sheet) -> Iterator[OpenSheet]:
         with self._lock:
             at = next((index for index, file in enumerate(self._idle) if file.sheet is sheet), None)
             idle = None if at is None else self._idle.pop(at)
-        file = idle or OpenSheet(sheet)
+        file = idle or OpenSheet(sheet, self._strips_of)
         try:
             yield file
         finally:
@@ -171,5 +199,6 @@ class OpenSheets:
                     self._idle.pop().close()
 
     def close(self) -> None:
+        self._strips.cache_clear()
         while self._idle:
             self._idle.pop().close()

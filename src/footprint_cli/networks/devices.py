@@ -20,6 +20,13 @@ def choose_device(name: str) -> torch.device:
     return torch.device(kind, int(index or 0)) if kind == "cuda" else torch.device(kind)
 
 
+def choose_devices(names: str) -> list[torch.device]:
+    devices = [choose_device(name.strip()) for name in names.split(",")]
+    if len(devices) > 1 and any(device.type != "cuda" for device in devices):
+        raise SettingError("Only CUDA devices can share a run, as in cuda:0,cuda:1.")
+    return devices
+
+
 def fastest_precision(device: torch.device, training: bool = False) -> torch.dtype:
     """Sixteen bits where the hardware has them: emulated, they are slower than float32."""
     if device.type == "cpu":

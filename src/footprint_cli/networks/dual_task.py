@@ -27,7 +27,7 @@ class MaskBranch(nn.Module):
         wide, narrow = self.wide(features), self.narrow(features)
         attention = self.attention(torch.cat([wide, narrow], dim=1))
         # A softmax over two channels is the sigmoid of their difference.
-        fused = torch.lerp(narrow, wide, (attention[:, :1] - attention[:, 1:]).sigmoid())
+        fused = narrow.addcmul(wide - narrow, (attention[:, :1] - attention[:, 1:]).sigmoid())
         return self.output(fused * self.gate(fused).sigmoid())
 
 

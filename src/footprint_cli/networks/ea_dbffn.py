@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from footprint_cli.card import ModelCard
+from footprint_cli.networks.context import Context
 from footprint_cli.networks.dual_task import DualTaskDecoder
 from footprint_cli.networks.resnet import ResNet
 from footprint_cli.networks.upsamplers import FEATURES, AdditiveUpsampler, UNetUpsampler, conv_unit
@@ -29,20 +30,31 @@ class EADBFFN(nn.Module):
         super().__init__()
         architecture = card.architecture
         upsampler = UNetUpsampler if architecture.upsampler == "unet" else AdditiveUpsampler
-        self.stride, self.size_multiple = upsampler.stride, upsampler.size_multiple
+        self.stride, self.size_multiple = upsampler.stride, architecture.size_multiple
         self.register_buffer("mean", torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", torch.tensor(card.std), persistent=False)
         self.encoder = ResNet(architecture.encoder, len(card.bands), upsampler.stages)
+        self.context = None if architecture.context == "none" else Context(architecture.context, self.encoder.widths)
+        self.feature_width = self.context.transformer.width if self.context else self.encoder.widths[-1]
         self.upsampler = upsampler(self.encoder.widths)
         self.decoder = DualTaskDecoder(architecture, self.stride**2)
         self.field = nn.Sequential(conv_unit(FEATURES + 2 * self.stride**2, FEATURES), nn.Conv2d(FEATURES, 4, 1))
 
+    def load_pretrained_weights(self) -> None:
+        self.encoder.load_pretrained_weights()
+        if self.context:
+            self.context.transformer.load_pretrained_weights()
+
     def forward(self, pixels: Tensor) -> Prediction:
+        return self.explained(pixels)[0]
+
+    def explained(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
+        """With the deepest features, `feature_width` of them, for a student to learn from."""
         image = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
-        features = self.upsampler(self.encoder(image))
+        pyramid = self.encoder(image)
+        pyramid, deepest = self.context(image, pyramid) if self.context else (pyramid, pyramid[-1])
+        features = self.upsampler(pyramid)
         logits = self.decoder(features)
         frame = 2 * self.field(torch.cat([features, logits.detach().sigmoid()], dim=1)).tanh()
-        return Prediction(
-            functional.pixel_shuffle(logits, self.stride),
-            functional.interpolate(frame.contiguous(), scale_factor=self.stride, mode="bilinear"),
-        )
+        frame = functional.interpolate(frame.contiguous(), scale_factor=self.stride, mode="bilinear")
+        return Prediction(functional.pixel_shuffle(logits, self.stride), frame), deepest

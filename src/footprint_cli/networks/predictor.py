@@ -1,75 +1,83 @@
-"""A trained network, made ready to turn tiles into fields."""
+"""A trained model as a predictor. Its engine starts on first use, in whichever process that is."""
 
+import ctypes
+import hashlib
+import sys
+import threading
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-import torch
-from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 
 from footprint_cli.card import ModelCard
-from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
-from footprint_cli.networks.devices import choose_device, fastest_precision
-from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.storage import load_model
-from footprint_cli.networks.views import averaged_over_views
+from footprint_cli.errors import FootprintError
+from footprint_cli.fields import Fields
+from footprint_cli.networks.headers import model_path, read_card
+from footprint_cli.networks.views import Engine, averaged_over_views
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile
 
-GPU_BATCH_SIZE = 4
+BATCH_SIZE = 4
+_STARTING = threading.Lock()
 
 
-def fold_batch_norms(module: nn.Module) -> None:
-    """Merge each batch norm into the convolution that is registered just before it."""
-    previous: Any = None
-    for name, child in list(module.named_children()):
-        if isinstance(child, nn.BatchNorm2d):
-            setattr(module, previous, fuse_conv_bn_eval(getattr(module, previous), child))
-            setattr(module, name, nn.Identity())
-        fold_batch_norms(child)
-        previous = name
+def _may_have_gpu() -> bool:
+    """Asking torch would cost a second. Without Apple's, AMD's or NVIDIA's driver, its answer is no."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+    return sys.platform == "darwin" or Path("/dev/kfd").exists()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class NetworkPredictor:
-    def __init__(
-        self, network: EADBFFN, card: ModelCard, settings: NetworkSettings, precision: torch.dtype | None = None
-    ) -> None:
-        """The network is changed in place."""
-        self.device, self.tta = choose_device(settings.device), settings.tta
-        fold_batch_norms(network)
-        self.network = network.to(
-            self.device, precision or fastest_precision(self.device), memory_format=torch.channels_last
-        )  # type: ignore[call-overload]
-        self.card = card
-        self.resolution, self.size_multiple = card.resolution, network.size_multiple
-        self.batch_size = settings.batch_size or (1 if self.device.type == "cpu" else GPU_BATCH_SIZE)
+    def __init__(self, settings: NetworkSettings, card: ModelCard | None = None, engine: Engine | None = None) -> None:
+        """A card and an engine stand in for the settings' model file."""
+        self.settings, self.card, self._engine = settings, card or read_card(settings.model), engine
+        self.resolution, self.size_multiple = self.card.resolution, self.card.architecture.size_multiple
+        self.digest = "" if card else file_digest(model_path(settings.model))
+        self.batch_size = settings.batch_size or BATCH_SIZE
+        self.name = model_path(settings.model).name
+        self.workers = 1
+        """How many threads will call it."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another machine chooses its own device."""
+        return {key: value for key, value in vars(self).items() if key != "device"} | {"_engine": None}
+
+    @cached_property
+    def device(self) -> str:
+        """Several are joined by commas."""
+        if self.settings.device == "cpu" or (self.settings.device == "auto" and not _may_have_gpu()):
+            return "cpu"
+        from footprint_cli.networks.devices import choose_devices
+
+        return ",".join(map(str, choose_devices(self.settings.device)))
 
     @property
-    def description(self) -> str:
-        return f"{self.device}, {str(self.network.mean.dtype).removeprefix('torch.')}"
+    def precision(self) -> str:
+        fastest = "int8" if self.device == "cpu" else "float16"
+        return fastest if self.settings.precision == "auto" else self.settings.precision
 
-    @classmethod
-    def load(cls, settings: NetworkSettings) -> "NetworkPredictor":
-        return cls(*load_model(settings.model), settings)
+    def _start(self) -> Engine:
+        path = model_path(self.settings.model)
+        if file_digest(path) != self.digest:
+            raise FootprintError(f"{path} is not the model that this run began with.")
+        if self.device == "cpu":
+            from footprint_cli.networks.cpu_engine import CpuEngine
 
-    def cost(self) -> dict[str, float]:
-        """The size of the network as it is defined. A multiplication and an addition are two operations."""
-        from torch.utils.flop_counter import FlopCounterMode
+            return CpuEngine(path, self.digest, self.precision, self.workers)
+        from footprint_cli.networks.storage import load_model
+        from footprint_cli.networks.torch_engine import TorchEngine
 
-        with torch.device("meta"), FlopCounterMode(display=False) as counter:
-            network = EADBFFN(self.card).eval()
-            network(torch.empty(1, 512, 512, len(self.card.bands)))
-        parameters = sum(parameter.numel() for parameter in network.parameters())
-        return {"parameters": parameters, "gflops_per_megapixel": counter.get_total_flops() / 512**2 / 1e3}
+        return TorchEngine(load_model(path)[0], self.device, self.precision == "float32")
 
-    @torch.inference_mode()
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
-        pixels = torch.from_numpy(np.stack([tile.pixels for tile in tiles])).to(self.device)
-        logits, frame = averaged_over_views(self.network, pixels) if self.tta else self.network(pixels)
-        data = torch.empty((len(tiles), *logits.shape[2:], CHANNELS), dtype=torch.uint8, device=self.device)
-        # Adding a half turns the cast's truncation into rounding.
-        planes = data.permute(0, 3, 1, 2)
-        planes[:, :FRAME] = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5)
-        planes[:, FRAME:] = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5)
-        return [Fields(values, tile.valid) for values, tile in zip(data.cpu().numpy(), tiles, strict=True)]
+        with _STARTING:
+            self._engine = engine = self._engine or self._start()
+        pictures = [tile.pixels for tile in tiles]
+        data = averaged_over_views(engine, pictures) if self.settings.tta else engine(pictures)
+        return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

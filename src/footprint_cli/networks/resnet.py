@@ -1,10 +1,9 @@
 """A ResNet encoder whose parameter names match timm's, so that its ImageNet weights load as they are."""
 
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.networks.pretrained import download_weights
 
 DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3), "resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3)}
 BOTTLENECKED = ("resnet50", "resnet101")
@@ -63,15 +62,6 @@ class ResNet(nn.Module):
             pyramid.append(features)
         return pyramid
 
-    def load_imagenet_weights(self) -> None:
-        from huggingface_hub import hf_hub_download
-
-        repository = f"timm/{self.name}.a1_in1k"
-        try:
-            weights = load_file(hf_hub_download(repository, "model.safetensors"))
-        except OSError as error:
-            raise FootprintError(
-                f"Cannot download the ImageNet weights {repository} from huggingface.co. "
-                "Check the connection, or pass --no-imagenet to start from random weights."
-            ) from error
+    def load_pretrained_weights(self) -> None:
+        weights = download_weights(f"timm/{self.name}.a1_in1k")
         self.load_state_dict({name: weights[name] for name in self.state_dict()})

@@ -21,7 +21,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], kind: str, version: in
 
 def save_model(path: Path, network: EADBFFN, card: ModelCard) -> None:
     """Kernels are stored in 16 bits, which halves the file; batch statistics need their full range."""
-    tensors = {name: tensor.half() if tensor.ndim == 4 else tensor for name, tensor in network.state_dict().items()}
+    tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in network.state_dict().items()}
     write_tensors(path, tensors, "model", MODEL_FORMAT, card)
 
 

@@ -21,7 +21,9 @@ def doubled(features: Tensor) -> Tensor:
 class UNetUpsampler(nn.Module):
     """The decoder of Girard et al. (2021). It ends at full resolution."""
 
-    stages, stride, size_multiple = 4, 1, 64
+    stages, stride = 4, 1
+    values_a_pixel = 600
+    """About how many the whole network holds at once in inference."""
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
@@ -47,7 +49,8 @@ class UNetUpsampler(nn.Module):
 class AdditiveUpsampler(nn.Module):
     """Narrows each level before doubling it, and adds the skips. It ends at half resolution."""
 
-    stages, stride, size_multiple = 3, 2, 16
+    stages, stride = 3, 2
+    values_a_pixel = 120
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()

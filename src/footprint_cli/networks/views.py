@@ -1,26 +1,27 @@
 """Test-time augmentation: the mean prediction over a tile's eight turns and flips."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from footprint_cli.networks.ea_dbffn import Prediction
+from footprint_cli.fields import CHANNELS, OFFSETS
 
-FLIPPED = (1, -1, 1, -1)
+Engine = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
+"""From (H, W, bands) pictures of one shape to the (H, W, 6) bytes of their fields."""
+
+FLIPPED = np.array([1, 1, 1, -1, 1, -1], np.int16)
 """Flipping either axis conjugates c₀ and c₂."""
-TRANSPOSED = (1, -1, -1, 1)
+TRANSPOSED = np.array([1, 1, 1, -1, -1, 1], np.int16)
 """Swapping the axes takes z to i·conj(z): a flip, and a quarter turn, which negates c₂."""
+ZERO = np.array(OFFSETS, np.int16)
 
 
-def averaged_over_views(network: Callable[[Tensor], Prediction], pixels: Tensor) -> Prediction:
-    probabilities = frames = torch.zeros((), device=pixels.device)
-    for transposed, flips in product((False, True), ((), (-1,), (-2,), (-1, -2))):
-        view = pixels.permute(0, 3, 1, 2).flip(flips)
-        logits, frame = network((view.mT if transposed else view).permute(0, 2, 3, 1).contiguous())
-        signs = torch.tensor(FLIPPED) ** len(flips) * torch.tensor(TRANSPOSED) ** int(transposed)
-        logits, frame = ((maps.mT if transposed else maps).flip(flips).float() for maps in (logits, frame))
-        probabilities = probabilities + logits.sigmoid() / 8
-        frames = frames + frame * signs.to(frame)[:, None, None] / 8
-    return Prediction(probabilities.logit(1e-6), frames)
+def averaged_over_views(engine: Engine, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    totals = np.zeros((len(pictures), *pictures[0].shape[:2], CHANNELS), np.int16)
+    for transposed, flips in product((0, 1), ((), (0,), (1,), (0, 1))):
+        views = [np.ascontiguousarray(np.flip(picture, flips).swapaxes(0, transposed)) for picture in pictures]
+        signs = FLIPPED ** len(flips) * TRANSPOSED**transposed
+        for total, data in zip(totals, engine(views), strict=True):
+            total += np.flip(((data - ZERO) * signs).swapaxes(0, transposed), flips)
+    return list(((totals + 4) // 8 + ZERO).astype(np.uint8))

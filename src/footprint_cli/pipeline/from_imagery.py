@@ -1,30 +1,29 @@
 """`footprint infer`."""
 
-import hashlib
 import logging
+import os
 import time
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from footprint_cli import __version__
 from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache
+from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache, raster_paths
 from footprint_cli.imagery.saved_fields import check_fields_folder, fields_writer
-from footprint_cli.networks.headers import model_path, read_card
+from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import area_of_interest
-from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.job import Summary, write_buildings
-from footprint_cli.pipeline.plan import Plan, describe_plan
-from footprint_cli.pipeline.stitching import PredictedFields
+from footprint_cli.pipeline.journal import Journal
+from footprint_cli.pipeline.plan import Plan, describe_plan, predicted_fields
+from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count
+from footprint_cli.pipeline.workspace import DRAFTS, workspace
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Bounds, ImagerySettings, Method, NetworkSettings, OutlineSettings
+from footprint_cli.settings import Bounds, ImagerySettings, Method, NetworkSettings, OutlineSettings, Precision
 from footprint_cli.vector.write import Destination
 
 log = logging.getLogger(__name__)
-
-MAX_CPU_WORKERS = 8
-"""Each holds one batch's activations, so further cores go to torch's own threads."""
 
 
 def infer(
@@ -42,6 +41,8 @@ def infer(
     tile_size: int = NetworkSettings.tile_size,
     batch_size: int | None = NetworkSettings.batch_size,
     tta: bool = NetworkSettings.tta,
+    precision: Precision = NetworkSettings.precision,
+    block_size: int | None = NetworkSettings.block_size,
     method: Method = OutlineSettings.method,
     threshold: float = OutlineSettings.threshold,
     edge_threshold: float = OutlineSettings.edge_threshold,
@@ -52,59 +53,75 @@ def infer(
     dst_crs: str | None = None,
     save_rasters: str | Path | None = None,
     threads: int | None = None,
+    scheduler: str | None = None,
+    skip_errors: bool = False,
     overwrite: bool = False,
     dry_run: bool = False,
     progress: Reporter = silent,
 ) -> Summary | Plan:
-    """Find the buildings in one image, several or a folder, and write them to a layer. A dry run returns the plan."""
-    started, cores = time.monotonic(), core_count(threads)
-    network = NetworkSettings(str(model), device, tile_size, batch_size, tta)
+    """Find the buildings in one image, several or a folder, and write them to a layer. A dry run returns the plan.
+
+    The same call resumes a run that was stopped.
+    """
+    started, cores, paths = time.monotonic(), core_count(threads), raster_paths(images)
+    if scheduler:
+        from footprint_cli.pipeline.cluster import ClusterWorkers
+
+        # Workers have working folders of their own.
+        paths, model = list(map(_absolute, paths)), model if model == NetworkSettings.model else _absolute(model)
     outlines = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     reading = ImagerySettings(src_crs, res, bands, stretch)
-    with bounded_gdal_cache(), Image(images, read_card(model).resolution, reading) as image, ExitStack() as stack:
+    predictor = NetworkPredictor(NetworkSettings(str(model), device, tile_size, batch_size, tta, precision, block_size))
+    with ExitStack() as stack:
+        stack.enter_context(bounded_gdal_cache())
+        image = stack.enter_context(Image(paths, predictor.resolution, reading, skips_errors=skip_errors))
         only = (Path(image.sheets[0].path).name, image.source_grid) if len(image.sheets) == 1 else None
         destination = Destination(Path(output), layer, only)
         crs = destination.check(overwrite, image.crs, dst_crs)
         area = area_of_interest(aoi, bounds, image.grid, image.crs)
         if save_rasters:
             check_fields_folder(Path(save_rasters), overwrite)
-
-        # torch takes a second to load, which a mistake in the arguments should not cost.
-        from footprint_cli.networks.devices import torch_threads
-        from footprint_cli.networks.predictor import NetworkPredictor
-
-        predictor = NetworkPredictor.load(network)
-        source = PredictedFields(
-            image, predictor, tile_size, resolution=image.resolution, outlines=image.sheet_outlines()
-        )
-        pipeline = Pipeline(source, outlines, area, crs)
-        plan = describe_plan(image, len(pipeline.planned), predictor.description)
+        source = predicted_fields(image, predictor, on_cluster=bool(scheduler))
+        pipeline = Pipeline(source, outlines, area, crs, keeps_fields=bool(save_rasters), skips_errors=skip_errors)
+        ran_on, arithmetic = ("a cluster", precision) if scheduler else (predictor.device, predictor.precision)
+        plan = describe_plan(image, len(pipeline.planned), f"{ran_on}, {arithmetic}")
         if dry_run:
             return plan
         if image.stretches or plan.bands != "1,2,3":
             log.info("Bands %s; stretch: %s.", plan.bands, plan.stretch)
 
-        sink = (
-            stack.enter_context(fields_writer(Path(save_rasters), image.grid, image.crs, image.resolution))
-            if save_rasters
-            else None
-        )
-        workers = max(
-            min(cores, len(pipeline.planned), MAX_CPU_WORKERS if predictor.device.type == "cpu" else cores), 1
-        )
-        stack.enter_context(torch_threads(cores // workers))
-        digest = hashlib.sha256(model_path(model).read_bytes()).hexdigest()
-        made_with = asdict(network) | {
-            "model": model_path(model).name,
-            "model_sha256": digest,
-            "device": str(predictor.device),
-        }
-        return write_buildings(
-            pipeline,
-            destination,
-            workers,
-            progress,
-            started,
-            made_with | {"bands": plan.bands, "stretch": plan.stretch},
-            sink,
-        )
+        folder = stack.enter_context(workspace(destination.path))
+        # Another run may have finished since the first check.
+        destination.check(overwrite, image.crs, dst_crs)
+        made_with = asdict(predictor.settings) | {"model": predictor.name, "model_sha256": predictor.digest}
+        made_with |= {"device": ran_on, "precision": arithmetic, "bands": plan.bands, "stretch": plan.stretch}
+        key = _what_blocks_depend_on(pipeline, image, predictor, arithmetic)
+        journal = stack.enter_context(Journal(folder, layer or "", key, image.stamp()))
+        workers = stack.enter_context(ClusterWorkers(scheduler, pipeline.work, predictor)) if scheduler else None
+        sink = None
+        if save_rasters:
+            sink = stack.enter_context(
+                fields_writer(Path(save_rasters), image.grid, image.crs, image.resolution, folder / DRAFTS)
+            )
+        predictor.workers = max(min(cores, len(pipeline.planned)), 1)
+        results = pipeline.run(cores, progress, sink, journal, workers)
+        destination = replace(destination, drafts=folder / DRAFTS)
+        return write_buildings(pipeline, results, destination, started, made_with, image.unopened)
+
+
+def _absolute(name: str | Path) -> str:
+    # Path.exists raises on a long URL.
+    return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
+
+
+def _what_blocks_depend_on(
+    pipeline: Pipeline, image: Image, predictor: NetworkPredictor, precision: str
+) -> list[object]:
+    """Apart from their pixels."""
+    grid, area = image.grid, pipeline.outliner.area
+    systems = [crs and crs.to_wkt() for crs in (grid.crs, pipeline.crs, area and area.crs)]
+    return [
+        [__version__, predictor.digest, predictor.settings.tta, precision],
+        [grid.transform.to_gdal(), grid.shape, systems, area and area.shape.wkb],
+        [pipeline.source.lattice, pipeline.settings, image.settings, pipeline.work.keeps_fields],
+    ]

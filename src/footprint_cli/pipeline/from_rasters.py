@@ -1,16 +1,19 @@
 """`footprint polygonize`."""
 
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from footprint_cli.fields import Fields
 from footprint_cli.imagery.probabilities import ProbabilityRaster
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.imagery.saved_fields import SavedFields
-from footprint_cli.pipeline.blocks import Pipeline
 from footprint_cli.pipeline.job import Summary, write_buildings
 from footprint_cli.pipeline.lattice import Lattice
+from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count
+from footprint_cli.pipeline.workspace import DRAFTS, workspace
 from footprint_cli.polygonizer.groups import APRON
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import ImagerySettings, Method, OutlineSettings
@@ -23,10 +26,11 @@ class StoredFields:
     def __init__(self, raster: SavedFields | ProbabilityRaster) -> None:
         self.raster, self.grid, self.crs, self.resolution = raster, raster.grid, raster.crs, raster.resolution
         self.lattice = Lattice.covering(self.grid.shape, BLOCK_SIZE, 1)
-        self.blocks = set(range(self.lattice.block_count))
+        self.blocks = self.lattice.blocks_under(raster.sheet_outlines())
 
-    def fields(self, block: int) -> Fields:
-        return self.raster.fields(self.lattice.window(block).grown(APRON))
+    def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:
+        fields = self.raster.fields(self.lattice.window(block).grown(APRON))
+        return b"", lambda: fields
 
 
 def polygonize(
@@ -63,4 +67,6 @@ def polygonize(
             image = (Path(rasters).name, raster.source_grid) if isinstance(raster, ProbabilityRaster) else None
             destination = Destination(Path(output), layer, image)
             pipeline = Pipeline(StoredFields(raster), settings, crs=destination.check(overwrite, raster.crs, dst_crs))
-            return write_buildings(pipeline, destination, cores, progress, started)
+            with workspace(destination.path) as folder:
+                destination = replace(destination, drafts=folder / DRAFTS)
+                return write_buildings(pipeline, pipeline.run(cores, progress), destination, started)

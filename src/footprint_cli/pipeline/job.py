@@ -1,13 +1,22 @@
 """A pipeline's run into an output file."""
 
+import logging
 import time
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
 
 from footprint_cli import __version__
-from footprint_cli.pipeline.blocks import COLUMNS, FieldSink, Pipeline
-from footprint_cli.progress import Reporter
+from footprint_cli.footprints import Footprints
+from footprint_cli.pipeline.outliner import COLUMNS
+from footprint_cli.pipeline.stream import Pipeline
+from footprint_cli.stages import stage
 from footprint_cli.vector.write import Destination
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -18,27 +27,50 @@ class Summary:
     """The ground with imagery that was looked at."""
     seconds: float
     device: str
+    blocks: int
+    resumed_blocks: int
+    skipped: int
+    """Unreadable blocks and files."""
+    cut_groups: int
+
+
+def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
+    """A file that does not open has no known place."""
+    grid, lattice, failures = pipeline.source.grid, pipeline.source.lattice, pipeline.tally.failures
+    areas = [grid.cropped(lattice.window(block) & grid.window).outline(pipeline.crs) for block in failures]
+    reasons = np.array([*unopened.values(), *failures.values()], object)
+    return Footprints(np.array([None] * len(unopened) + areas, object), {"reason": reasons}, pipeline.crs)
 
 
 def write_buildings(
     pipeline: Pipeline,
+    results: Generator[Footprints, None, None],
     destination: Destination,
-    workers: int,
-    progress: Reporter,
     started: float,
-    made_with: dict[str, object] | None = None,
-    sink: FieldSink | None = None,
+    made_with: Mapping[str, object] = {},
+    unopened: Mapping[str, str] = {},
 ) -> Summary:
     """`made_with` is recorded in the file, beside the outline settings."""
-    made_with = {"version": __version__} | (made_with or {}) | asdict(pipeline.settings)
-    count = valid_pixels = 0
-    progress("Finding buildings", 0, len(pipeline.planned))
-    with destination.writer(pipeline.crs, COLUMNS, made_with) as write, closing(pipeline.run(workers, sink)) as results:
-        for done, result in enumerate(results, 1):
-            for buildings in result.buildings:
+    record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
+    count, tally, skipped = 0, pipeline.tally, partial(_skipped_areas, pipeline, unopened)
+    with destination.writer(pipeline.crs, COLUMNS, record, skipped) as write, closing(results):
+        for buildings in results:
+            with stage("writing"):
                 write(buildings)
-                count += len(buildings)
-            valid_pixels += result.valid_pixels
-            progress("Finding buildings", done, len(pipeline.planned))
-    area, seconds = float(valid_pixels * pipeline.source.resolution**2 / 1e6), time.monotonic() - started
-    return Summary(str(destination.path), count, round(area, 6), round(seconds, 2), str(made_with.get("device", "cpu")))
+            count += len(buildings)
+    if len(areas := skipped()):
+        first = areas.columns["reason"][0]
+        log.warning(
+            "Skipped %d unreadable areas, listed in %s. The first: %s", len(areas), destination.skipped_name, first
+        )
+    return Summary(
+        output=str(destination.path),
+        buildings=count,
+        area_km2=round(tally.valid_pixels * pipeline.source.resolution**2 / 1e6, 6),
+        seconds=round(time.monotonic() - started, 2),
+        device=str(record.get("device", "cpu")),
+        blocks=tally.blocks,
+        resumed_blocks=tally.resumed,
+        skipped=len(areas),
+        cut_groups=tally.cut_groups,
+    )

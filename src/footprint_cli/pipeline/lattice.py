@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from footprint_cli.window import Window
 
@@ -84,7 +85,7 @@ class Lattice:
         tiles = self.tiles(block)
         return tiles[0][1] | tiles[-1][1]
 
-    def blocks_under(self, outlines: np.ndarray) -> set[int]:
+    def blocks_under(self, outlines: ArrayLike) -> set[int]:
         """The blocks that polygons in pixel coordinates meet."""
         rows, columns = (
             np.append(axis.cuts[: -1 : self.tiles_a_side], axis.cuts[-1]) for axis in (self.rows, self.columns)

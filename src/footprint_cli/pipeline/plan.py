@@ -1,5 +1,6 @@
 """`footprint info`: what a run would assume, or what a model says about itself."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from footprint_cli.card import ModelCard
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache
 from footprint_cli.networks.headers import read_card
+from footprint_cli.networks.predictor import BATCH_SIZE, NetworkPredictor
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.settings import ImagerySettings, NetworkSettings
 
@@ -34,6 +36,18 @@ def _name(crs: CRS | None) -> str:
         return "none"
     authority = crs.to_authority()
     return f"{':'.join(authority)} ({crs.name})" if authority else crs.name
+
+
+def predicted_fields(image: Image, predictor: NetworkPredictor, on_cluster: bool = False) -> PredictedFields:
+    settings = predictor.settings
+    if settings.block_size:
+        tiles_a_side = max(settings.block_size // settings.tile_size, 1)
+    elif not on_cluster and predictor.device == "cpu":
+        tiles_a_side = 1
+    else:
+        # A smaller batch keeps the blocks as they are, so that a run can be resumed with one.
+        tiles_a_side = math.ceil(math.sqrt(max(predictor.batch_size, BATCH_SIZE)))
+    return PredictedFields(image, predictor, settings.tile_size, tiles_a_side, image.resolution, image.sheet_outlines())
 
 
 def describe_plan(image: Image, blocks: int, device: str) -> Plan:
@@ -66,9 +80,7 @@ def info(
     names = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
     if len(names) == 1 and (names[0] == NetworkSettings.model or names[0].endswith(".safetensors")):
         return read_card(names[0])
-    with bounded_gdal_cache(), Image(names, read_card(model).resolution, ImagerySettings(src_crs, res, bands)) as image:
-        from footprint_cli.networks.predictor import NetworkPredictor
-
-        predictor = NetworkPredictor.load(NetworkSettings(str(model), device))
-        source = PredictedFields(image, predictor, NetworkSettings.tile_size, outlines=image.sheet_outlines())
-        return describe_plan(image, len(source.blocks), predictor.description)
+    predictor = NetworkPredictor(NetworkSettings(str(model), device))
+    with bounded_gdal_cache(), Image(names, predictor.resolution, ImagerySettings(src_crs, res, bands)) as image:
+        blocks = predicted_fields(image, predictor).blocks
+        return describe_plan(image, len(blocks), f"{predictor.device}, {predictor.precision}")

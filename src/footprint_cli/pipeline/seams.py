@@ -1,38 +1,100 @@
-"""Groups of buildings that reach past their block. Their raster pieces wait here until they are whole."""
+"""Groups of buildings that reach past their block. Their raster pieces wait on disk until they are whole."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
+import msgspec
+import numpy as np
+import shapely
+
+from footprint_cli.packing import pack, unpack
+from footprint_cli.pipeline.area import Area
 from footprint_cli.pipeline.lattice import Lattice
 from footprint_cli.polygonizer.groups import Group
+from footprint_cli.shelf import Shelf
+from footprint_cli.window import Window
 
 Cell = tuple[int, int]
 
+SQUARE = 4096
+MAX_GROUP_PIXELS = SQUARE**2
+"""A group with larger bounds is cut into squares of one lattice, because its memory follows its bounds."""
+
+
+class Piece(msgspec.Struct, frozen=True):
+    packed: bytes
+    bounds: Window
+    contacts: dict[int, list[Cell]]
+    """For each other block that it touches, its cells that do."""
+    wanted: bool
+    """Whether it reaches the area of interest."""
+
 
 @dataclass(eq=False)
-class Piece:
-    parts: list[Group]
-    rim: list[Cell]
-    """Its cells that touch another block."""
-    needs: set[int]
+class Cluster:
+    """Pieces that are known to touch."""
+
+    parts: dict[int, Window]
+    """Their keys on the shelf, and their bounds."""
+    bounds: Window
+    wanted: bool
+    needs: set[int] = field(default_factory=set)
     """The blocks that could add to it."""
+    gaps: set[int] = field(default_factory=set)
+    """The unreadable blocks that it touches."""
+    absorbed_by: "Cluster | None" = None
+
+    @property
+    def whole(self) -> "Cluster":
+        return self.absorbed_by.whole if self.absorbed_by else self
+
+    def join(self, other: "Cluster") -> None:
+        small, large = sorted((self.whole, other.whole), key=lambda cluster: len(cluster.parts))
+        if small is not large:
+            large.parts |= small.parts
+            large.bounds |= small.bounds
+            large.wanted |= small.wanted
+            large.needs |= small.needs
+            large.gaps |= small.gaps
+            small.absorbed_by, small.parts = large, {}
+
+    def squares(self) -> dict[Window, list[int]]:
+        """The keys of the parts in each square that it meets."""
+        found = defaultdict(list)
+        for key, bounds in self.parts.items():
+            for square in bounds.snapped(SQUARE).split(SQUARE, SQUARE):
+                found[square].append(key)
+        return dict(sorted(found.items()))
 
 
 def _around(row: int, column: int) -> Iterator[Cell]:
     return product((row - 1, row, row + 1), (column - 1, column, column + 1))
 
 
-def sort_by_seams(groups: list[Group], lattice: Lattice, block: int, size: int) -> tuple[list[Group], list[Piece]]:
-    """A block's groups that are whole, and those that may go on in a neighbour."""
-    top, left, bottom, right = (side // size for side in lattice.window(block))
-    whole, pieces = [], []
+def joined_group(packed: list[bytes]) -> Group:
+    return Group.joined([Group(*unpack(part)) for part in packed])
+
+
+def sort_by_seams(
+    groups: list[Group], lattice: Lattice, block: int, area: Area | None
+) -> tuple[list[Group], list[Piece]]:
+    """A block's groups that are whole, and those that may go on in a neighbour or are too large."""
+    window, whole, pieces = lattice.window(block), [], []
     for group in groups:
-        on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
-        rim = [(row, column) for row, column in group.cells[on_rim].tolist()]
-        near = {lattice.block_at(row * size, column * size) for cell in rim for row, column in _around(*cell)}
-        if others := {other for other in near if other is not None and other != block}:
-            pieces.append(Piece([group], rim, others))
+        size, bounds, contacts = group.cell_size, group.bounds, defaultdict(list)
+        if any(own == limit for own, limit in zip(bounds, window, strict=True)):
+            top, left, bottom, right = (side // size for side in window)
+            on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
+            for row, column in group.cells[on_rim].tolist():
+                for other in {lattice.block_at(y * size, x * size) for y, x in _around(row, column)}:
+                    if other not in (None, block):
+                        contacts[other].append((row, column))
+        if contacts or bounds.area > MAX_GROUP_PIXELS:
+            rows, columns = (group.cells.T + 0.5) * size
+            wanted = not area or bool(np.any(shapely.intersects_xy(area.surroundings, columns, rows)))
+            pieces.append(Piece(pack([group.cells, group.data, group.valid]), bounds, dict(contacts), wanted))
         else:
             whole.append(group)
     return whole, pieces
@@ -40,32 +102,37 @@ def sort_by_seams(groups: list[Group], lattice: Lattice, block: int, size: int) 
 
 class Seams:
     def __init__(self, blocks: set[int]) -> None:
-        self._unseen = set(blocks)
-        self._owners: dict[Cell, Piece] = {}
-        self.waiting: dict[Piece, None] = {}
+        self.shelf, self._unseen = Shelf(), set(blocks)
+        self._failed: set[int] = set()
+        self._facing: dict[int, dict[Cell, Cluster]] = defaultdict(dict)
+        """For each unseen block, the cells that touch it."""
 
-    def add(self, block: int, pieces: list[Piece]) -> list[Group]:
-        """Take each block's pieces, in any order. Returns the groups that are now whole."""
-        for piece in pieces:
-            touching = dict.fromkeys(
-                self._owners[near] for cell in piece.rim for near in _around(*cell) if near in self._owners
-            )
-            largest = max([*touching, piece], key=lambda candidate: len(candidate.rim))
-            self.waiting[largest] = None
-            for other in [*touching, piece]:
-                if other is not largest:
-                    self.waiting.pop(other, None)
-                    largest.parts += other.parts
-                    largest.rim += other.rim
-                    largest.needs |= other.needs
-                if other is not largest or other is piece:
-                    self._owners.update(dict.fromkeys(other.rim, largest))
+    def needed(self) -> list[int]:
+        """The unseen blocks into which wanted groups may reach."""
+        return sorted(block for block, cells in self._facing.items() if any(c.whole.wanted for c in cells.values()))
+
+    def add(self, block: int, pieces: list[Piece], failed: bool = False) -> list[Cluster]:
+        """Take each block's pieces, in any order. Returns the clusters that are now whole."""
         self._unseen.discard(block)
-        for piece in self.waiting:
-            piece.needs &= self._unseen
-        whole = [piece for piece in self.waiting if not piece.needs]
-        for piece in whole:
-            del self.waiting[piece]
-            for cell in piece.rim:
-                del self._owners[cell]
-        return [Group.joined(piece.parts) for piece in whole]
+        facing = self._facing.pop(block, {})
+        concerned = list(facing.values())
+        for piece in pieces:
+            own = Cluster({self.shelf.put(piece.packed): piece.bounds}, piece.bounds, piece.wanted)
+            concerned.append(own)
+            for other, cells in piece.contacts.items():
+                if other in self._unseen:
+                    own.whole.needs.add(other)
+                    self._facing[other].update(dict.fromkeys(cells, own))
+                elif other in self._failed:
+                    own.whole.gaps.add(other)
+                else:
+                    for near in (near for cell in cells for near in _around(*cell) if near in facing):
+                        own.join(facing[near])
+        clusters = dict.fromkeys(cluster.whole for cluster in concerned)
+        if failed:
+            self._failed.add(block)
+        for cluster in clusters:
+            cluster.needs.discard(block)
+            if failed:
+                cluster.gaps.add(block)
+        return [cluster for cluster in clusters if not cluster.needs]

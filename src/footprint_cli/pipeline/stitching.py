@@ -1,7 +1,8 @@
 """A block's fields, stitched from the predictions for its tiles."""
 
-import math
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -29,7 +30,9 @@ class Imagery(Protocol):
 class Predictor(Protocol):
     resolution: float
     size_multiple: int
-    batch_size: int
+
+    @property
+    def batch_size(self) -> int: ...
 
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
         """The tiles are of one shape. Several threads call this at once."""
@@ -43,24 +46,31 @@ class PredictedFields:
         image: Imagery,
         predictor: Predictor,
         tile_size: int,
-        tiles_a_side: int | None = None,
+        tiles_a_side: int = 1,
         resolution: float | None = None,
         outlines: np.ndarray | None = None,
     ) -> None:
         """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
-        tiles_a_side = tiles_a_side or math.ceil(math.sqrt(predictor.batch_size))
         self.lattice = Lattice.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
         self.blocks = set(range(self.lattice.block_count)) if outlines is None else self.lattice.blocks_under(outlines)
 
-    def fields(self, block: int) -> Fields:
-        outer = self.lattice.window(block).grown(APRON)
-        stitched, imaged = Fields.blank(outer.shape), []
+    def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:
+        digest, tiles = hashlib.sha256(), []
         for window, core in self.lattice.tiles(block):
-            tile, known = self.image.read(window), core.grown(APRON) & window
+            tile = self.image.read(window)
+            tiles.append((tile, window, core))
+            digest.update(np.ascontiguousarray(tile.pixels).data)
+            digest.update(np.packbits(tile.valid).data)
+        return digest.digest(), partial(self._stitched, self.lattice.window(block).grown(APRON), tiles)
+
+    def _stitched(self, outer: Window, tiles: list[tuple[Tile, Window, Window]]) -> Fields:
+        stitched, imaged = Fields.blank(outer.shape), []
+        for tile, window, core in tiles:
+            known = core.grown(APRON) & window
             stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
-            if tile.valid[core.within(window)].any():
+            if tile.valid[core.within(window)].any() and tile.pixels.any():
                 imaged.append((tile, window, core))
         for first in range(0, len(imaged), self.predictor.batch_size):
             batch = imaged[first : first + self.predictor.batch_size]

@@ -17,12 +17,22 @@ def core_count(threads: int | None) -> int:
     return threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-def in_order(pool: Executor, tasks: Iterable[Callable[[], Result]], ahead: int) -> Iterator[Result]:
-    """The tasks' results, with no more than `ahead` of them started and not yet taken."""
+def finished(result: Result) -> Future[Result]:
+    future: Future[Result] = Future()
+    future.set_result(result)
+    return future
+
+
+def results_in_order(futures: Iterable[Future[Result]], ahead: Callable[[], int]) -> Iterator[Result]:
+    """No more than `ahead()` futures are drawn and not yet taken."""
     running: deque[Future[Result]] = deque()
-    for task in tasks:
-        running.append(pool.submit(task))
-        if len(running) >= ahead:
+    for future in futures:
+        running.append(future)
+        while running and (running[0].done() or len(running) >= ahead()):
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def in_order(pool: Executor, tasks: Iterable[Callable[[], Result]], ahead: int) -> Iterator[Result]:
+    return results_in_order(map(pool.submit, tasks), lambda: ahead)

@@ -34,6 +34,32 @@ class Group:
     def joined(cls, pieces: list["Group"]) -> "Group":
         return cls(*(np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("cells", "data", "valid")))
 
+    @property
+    def cell_size(self) -> int:
+        return self.data.shape[1]
+
+    @property
+    def bounds(self) -> Window:
+        top, left, bottom, right = _extent(self.cells)
+        return Window(*(self.cell_size * side for side in (top, left, bottom + 1, right + 1)))
+
+    def within(self, window: Window) -> "Group":
+        """As if there were no imagery outside the window."""
+        inside = self._inside(window)
+        kept = inside[:, self.cell_size, self.cell_size]
+        return Group(self.cells[kept], self.data[kept], (self.valid & inside)[kept])
+
+    def without(self, window: Window) -> "Group":
+        """As if there were no imagery inside the window."""
+        return Group(self.cells, self.data, self.valid & ~self._inside(window))
+
+    def _inside(self, window: Window) -> np.ndarray:
+        pixels = self.cells[..., None] * self.cell_size + np.arange(2 * self.cell_size) - self.cell_size // 2
+        rows, columns = (
+            (pixels[:, axis] >= low) & (pixels[:, axis] < high) for axis, (low, high) in enumerate(window.ranges)
+        )
+        return rows[:, :, None] & columns[:, None]
+
 
 def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> list[Group]:
     """`fields` cover the window, whose sides are multiples of the cell size, and its apron."""
@@ -67,14 +93,20 @@ def _occupied_cells(
 
 
 @kernel
-def spread_out(cells: np.ndarray, data: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray, complex]:
-    """A group as dense fields, the territory of each of their pixels, and their origin on the grid."""
-    size = data.shape[1]
-    half = size // 2
+def _extent(cells: np.ndarray) -> tuple[int, int, int, int]:
     top, left, bottom, right = cells[0, 0], cells[0, 1], cells[0, 0], cells[0, 1]
     for cell in range(len(cells)):
         top, bottom = min(top, cells[cell, 0]), max(bottom, cells[cell, 0])
         left, right = min(left, cells[cell, 1]), max(right, cells[cell, 1])
+    return top, left, bottom, right
+
+
+@kernel
+def spread_out(cells: np.ndarray, data: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray, complex]:
+    """A group as dense fields, the territory of each of their pixels, and their origin on the grid."""
+    size = data.shape[1]
+    half = size // 2
+    top, left, bottom, right = _extent(cells)
     height, width = (bottom - top + 2) * size, (right - left + 2) * size
     dense = np.zeros((height, width, CHANNELS), np.uint8)
     territory = np.zeros((height, width), np.uint8)

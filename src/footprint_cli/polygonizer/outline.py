@@ -18,6 +18,7 @@ from footprint_cli.polygonizer.records import EDGE, FACE, TRACED
 from footprint_cli.polygonizer.rings import assemble_rings
 from footprint_cli.polygonizer.skeleton import trace
 from footprint_cli.polygonizer.walls import fit_walls
+from footprint_cli.window import Window
 
 MAX_ROUNDS = 30
 
@@ -33,9 +34,7 @@ class Outlines(NamedTuple):
 NOTHING = Outlines(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
 
 
-def outline_group(
-    group: Group, rules: np.record, grid_shape: tuple[int, int], levels: np.ndarray | None = None
-) -> Outlines:
+def outline_group(group: Group, rules: np.record, limits: Window, levels: np.ndarray | None = None) -> Outlines:
     """`levels` holds for each face the level that its paths start from."""
     dense, territory, origin = spread_out(group.cells, group.data, group.valid)
     labels, faces = partition(dense, territory, rules)
@@ -47,6 +46,7 @@ def outline_group(
     if levels is not None:
         by_label = np.append(0, levels)
         paths["level"] = np.max([paths["level"], by_label[paths["right"]], by_label[paths["left"].clip(0)]], axis=0)
+    ends = [(x - origin.real, y - origin.imag) for y, x in (limits[:2], limits[2:])]
     for rounds_left in reversed(range(MAX_ROUNDS)):
         if not rounds_left:
             paths["level"] = TRACED
@@ -54,18 +54,16 @@ def outline_group(
         walls, joints, sides = fit_walls(nodes, paths, legs, faces, junctions, rules)
         vertices = join_walls(walls, joints, paths, rules)
         pairs = vertices.view(float).reshape(-1, 2)
-        np.clip(
-            pairs, (-origin.real, -origin.imag), (grid_shape[1] - origin.real, grid_shape[0] - origin.imag), out=pairs
-        )
+        np.clip(pairs, *ends, out=pairs)
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
     return Outlines(edges, vertices[edges["start"]] + origin, faces[1:])
 
 
-def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[int, int]) -> Footprints:
-    """The groups' buildings in pixel coordinates, with `score` and `cut`."""
-    outlines = [outline_group(group, rules, grid_shape) for group in groups]
+def outline_groups(groups: Sequence[Group], rules: np.record, limits: Window) -> Footprints:
+    """The groups' buildings in pixel coordinates, with `score` and `cut`. No vertex lies beyond the limits."""
+    outlines = [outline_group(group, rules, limits) for group in groups]
     group_of = np.repeat(np.arange(len(groups)), [len(outline.faces) for outline in outlines])
     levels = np.zeros(len(group_of), int)
     while True:
@@ -74,7 +72,7 @@ def outline_groups(groups: Sequence[Group], rules: np.record, grid_shape: tuple[
             return found
         levels += unsound
         for group in np.unique(group_of[unsound]):
-            outlines[group] = outline_group(groups[group], rules, grid_shape, levels[group_of == group])
+            outlines[group] = outline_group(groups[group], rules, limits, levels[group_of == group])
 
 
 def _unsound(polygons: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from footprint_cli.evaluation.error_layers import write_errors
 from footprint_cli.files import check_output
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.reports.page import write_page
-from footprint_cli.settings import NetworkSettings, ScoringSettings
+from footprint_cli.settings import NetworkSettings, Precision, ScoringSettings
 from footprint_cli.vector.write import check_layer_output
 
 
@@ -24,6 +24,7 @@ def compare(
     root: str | Path = "data",
     model: str | Path = NetworkSettings.model,
     device: str = NetworkSettings.device,
+    precision: Precision = NetworkSettings.precision,
     layer: str | None = None,
     truth_layer: str | None = None,
     dissolve: bool = False,
@@ -38,7 +39,7 @@ def compare(
     settings = ScoringSettings(layer, truth_layer, dissolve, min_area, boundary_width)
     if report:
         check_output(Path(report), overwrite)
-    network = NetworkSettings(str(model), device)
+    network = NetworkSettings(str(model), device, precision=precision)
     comparison = score_entries(list(map(str, entries)), truth, image, aoi, dataset, root, network, settings, progress)
     if report:
         write_page(comparison, Path(report))

@@ -2,17 +2,22 @@
 
 import cv2
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, default_collate
 
 from footprint_cli.pipeline.threads import core_count
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.augmentation import random_view, recolour, warp
 from footprint_cli.training.cache import CELL, Store
+from footprint_cli.training.collage import blended, collared, pasted, seamed
 from footprint_cli.training.targets import Sample, draw_sample
 from footprint_cli.training.team import Team
 from footprint_cli.window import Window
 
-MAX_LOADERS = 12
+MAX_LOADERS = 14
+STEPS_A_LOADER = 10
+"""A loader process takes seconds to start, which fewer steps than this do not repay."""
 
 
 class Crops(Dataset[Sample[np.ndarray]]):
@@ -26,8 +31,20 @@ class Crops(Dataset[Sample[np.ndarray]]):
         self.first_scenes = np.cumsum([0, *map(len, appeals)])
 
     def __getitem__(self, index: int) -> Sample[np.ndarray]:
-        rng, size = np.random.default_rng([self.recipe.seed, index]), self.recipe.crop_size
-        drawn = _draw(rng, self.cumulative_share)
+        rng, settings = np.random.default_rng([self.recipe.seed, index]), self.recipe.augmentation
+        sample = self._crop(rng)
+        if rng.random() < settings.paste:
+            sample = pasted(sample, self._crop(rng))
+        if rng.random() < settings.seam:
+            sample = seamed(rng, sample, self._crop(rng))
+        if rng.random() < settings.blend:
+            sample = blended(rng, sample, self._crop(rng))
+        pixels = recolour(rng, sample.pixels, settings)
+        sample = sample._replace(pixels=cv2.bitwise_and(pixels, pixels, mask=(sample.valid > 0).view(np.uint8)))
+        return collared(sample) if rng.random() < settings.collar else sample
+
+    def _crop(self, rng: np.random.Generator) -> Sample[np.ndarray]:
+        size, drawn = self.recipe.crop_size, _draw(rng, self.cumulative_share)
         source = self.first_scenes.searchsorted(drawn, "right") - 1
         store, scene = self.stores[source], drawn - self.first_scenes[source]
         pixels = store.pixels(scene)
@@ -44,9 +61,6 @@ class Crops(Dataset[Sample[np.ndarray]]):
         # OpenCV cannot warp from an image over 32,767 pixels a side.
         from_window = np.column_stack([view[:, :2], view @ [window.left, window.top, 1]])
         crop, valid = warp(pixels[window.within(whole)], from_window, size)
-        crop = recolour(rng, crop, self.recipe.augmentation)
-        if not valid.all():
-            crop = cv2.bitwise_and(crop, crop, mask=valid.view(np.uint8))
         walls = store.walls(scene, window.grown(int(2 * self.recipe.targets.gap_width))).moved(view)
         return draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
 
@@ -56,13 +70,27 @@ class Crops(Dataset[Sample[np.ndarray]]):
         starts = range((first * team.size + team.rank) * size, last * team.size * size, team.size * size)
         # On the CPU every core is better spent on the network.
         loaders = 0 if device.type == "cpu" else min(core_count(None) // team.local_size - 1, MAX_LOADERS)
+        loaders = min(loaders, (last - first) // STEPS_A_LOADER)
         return DataLoader(
             self,
             batch_sampler=(list(range(start, start + size)) for start in starts),
             num_workers=max(loaders, 0),
+            collate_fn=_collate,
+            worker_init_fn=_use_one_thread,
             pin_memory=device.type == "cuda",
             multiprocessing_context="spawn" if loaders > 0 else None,
         )
+
+
+def _collate(samples: list[Sample[np.ndarray]]) -> Sample[Tensor]:
+    """Targets travel in 16 bits: copying them is what limits a GPU's loaders."""
+    return default_collate(
+        [Sample(pixels, *(torch.from_numpy(part).half() for part in maps)) for pixels, *maps in samples]
+    )
+
+
+def _use_one_thread(loader: int) -> None:
+    cv2.setNumThreads(1)
 
 
 def _draw(rng: np.random.Generator, cumulative: np.ndarray) -> int:

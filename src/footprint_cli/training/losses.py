@@ -73,6 +73,6 @@ def loss_terms(prediction: Prediction, batch: Sample[Tensor], dice_weight: float
     return torch.stack([terms[name] for name in TERMS])
 
 
-def term_weights(weights: LossWeights, epoch: float) -> Tensor:
+def term_weights(names: tuple[str, ...], weights: LossWeights, epoch: float) -> Tensor:
     ramp = min(epoch / weights.ramp_epochs, 1) if weights.ramp_epochs else 1
-    return torch.tensor([getattr(weights, name) * (ramp if name in COUPLING_TERMS else 1) for name in TERMS])
+    return torch.tensor([getattr(weights, name) * (ramp if name in COUPLING_TERMS else 1) for name in names])

@@ -21,7 +21,6 @@ from footprint_cli.progress import Reporter, silent
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
-from footprint_cli.training.losses import TERMS
 from footprint_cli.training.records import SAMPLES_A_ROW, write_history, write_samples
 from footprint_cli.training.team import Team, join_team
 from footprint_cli.training.trainer import Trainer
@@ -63,7 +62,8 @@ def _card_for(recipe: Recipe) -> ModelCard:
     if not recipe.start_from:
         return ModelCard(recipe.architecture, recipe.resolution, licence=recipe.licence, credits=recipe.credits)
     base = read_card(recipe.start_from)
-    return replace(base, licence=recipe.licence, credits=base.credits + recipe.credits, figures={}, training_steps=0)
+    credits = tuple(dict.fromkeys(base.credits + recipe.credits))
+    return replace(base, licence=recipe.licence, credits=credits, figures={}, training_steps=0)
 
 
 class _Run:
@@ -78,6 +78,9 @@ class _Run:
         for path in (output, *map(self._beside, ("log.csv", "curves.png", "samples.png"))):
             check_output(path, overwrite or resuming or (path != output and self.work.exists()))
 
+        require(
+            recipe.teacher or not recipe.augmentation.blend, "Blended crops have no labels, so they need a teacher."
+        )
         self.card = _card_for(recipe)
         self.trainer = Trainer(recipe, self.card, team)
         multiple = self.trainer.network.size_multiple
@@ -124,15 +127,19 @@ class _Run:
             log.info("Check that the walls sit on the roofs in %s.", self._beside("samples.png"))
         self.trainer.start(self.crops.batches(0, NORMALISING_BATCHES, self.team))
         self._save_checkpoint()
-        if self.recipe.start_from and self.recipe.validation:
+        if self.recipe.start_from and self.recipe.validation and self.recipe.keep == "best":
             # The model to beat: fine-tuning never leaves a worse one.
             self._end_epoch(0, {})
 
     def _share_done(self) -> float:
-        share = self.trainer.progress.step / self.steps
-        if self.recipe.max_minutes:
-            spent = time.monotonic() - self.started + self.last_validation
-            share = self.team.leaders(max(share, spent / (60 * self.recipe.max_minutes)))
+        state = self.trainer.progress
+        share = state.step / self.steps
+        if self.recipe.max_minutes and state.step:
+            # The schedule spans what the set-up leaves of the budget, or the warm-up would be skipped.
+            state.setup_seconds = state.setup_seconds or time.monotonic() - self.started
+            spent = time.monotonic() - self.started - state.setup_seconds
+            left = 60 * self.recipe.max_minutes - state.setup_seconds - self.last_validation
+            share = self.team.leaders(max(share, spent / left if left > 0 else 1))
         return min(share, 1)
 
     def finish(self) -> TrainingSummary:
@@ -147,7 +154,9 @@ class _Run:
             if (epoch := math.floor(done * epochs + 1e-9)) > state.epoch:
                 terms = self.team.mean(torch.stack(recent).mean(dim=0)).tolist()
                 self._end_epoch(
-                    epoch, dict(zip(TERMS, terms, strict=True)) | {"learning_rate": self.trainer.learning_rate(done)}
+                    epoch,
+                    dict(zip(self.trainer.objective.names, terms, strict=True))
+                    | {"learning_rate": self.trainer.learning_rate(done)},
                 )
                 recent, saved = [], time.monotonic()
             elif time.monotonic() - saved > CHECKPOINT_SECONDS:
@@ -168,12 +177,13 @@ class _Run:
     def _end_epoch(self, epoch: int, row: dict[str, float]) -> None:
         state, began = self.trainer.progress, time.monotonic()
         state.epoch = epoch
+        self.trainer.check()
         if not self.team.leads:
             return
         hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
         if not hurried or epoch == self.recipe.epochs:
             figures = self.validation.measure(self.trainer.average, self.card, str(self.team.device))
-            if merit(figures) >= merit(state.best):
+            if self.recipe.keep == "last" or merit(figures) >= merit(state.best):
                 save_model(
                     self.output, self.trainer.average, replace(self.card, training_steps=state.step, figures=figures)
                 )

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,18 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
-from footprint_cli.networks.devices import fastest_precision, mixed_precision
+from footprint_cli.networks.devices import fastest_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.headers import read_header
 from footprint_cli.networks.storage import load_model, write_tensors
 from footprint_cli.recipe import Recipe
-from footprint_cli.training.losses import TERMS, loss_terms, term_weights
+from footprint_cli.training.losses import term_weights
+from footprint_cli.training.muon import Muon
+from footprint_cli.training.objective import Objective, load_teacher
 from footprint_cli.training.targets import Sample
 from footprint_cli.training.team import Team
 
@@ -28,6 +32,10 @@ WARM_UP_SHARE = 0.02
 MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
 MAX_GRADIENT_NORM = 20.0
+STEPS_A_CHECK = 25
+TRANSFORMER_PACE = 0.04
+"""Its share of the learning rate. At the full rate it forgets what it knew."""
+MIN_MUON_CHANNELS = 32
 
 
 class Progress(msgspec.Struct):
@@ -35,10 +43,29 @@ class Progress(msgspec.Struct):
     step: int = 0
     epoch: int = 0
     seconds: float = 0.0
+    setup_seconds: float = 0.0
+    """Until the end of the first step."""
     best: dict[str, dict[str, float]] = {}
     best_step: int = 0
     history: list[dict[str, int | float]] = []
     scaler: dict[str, float | int] = {}
+
+
+def _optimisers(objective: Objective, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
+    """Muon takes only the 3x3 kernels between wide layers."""
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    kernels = []
+    for name, value in objective.named_parameters():
+        if recipe.optimiser == "muon" and value.shape[2:] == (3, 3) and min(value.shape[:2]) >= MIN_MUON_CHANNELS:
+            kernels.append(value)
+        else:
+            pace = TRANSFORMER_PACE if ".transformer." in name else 1
+            groups.setdefault((pace, recipe.weight_decay * (value.ndim > 1)), []).append(value)
+    settings: list[dict[str, Any]] = [
+        {"params": values, "pace": pace, "weight_decay": decay} for (pace, decay), values in groups.items()
+    ]
+    adam = torch.optim.AdamW(settings, fused=True)
+    return [adam, Muon(kernels, recipe.weight_decay, precision)] if kernels else [adam]
 
 
 class Trainer:
@@ -47,20 +74,23 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe)
         self.precision = fastest_precision(device, training=True)
-        self.network = EADBFFN(card).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = EADBFFN(card)
+        teacher = load_teacher(recipe.teacher, self.network, card.resolution, device) if recipe.teacher else None
+        self.objective = Objective(self.network, teacher, recipe, self.precision)
+        self.objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
-        self.shared = DistributedDataParallel(self.network) if team.size > 1 else self.network
-        self.norms = torch.ones(len(TERMS), device=device)
-        kernels = [parameter for parameter in self.network.parameters() if parameter.ndim > 1]
-        others = [parameter for parameter in self.network.parameters() if parameter.ndim == 1]
-        groups: list[dict[str, Any]] = [{"params": kernels}, {"params": others, "weight_decay": 0}]
-        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+        self._averaged = [
+            [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+            for network in (self.average, self.network)
+        ]
+        shared = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
+        self._terms = (
+            torch.compile(shared, mode="reduce-overhead") if recipe.compile and device.type == "cuda" else shared
+        )
+        self.norms = torch.ones(len(self.objective.names), device=device)
+        self.optimisers = _optimisers(self.objective, recipe, self.precision)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
-
-    def _terms(self, network: torch.nn.Module, batch: Sample[Tensor]) -> Tensor:
-        with mixed_precision(self.device, self.precision):
-            prediction = network(batch.pixels)
-        return loss_terms(prediction, batch, self.recipe.losses.dice)
+        self._unchecked: list[Tensor] = []
 
     def _on_device(self, batch: Sample[Tensor]) -> Sample[Tensor]:
         return Sample(*(tensor.to(self.device, non_blocking=True) for tensor in batch))
@@ -69,9 +99,8 @@ class Trainer:
     def start(self, batches: Iterable[Sample[Tensor]]) -> None:
         """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
         if self.recipe.imagenet and not self.recipe.start_from:
-            self.network.encoder.load_imagenet_weights()
-        means = torch.stack([self._terms(self.network, self._on_device(batch)) for batch in batches]).mean(dim=0)
-        means = self.team.mean(means)
+            self.network.load_pretrained_weights()
+        means = self.team.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
         self.norms = torch.where(means > 0, means, 1)
         if self.recipe.start_from:
             self.network.load_state_dict(load_model(self.recipe.start_from)[0].state_dict())
@@ -89,41 +118,54 @@ class Trainer:
         """Learn from one batch, when this share of the schedule is done. Returns the normalised terms."""
         # Fine-tuning keeps the batch statistics, which a small scene would only make worse.
         self.network.train(not self.recipe.start_from)
-        terms = self._terms(self.shared, self._on_device(batch)) / self.norms
-        values = terms.detach().cpu()
-        if broken := [name for name, value in zip(TERMS, values, strict=True) if not value.isfinite()]:
-            raise FootprintError(
-                f"The {broken[0]} loss is not a number at step {self.progress.step + 1}. Lower the learning rate."
-            )
-        weights = term_weights(self.recipe.losses, done * self.recipe.epochs)
-        for group in self.optimiser.param_groups:
-            group["lr"] = self.learning_rate(done)
-        self.optimiser.zero_grad()
-        self.scaler.scale(terms @ weights.to(self.device)).backward()
-        self.scaler.unscale_(self.optimiser)
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
-        self.scaler.step(self.optimiser)
+        terms = self._terms(self._on_device(batch)) / self.norms
+        weights = term_weights(self.objective.names, self.recipe.losses, done * self.recipe.epochs)
+        self.scaler.scale((terms * weights.to(self.device, non_blocking=True)).sum()).backward()
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+        torch.nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = self.learning_rate(done) * group.get("pace", 1)
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
         self.scaler.update()
-        self._update_average()
-        self.progress.step += 1
-        return values
-
-    def _update_average(self) -> None:
         # Early on the average is short, so that it forgets the untrained weights.
         decay = min(self.recipe.averaging, self.progress.step / (self.progress.step + 10))
-        for average, current in zip(
-            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
-        ):
-            if average.is_floating_point():
-                average.lerp_(current, 1 - decay)
+        get_ema_multi_avg_fn(decay)(*self._averaged, None)
+        self.progress.step += 1
+        self._unchecked.append(terms.detach())
+        if len(self._unchecked) >= STEPS_A_CHECK:
+            self.check()
+        return terms.detach()
+
+    def check(self) -> None:
+        """Stop at a loss that is not a number. Looking makes a GPU wait, so it is not done at every step."""
+        terms, self._unchecked = self._unchecked, []
+        if terms and (broken := (~torch.stack(terms).isfinite()).nonzero().tolist()):
+            step, name = self.progress.step - len(terms) + broken[0][0] + 1, self.objective.names[broken[0][1]]
+            raise FootprintError(f"The {name} loss is not a number at step {step}. Lower the learning rate.")
+
+    @cached_property
+    def _parameters(self) -> dict[str, Tensor]:
+        return {name.removeprefix("network."): value for name, value in self.objective.named_parameters()}
+
+    def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
+        return next(
+            optimiser.state[parameter]
+            for optimiser in self.optimisers
+            if any(parameter is member for group in optimiser.param_groups for member in group["params"])
+        )
 
     def save(self, path: Path) -> None:
+        self.check()
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
+            "translator": self.objective.translator.state_dict(),
             "loss": {"norms": self.norms},
         }
-        parts |= {f"optimiser:{name}": self.optimiser.state[value] for name, value in self.network.named_parameters()}
+        parts |= {f"optimiser:{name}": self._state_of(value) for name, value in self._parameters.items()}
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         self.progress.scaler = self.scaler.state_dict()
         write_tensors(path, tensors, "checkpoint", CHECKPOINT_FORMAT, self.progress)
@@ -143,12 +185,13 @@ class Trainer:
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
+        self.objective.translator.load_state_dict(parts.get("translator", {}))
         self.norms, self.progress = parts["loss"]["norms"].to(self.device), progress
-        for name, parameter in self.network.named_parameters():
+        for name, parameter in self._parameters.items():
             # The fused optimiser walks a parameter and its moments in memory order, so their layouts must match.
-            self.optimiser.state[parameter] = {
-                key: torch.empty_like(parameter).copy_(value) if value.ndim else value.to(self.device)
+            self._state_of(parameter).update(
+                (key, torch.empty_like(parameter).copy_(value) if value.ndim else value.to(self.device))
                 for key, value in parts.get(f"optimiser:{name}", {}).items()
-            }
+            )
         if progress.scaler:
             self.scaler.load_state_dict(progress.scaler)

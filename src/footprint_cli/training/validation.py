@@ -1,6 +1,5 @@
 """How well a network does on ground that it does not learn from, through the pipeline that `infer` uses."""
 
-import copy
 from functools import partial
 
 import numpy as np
@@ -9,8 +8,10 @@ from footprint_cli.card import ModelCard
 from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.evaluation.runs import Contender, dataset_reference
 from footprint_cli.evaluation.scoring import Score
+from footprint_cli.networks.devices import torch_threads
 from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.networks.torch_engine import TorchEngine
 from footprint_cli.progress import silent
 from footprint_cli.settings import NetworkSettings, ScoringSettings
 
@@ -51,10 +52,11 @@ class Validation:
     def measure(self, network: EADBFFN, card: ModelCard, device: str) -> Figures:
         if not self.samples:
             return {}
-        contender = Contender("model", NetworkPredictor(copy.deepcopy(network), card, NetworkSettings(device=device)))
+        contender = Contender("model", NetworkPredictor(NetworkSettings(), card, TorchEngine(network, device)))
         measured = {}
         for name, reference in self.references.items():
-            layer = contender.on_dataset(self.samples[name], silent)
+            with torch_threads(1):
+                layer = contender.on_dataset(self.samples[name], silent)
             figures = Score(reference.adopt(layer), reference).figures
             measured[name] = {key: round(figures[key] or 0, 4) for key in FIGURES}
         return measured

@@ -43,16 +43,9 @@ def lacks_layer(path: Path, name: str) -> bool:
         return not database.execute("SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE", [name]).fetchall()
 
 
-@contextmanager
-def layer_writer(path: Path, name: str, crs: CRS | None, types: dict[str, str], description: str) -> Iterator[Append]:
-    schema = {"geometry": "Polygon", "properties": types}
-    with _draft_of(path) as draft, _open_layer(draft, path, name, crs, schema, description) as append:
-        yield append
-
-
 def write_layers(path: Path, layers: dict[str, Footprints], types: dict[str, str] | None = None) -> None:
     """Write whole layers to a GeoPackage. Field `types` are fiona's, and by default follow the columns'."""
-    with _draft_of(path) as draft:
+    with draft_of(path) as draft:
         for name, buildings in layers.items():
             kinds = set(shapely.get_type_id(buildings.polygons).tolist()) - {shapely.GeometryType.MISSING}
             geometry = (
@@ -71,26 +64,29 @@ def write_layers(path: Path, layers: dict[str, Footprints], types: dict[str, str
                 polygons[single] = shapely.multipolygons(polygons[single, None])
                 buildings = Footprints(polygons, buildings.columns, buildings.crs)
             fields = types or {key: FIELD_TYPES[values.dtype.kind] for key, values in buildings.columns.items()}
-            with _open_layer(draft, path, name, buildings.crs, {"geometry": geometry, "properties": fields}) as append:
+            with open_layer(draft, path, name, buildings.crs, {"geometry": geometry, "properties": fields}) as append:
                 for start in range(0, len(buildings), FEATURES_A_WRITE):
                     append(buildings[start : start + FEATURES_A_WRITE])
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    """On success the draft's layers replace their namesakes in `path`. The other layers of a GeoPackage are kept."""
-    with staged(path) as draft:
+def draft_of(path: Path, drafts: Path | None = None, outdated: str = "") -> Iterator[Path]:
+    """On success the draft's layers replace their namesakes in `path`. A GeoPackage keeps its other layers.
+
+    `outdated` names a layer that goes even if the draft has none of that name.
+    """
+    with staged(path, drafts) as draft:
         yield draft
         if path.suffix.lower() == ".shp":
             for suffix in STALE_SIDECARS:
                 path.with_suffix(suffix).unlink(missing_ok=True)
         elif path.suffix.lower() == ".gpkg" and _is_database(path):
             with _writing(path):
-                _move_layers(draft, path)
+                _move_layers(draft, path, outdated)
 
 
 @contextmanager
-def _open_layer(
+def open_layer(
     draft: Path, path: Path, name: str, crs: CRS | None, schema: dict[str, Any], description: str = ""
 ) -> Iterator[Append]:
     suffix = path.suffix.lower()
@@ -146,10 +142,12 @@ def _is_database(path: Path) -> bool:
         return file.read(6) == b"SQLite"
 
 
-def _move_layers(draft: Path, path: Path) -> None:
+def _move_layers(draft: Path, path: Path, outdated: str) -> None:
     """Swap the layers in a copy of the user's file, and write that back in one SQLite transaction."""
     merged = draft.with_name(f"merged-{draft.name}")
     _copy_database(path, merged)
+    if outdated and not lacks_layer(merged, outdated):
+        fiona.remove(merged, "GPKG", outdated)
     for name in fiona.listlayers(draft):
         with (
             fiona.open(draft, layer=name) as new,

@@ -1,16 +1,16 @@
 """The buildings' output: which format, whether it can be written, and its writer."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.files import check_output, staged
-from footprint_cli.footprints import LAYER
+from footprint_cli.files import check_output
+from footprint_cli.footprints import LAYER, Footprints
 from footprint_cli.grid import WGS_84, Grid, parse_crs
 from footprint_cli.vector import ogr
 from footprint_cli.vector.coco import coco_writer
@@ -31,6 +31,7 @@ class Destination:
     layer: str | None = None
     image: tuple[str, Grid] | None = None
     """The name and the grid of the one image, in whose pixels COCO is written."""
+    drafts: Path | None = None
 
     def check(self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None) -> CRS | None:
         """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
@@ -56,20 +57,45 @@ class Destination:
             raise FootprintError(f"The input has no CRS, so {self.path} cannot be written in {crs.name}.")
         return crs or source_crs
 
+    @property
+    def _skipped_place(self) -> tuple[Path, str]:
+        """The layer of areas that could not be read: in the output if that holds layers, and else beside it."""
+        in_place = self.path.suffix.lower() == ".gpkg"
+        return self.path if in_place else self.path.with_name(
+            f"{self.path.name}.skipped.gpkg"
+        ), f"{self.layer or LAYER}_skipped"
+
+    @property
+    def skipped_name(self) -> str:
+        return "{}, layer {}".format(*self._skipped_place)
+
     @contextmanager
-    def writer(self, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]) -> Iterator[ogr.Append]:
-        """Yield a function that appends buildings. The file appears when it is complete."""
+    def writer(
+        self, crs: CRS | None, types: dict[str, str], made_with: dict[str, object], skipped: Callable[[], Footprints]
+    ) -> Iterator[ogr.Append]:
+        """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
+        file, layer = self._skipped_place
+        with ogr.draft_of(self.path, self.drafts, outdated=layer) as draft:
+            with self._appender(draft, crs, types, made_with) as append:
+                yield append
+            if len(areas := skipped()):
+                schema = {"geometry": "Polygon", "properties": {"reason": "str"}}
+                with ogr.open_layer(draft.with_name(file.name), file, layer, crs, schema) as append:
+                    append(areas)
+        if file != self.path and not len(areas):
+            file.unlink(missing_ok=True)
+
+    def _appender(
+        self, draft: Path, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]
+    ) -> AbstractContextManager[ogr.Append]:
         suffix, description = self.path.suffix.lower(), json.dumps(made_with)
         if suffix in ogr.DRIVERS:
-            with ogr.layer_writer(self.path, self.layer or LAYER, crs, types, description) as append:
-                yield append
-        elif suffix == ".json":
+            schema = {"geometry": "Polygon", "properties": types}
+            return ogr.open_layer(draft, self.path, self.layer or LAYER, crs, schema, description)
+        if suffix == ".json":
             assert self.image
-            with staged(self.path) as draft, coco_writer(draft, *self.image, made_with) as append:
-                yield append
-        else:
-            # pyarrow takes a tenth of a second to load.
-            from footprint_cli.vector.parquet import parquet_writer
+            return coco_writer(draft, *self.image, made_with)
+        # pyarrow takes a tenth of a second to load.
+        from footprint_cli.vector.parquet import parquet_writer
 
-            with staged(self.path) as draft, parquet_writer(draft, crs, types, description) as append:
-                yield append
+        return parquet_writer(draft, crs, types, description)

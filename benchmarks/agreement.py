@@ -1,0 +1,34 @@
+"""How two results differ, and whether they do so along tile borders: agreement.py FIRST SECOND [IMAGE TILE_SIZE ...]"""
+
+import sys
+
+import geopandas as gpd
+import numpy as np
+import rasterio
+import rasterio.features
+
+from footprint_cli.pipeline.lattice import Lattice
+
+BAND = 16
+
+if __name__ == "__main__":
+    first, second = (gpd.read_file(path).geometry for path in sys.argv[1:3])
+    if sorted(first.to_wkb()) == sorted(second.to_wkb()):
+        print(f"the same {len(first):,} features")
+    elif not sys.argv[3:]:
+        sys.exit("The features differ.")
+    else:
+        with rasterio.open(sys.argv[3]) as image:
+            a, b = (
+                rasterio.features.rasterize(layer, image.shape, transform=image.transform) > 0
+                for layer in (first, second)
+            )
+        near = np.zeros(a.shape, bool)
+        for lattice in (Lattice.covering(a.shape, int(size), 1) for size in sys.argv[4:]):
+            for view, axis in ((near, lattice.rows), (near.T, lattice.columns)):
+                for cut in axis.cuts[1:-1]:
+                    view[cut - BAND : cut + BAND] = True
+        print(
+            f"iou {(a & b).sum() / (a | b).sum():.4f}; within {BAND} px of a tile border lie "
+            f"{near[a ^ b].mean():.0%} of the differences and {near[a | b].mean():.0%} of the buildings"
+        )

@@ -1,0 +1,97 @@
+"""Large runs: flat memory, tile borders, kills and a cluster. county.py [IMAGE [NAME ...]]
+
+IMAGE is 5000 pixels a side, and by default a generated town.
+"""
+
+import json
+import random
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from measure import FOOTPRINT, Run, make, measure, report
+
+CHECKS = Path(__file__).with_name("agreement.py")
+
+
+def command(image: Path, output: Path, *options: object) -> list[str]:
+    return list(map(str, [FOOTPRINT, "infer", image, "-o", output, "--overwrite", "--json", "--quiet", *options]))
+
+
+def agreement(*arguments: object) -> str:
+    return measure(sys.executable, CHECKS, *arguments).printed.strip()
+
+
+def growth(image: Path, folder: Path, one: Run) -> None:
+    for kind, width, height in (("vrt", 20_000, 20_000), ("vrt", 200_000, 1000), ("strips", 200_000, 1000)):
+        run = measure(*command(make("repeated", image, kind, width, height, folder), folder / "large.gpkg"))
+        ratios = f"{run.seconds / one.seconds:.1f}x the time and {run.peak_gb / one.peak_gb:.2f}x the memory"
+        report(f"{width:,} x {height:,} as {kind}", run, f"{ratios} for {width * height / 25e6:.0f}x the area")
+
+
+def sparse(image: Path, folder: Path, one: Run) -> None:
+    run = measure(*command(make("sparse", image, 200_000, folder), folder / "sparse.gpkg"))
+    report("200,000 a side, sparse, with one scene", run, f"{json.loads(run.printed)['blocks']} blocks")
+
+
+def borders(image: Path, folder: Path, one: Run) -> None:
+    measure(*command(image, folder / "other.gpkg", "--block-size", 3072))
+    print("--block-size 3072:", agreement(folder / "one.gpkg", folder / "other.gpkg"))
+    measure(*command(image, folder / "other.gpkg", "--tile-size", 512))
+    print("--tile-size 512:", agreement(folder / "one.gpkg", folder / "other.gpkg", image, 512, 1024))
+
+
+def kills(image: Path, folder: Path, one: Run) -> None:
+    """The scene is repeated, so that the run outlasts ten lives."""
+    image, rng = make("repeated", image, "vrt", 10_000, 10_000, folder), random.Random(0)
+    unbroken = measure(*command(image, folder / "unbroken.gpkg"))
+    for _ in range(10):
+        with subprocess.Popen(command(image, folder / "killed.gpkg")) as run:
+            time.sleep(rng.uniform(0.02, 0.18) * unbroken.seconds)
+            assert run.poll() is None
+            run.kill()
+    summary = json.loads(measure(*command(image, folder / "killed.gpkg")).printed)
+    result = agreement(folder / "unbroken.gpkg", folder / "killed.gpkg")
+    print(f"Killed ten times, {summary['resumed_blocks']} of {summary['blocks']} blocks resumed: {result}")
+
+
+def cluster(image: Path, folder: Path, one: Run) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+    with ExitStack() as stack:
+
+        def dask(*arguments: str) -> subprocess.Popen:
+            quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            process = subprocess.Popen([FOOTPRINT.with_name("dask"), *arguments, *quiet], stderr=subprocess.DEVNULL)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        dask("scheduler", "--host", address)
+        workers = [dask("worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        on_cluster = command(image, folder / "cluster.gpkg", "--scheduler", address)
+        measure(*on_cluster)
+        report("two Dask workers, the client's share", run := measure(*on_cluster))
+        with subprocess.Popen(on_cluster, stdout=subprocess.DEVNULL) as client:
+            time.sleep(run.seconds / 2)
+            workers[0].kill()
+        assert client.returncode == 0
+    print("A worker killed halfway:", agreement(folder / "one.gpkg", folder / "cluster.gpkg"))
+
+
+def main(image: str = "", *names: str) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        scene = Path(image).absolute() if image else make("town", 5000, folder)
+        report("one scene", one := measure(*command(scene, folder / "one.gpkg"), repeats=3))
+        for benchmark in (growth, sparse, borders, kills, cluster):
+            if benchmark.__name__ in names or not names:
+                benchmark(scene, folder, one)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

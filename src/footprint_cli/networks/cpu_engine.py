@@ -1,0 +1,97 @@
+"""A model on the CPU, through OpenVINO. It is derived from the torch network once, and later runs need no torch."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from queue import LifoQueue
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.files import source_digest, staged
+from footprint_cli.networks.runtime import openvino, operations
+
+log = logging.getLogger(__name__)
+
+KEPT_SHAPES = 2
+KEPT_MODELS = 12
+
+
+def _derive(model: Path, precision: str) -> Any:
+    from footprint_cli.networks.onnx_form import as_onnx
+    from footprint_cli.networks.quantising import agree, quantised
+    from footprint_cli.towns.samples import sample_pictures
+
+    log.info("Preparing the model for the CPU. Later runs skip this.")
+    exact = openvino.Core().read_model(as_onnx(model))
+    if precision == "float32":
+        return exact
+    *pictures, trial = sample_pictures()
+    if agree(exact, rough := quantised(exact, pictures), [trial]):
+        return rough
+    log.warning("%s loses too much in int8, so it runs in float32.", model)
+    return exact
+
+
+def _cached(model: Path, digest: str, precision: str) -> Any:
+    folder, made_by = user_cache_path("footprint"), f"{source_digest(Path(__file__).parent)}-{openvino.__version__[:8]}"
+    path = folder / f"{digest[:24]}-{precision}-{made_by}.xml"
+    with suppress(OSError, RuntimeError):
+        return openvino.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+    derived = _derive(model, precision)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in sorted(folder.glob("*.xml"), key=lambda file: -file.stat().st_mtime)[KEPT_MODELS:]:
+            old.unlink()
+            old.with_suffix(".bin").unlink()
+        with staged(path) as draft:
+            openvino.save_model(derived, draft, compress_to_fp16=False)
+    except (OSError, RuntimeError, FootprintError):
+        log.warning("Cannot write in %s, so every run prepares the model anew. XDG_CACHE_HOME moves it.", folder)
+    return derived
+
+
+def _infer(request: Any, picture: np.ndarray) -> np.ndarray:
+    return request.infer(picture[None])[0][0]
+
+
+def _settle_bindings() -> None:
+    """OpenVINO's bindings set themselves up in the first inference, and deadlock if two threads make that call."""
+    pixels = operations.parameter([1, 1, 1, 3], np.uint8)
+    compiled = openvino.Core().compile_model(openvino.Model([pixels], [pixels]), "CPU")
+    _infer(compiled.create_infer_request(), np.zeros((1, 1, 3), np.uint8))
+
+
+class CpuEngine:
+    """Each calling thread runs the whole network on one core, which wastes less than dividing each layer."""
+
+    def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
+        self._model, self._workers, self._lock = _cached(model, digest, precision), workers, threading.Lock()
+        _settle_bindings()
+        self._requests = lru_cache(KEPT_SHAPES)(self._compile)
+
+    def _compile(self, shape: tuple[int, ...]) -> LifoQueue:
+        """For one shape, which is a quarter faster than for any."""
+        model = self._model.clone()
+        model.reshape([1, *shape])
+        # Pinned threads would pile up on the same cores when several runs share a machine.
+        threads = {"NUM_STREAMS": self._workers, "INFERENCE_NUM_THREADS": self._workers, "ENABLE_CPU_PINNING": False}
+        compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads)
+        requests: LifoQueue = LifoQueue()
+        for _ in range(self._workers):
+            requests.put(compiled.create_infer_request())
+        return requests
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with self._lock:
+            requests = self._requests(pictures[0].shape)
+        request = requests.get()
+        try:
+            return [_infer(request, picture) for picture in pictures]
+        finally:
+            requests.put(request)

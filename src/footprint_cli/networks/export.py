@@ -1,0 +1,22 @@
+"""`footprint export`."""
+
+from pathlib import Path
+
+from footprint_cli.errors import require
+from footprint_cli.files import check_output, staged
+from footprint_cli.networks.headers import read_card
+
+
+def export(model: str | Path, output: str | Path, *, overwrite: bool = False) -> Path:
+    """Write a model, or the bundled one for `default`, as ONNX."""
+    path = Path(output)
+    require(path.suffix.lower() == ".onnx", f"The name of {path} must end in .onnx.")
+    check_output(path, overwrite)
+    read_card(model)
+
+    # torch takes a second to load, which a mistake in the arguments should not cost.
+    from footprint_cli.networks.onnx_form import as_onnx
+
+    with staged(path) as draft:
+        draft.write_bytes(as_onnx(model))
+    return path

@@ -1,0 +1,42 @@
+"""EA-DBFFN as inference runs it: bytes in, bytes out."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from footprint_cli.fields import FRAME, OFFSETS, SCALES
+from footprint_cli.networks.ea_dbffn import EADBFFN
+
+
+def fold_batch_norms(module: nn.Module) -> None:
+    """Merge each batch norm into the convolution that is registered just before it."""
+    previous: Any = None
+    for name, child in list(module.named_children()):
+        if isinstance(child, nn.BatchNorm2d):
+            setattr(module, previous, fuse_conv_bn_eval(getattr(module, previous), child))
+            setattr(module, name, nn.Identity())
+        fold_batch_norms(child)
+        previous = name
+
+
+def ready(network: EADBFFN, device: torch.device, precision: torch.dtype) -> EADBFFN:
+    """The network is changed in place."""
+    fold_batch_norms(network)
+    return network.requires_grad_(False).to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class FieldNetwork(nn.Module):
+    """(N, H, W, bands) bytes to the (N, H, W, 6) bytes of `footprint_cli.fields`."""
+
+    def __init__(self, network: EADBFFN) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits, frame = self.network(pixels)
+        # Adding a half turns the cast's truncation into rounding.
+        probabilities = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5).to(torch.uint8)
+        frame = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5).to(torch.uint8)
+        return torch.cat([part.permute(0, 2, 3, 1) for part in (probabilities, frame)], dim=3).contiguous()

@@ -1,0 +1,40 @@
+"""A model as ONNX: for other tools, and on the way to the CPU's runtime."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import msgspec
+import torch
+
+from footprint_cli.networks.field_network import FieldNetwork, ready
+from footprint_cli.networks.storage import load_model
+
+ONNX_FORMAT = 1
+OPSET = 18
+
+
+def as_onnx(model: str | Path) -> bytes:
+    network, card = load_model(model)
+    multiple = card.architecture.size_multiple
+    example = torch.zeros(2, 4 * multiple, 5 * multiple, len(card.bands), dtype=torch.uint8)
+    # The exporter's remarks are about torch's own insides.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            FieldNetwork(ready(network, torch.device("cpu"), torch.float32)).eval(),
+            (example,),
+            input_names=["pixels"],
+            output_names=["fields"],
+            dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program
+    for node in program.model.graph:
+        # These are stack traces, with the paths of this machine.
+        node.metadata_props.clear()
+    program.model.metadata_props.update(
+        footprint_onnx_format=str(ONNX_FORMAT), model=msgspec.json.encode(card).decode()
+    )
+    return program.model_proto.SerializeToString()

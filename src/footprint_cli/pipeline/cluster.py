@@ -1,0 +1,76 @@
+"""Blocks on the workers of a Dask cluster."""
+
+import logging
+import time
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack
+
+from footprint_cli import __version__
+from footprint_cli.errors import FootprintError
+from footprint_cli.imagery.raster import bound_gdal_for_good
+from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.pipeline.blocks import Block, BlockWork
+
+try:
+    import distributed
+except ImportError as error:
+    raise FootprintError('--scheduler needs Dask. Install it with: pip install "footprint-cli[cluster]"') from error
+
+log = logging.getLogger(__name__)
+
+BLOCKS_A_THREAD = 3
+RECOUNT_SECONDS = 2
+CONNECT_SECONDS = 15
+Job = tuple[BlockWork, NetworkPredictor]
+
+
+def _held(job: Job) -> Job:
+    return job
+
+
+def _work_on(version: str, job: Job, index: int, known: bytes | None) -> Block | None:
+    """A worker holds one copy of the job, and with it the model, until the run's client leaves."""
+    if version != __version__:
+        raise FootprintError(f"A worker has footprint {__version__}, and this machine has {version}.")
+    work, predictor = job
+    predictor.workers = distributed.get_worker().state.nthreads
+    bound_gdal_for_good()
+    try:
+        return work(index, known)
+    except FootprintError as error:
+        message = str(error)
+    # Without its causes, because GDAL's errors do not survive the journey.
+    raise FootprintError(message)
+
+
+class ClusterWorkers(ExitStack):
+    def __init__(self, address: str, work: BlockWork, predictor: NetworkPredictor) -> None:
+        super().__init__()
+        self._threads, self._counted = 0, -float("inf")
+        try:
+            self._client = self.enter_context(
+                distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            )
+        except (OSError, ValueError) as error:
+            raise FootprintError(f"Cannot reach a Dask scheduler at {address}.") from error
+        self.push(self._explain)
+        self._executor = self._client.get_executor(pure=False)
+        # As a task and not scattered data, the job outlives the worker that had it first.
+        self._job = self._client.submit(_held, (work, predictor), pure=False)
+        if not self._client.nthreads():
+            log.info("Waiting for workers to join %s.", address)
+
+    def _explain(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, distributed.KilledWorker):
+            raise FootprintError("One block killed several workers. They may need a higher --memory-limit.") from error
+        if isinstance(error, CancelledError | distributed.comm.CommClosedError):
+            raise FootprintError("The connection to the Dask scheduler was lost.") from error
+
+    def submit(self, index: int, known: bytes | None) -> Future[Block | None]:
+        return self._executor.submit(_work_on, __version__, self._job, index, known)
+
+    def capacity(self) -> int:
+        """It follows the cluster as workers come and go."""
+        if time.monotonic() - self._counted > RECOUNT_SECONDS:
+            self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
+        return BLOCKS_A_THREAD * max(self._threads, 1)

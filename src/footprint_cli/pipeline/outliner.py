@@ -1,0 +1,47 @@
+"""From groups of raster cells to buildings on the map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.footprints import Footprints
+from footprint_cli.grid import Grid
+from footprint_cli.pipeline.area import Area
+from footprint_cli.polygonizer.groups import Group
+from footprint_cli.polygonizer.outline import outline_groups
+from footprint_cli.polygonizer.rules import pixel_rules
+from footprint_cli.settings import OutlineSettings
+from footprint_cli.window import Window
+
+COLUMNS = {"score": "float", "area_m2": "float", "cut": "bool"}
+
+
+@dataclass(frozen=True)
+class Outliner:
+    grid: Grid
+    resolution: float
+    settings: OutlineSettings
+    area: Area | None
+    crs: CRS | None
+
+    @cached_property
+    def rules(self) -> np.record:
+        return pixel_rules(self.settings, self.resolution)
+
+    def buildings(self, groups: Sequence[Group], within: Window | None = None) -> Footprints:
+        grid = self.grid
+        found = outline_groups(groups, self.rules, within & grid.window if within else grid.window)
+        if self.area:
+            found = found[np.sort(self.area.holds(found.polygons))]
+        area = grid.ground_areas(found.polygons) if grid.crs else shapely.area(found.polygons) * self.resolution**2
+        columns = {"score": found.columns["score"].round(3), "area_m2": area.round(2), "cut": found.columns["cut"]}
+        on_map = grid.to_map(found.polygons, self.crs)
+        if not np.isfinite(shapely.get_coordinates(on_map)).all():
+            raise FootprintError("The buildings lie outside the area that the output's CRS can show.")
+        kept = (area >= self.settings.min_area) & (columns["score"] >= self.settings.lowest_score)
+        return Footprints(shapely.orient_polygons(on_map), columns, self.crs)[kept]

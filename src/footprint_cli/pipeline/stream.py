@@ -1,0 +1,171 @@
+"""The one pipeline: fields in, block by block, and buildings out, in a fixed order."""
+
+import logging
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pyproj import CRS
+
+from footprint_cli.fields import Fields
+from footprint_cli.footprints import Footprints
+from footprint_cli.packing import unpack
+from footprint_cli.pipeline.area import Area
+from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
+from footprint_cli.pipeline.journal import Journal
+from footprint_cli.pipeline.outliner import Outliner
+from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, Cluster, Seams, joined_group
+from footprint_cli.pipeline.threads import finished, results_in_order
+from footprint_cli.progress import Reporter, silent
+from footprint_cli.settings import OutlineSettings
+from footprint_cli.stages import stage
+from footprint_cli.window import Window
+
+log = logging.getLogger(__name__)
+
+FieldSink = Callable[[Window, Fields], None]
+
+LARGE_GROUP_PIXELS = 1 << 21
+"""Groups with larger bounds are outlined one at a time, which bounds the memory whatever the number of cores."""
+
+
+class Workers(Protocol):
+    def submit(self, index: int, known: bytes | None) -> Future[Block | None]: ...
+
+    def capacity(self) -> int:
+        """How many blocks to have under way."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    pool: Executor
+    work: BlockWork
+    count: int
+
+    def submit(self, index: int, known: bytes | None) -> Future[Block | None]:
+        return self.pool.submit(self.work, index, known)
+
+    def capacity(self) -> int:
+        return 2 * self.count
+
+
+@dataclass
+class Tally:
+    blocks: int = 0
+    resumed: int = 0
+    valid_pixels: int = 0
+    cut_groups: int = 0
+    failures: dict[int, str] = field(default_factory=dict)
+
+
+class Pipeline:
+    def __init__(
+        self,
+        source: FieldSource,
+        settings: OutlineSettings,
+        area: Area | None = None,
+        crs: CRS | None = None,
+        *,
+        keeps_fields: bool = False,
+        skips_errors: bool = False,
+    ) -> None:
+        """Buildings come out in `crs`, which defaults to the source's."""
+        self.source, self.settings, self.crs = source, settings, crs or source.crs
+        self.outliner = Outliner(source.grid, source.resolution, settings, area, self.crs)
+        self.work, self.tally = BlockWork(source, self.outliner, keeps_fields, skips_errors), Tally()
+        self.planned = sorted(
+            source.blocks & source.lattice.blocks_under([area.surroundings]) if area else source.blocks
+        )
+        """It grows when buildings in the area of interest turn out to reach into further blocks."""
+
+    def run(
+        self,
+        threads: int,
+        progress: Reporter = silent,
+        sink: FieldSink | None = None,
+        journal: Journal | None = None,
+        workers: Workers | None = None,
+    ) -> Generator[Footprints, None, None]:
+        """Blocks go to `workers`, or else to the threads, which also outline the groups on seams."""
+        pool, seams = ThreadPoolExecutor(threads), Seams(self.source.blocks)
+        own = Threads(pool, self.work, threads)
+
+        def outlining() -> Iterator[Future[Footprints]]:
+            wave = list(self.planned)
+            while wave:
+                for index, block in zip(wave, self._blocks(wave, workers or own, journal), strict=True):
+                    self._account(index, block, sink)
+                    progress("Finding buildings", self.tally.blocks, len(self.planned))
+                    if not block.failure:
+                        yield finished(block.buildings(self.crs))
+                    yield from self._outline(seams, seams.add(index, block.pieces, bool(block.failure)), pool)
+                wave = seams.needed()
+                self.planned += wave
+
+        try:
+            progress("Finding buildings", 0, len(self.planned))
+            yield from results_in_order(outlining(), lambda: 2 * own.capacity())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _blocks(self, wave: list[int], workers: Workers, journal: Journal | None) -> Iterator[Block]:
+        def started(index: int) -> Future[Block | None]:
+            known, trusted = journal.find(index) if journal else (None, False)
+            return finished(None) if trusted else workers.submit(index, known)
+
+        for index, block in zip(wave, results_in_order(map(started, wave), workers.capacity), strict=True):
+            if block is None:
+                assert journal
+                block = journal.load(index)
+                self.tally.resumed += 1
+            elif journal and not block.failure:
+                journal.store(index, block)
+            yield block
+
+    def _account(self, index: int, block: Block, sink: FieldSink | None) -> None:
+        self.tally.blocks += 1
+        self.tally.valid_pixels += block.valid_pixels
+        if block.failure:
+            self.tally.failures[index] = block.failure
+        elif sink:
+            sink(self.source.lattice.window(index), Fields(*unpack(block.fields)))
+
+    def _outline(self, seams: Seams, clusters: list[Cluster], pool: Executor) -> Iterator[Future[Footprints]]:
+        def packed(keys: list[int] | dict[int, Window]) -> list[bytes]:
+            return [seams.shelf.get(key) for key in keys]
+
+        small = []
+        for cluster in clusters:
+            if cluster.bounds.area > MAX_GROUP_PIXELS:
+                self._report_cut(cluster.bounds)
+                for square, keys in cluster.squares().items():
+                    yield finished(self._buildings([(packed(keys), cluster.gaps)], square))
+            elif cluster.bounds.area > LARGE_GROUP_PIXELS:
+                yield finished(self._buildings([(packed(cluster.parts), cluster.gaps)]))
+            else:
+                small.append((packed(cluster.parts), cluster.gaps))
+            for key in cluster.parts:
+                seams.shelf.remove(key)
+        if small:
+            yield pool.submit(self._buildings, small)
+
+    def _buildings(self, clusters: list[tuple[list[bytes], set[int]]], square: Window | None = None) -> Footprints:
+        with stage("polygonizing"):
+            groups = []
+            for parts, gaps in clusters:
+                group = joined_group(parts).within(square) if square else joined_group(parts)
+                for block in gaps:
+                    group = group.without(self.source.lattice.window(block))
+                groups.append(group)
+            return self.outliner.buildings([group for group in groups if len(group.cells)], square)
+
+    def _report_cut(self, bounds: Window) -> None:
+        self.tally.cut_groups += 1
+        x, y = self.source.grid.cropped(bounds).outline(self.crs).centroid.coords[0]
+        height, width, side = (pixels * self.source.resolution for pixels in (*bounds.shape, SQUARE))
+        log.warning(
+            "A connected group of %.0f by %.0f m around (%.8g, %.8g) is too large to outline whole. "
+            "It is cut into squares of %.0f m, and the buildings on the cuts are marked `cut`.",
+            *(width, height, x, y, side),
+        )

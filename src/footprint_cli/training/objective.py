@@ -1,0 +1,57 @@
+"""What training minimises: the labels' loss terms and, with a teacher, the distance from what it sees."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.networks.context import resized
+from footprint_cli.networks.devices import fastest_precision, mixed_precision
+from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
+from footprint_cli.networks.field_network import ready
+from footprint_cli.networks.storage import load_model
+from footprint_cli.recipe import Recipe
+from footprint_cli.training.losses import TERMS, loss_terms
+from footprint_cli.training.targets import Sample
+
+TEACHER_TERMS = ("teacher_interior", "teacher_edge", "teacher_field", "teacher_features")
+
+
+def load_teacher(model: str, network: EADBFFN, resolution: float, device: torch.device) -> EADBFFN:
+    teacher, card = load_model(model)
+    if card.resolution != resolution or network.size_multiple % teacher.size_multiple:
+        raise FootprintError(f"The teacher {model} must have the resolution and the upsampler of its student.")
+    return ready(teacher, device, fastest_precision(device))
+
+
+class Objective(nn.Module):
+    """A batch to its loss terms, in the order of `names`, neither normalised nor weighted."""
+
+    def __init__(self, network: EADBFFN, teacher: EADBFFN | None, recipe: Recipe, precision: torch.dtype) -> None:
+        super().__init__()
+        self.network, self.dice, self.precision = network, recipe.losses.dice, precision
+        # A bound method keeps the teacher out of the parameters, the checkpoint and train mode.
+        self.consult = teacher.explained if teacher else None
+        self.names = TERMS + TEACHER_TERMS if teacher else TERMS
+        self.translator = nn.Conv2d(network.feature_width, teacher.feature_width, 1) if teacher else nn.Identity()
+
+    def forward(self, batch: Sample[Tensor]) -> Tensor:
+        batch = Sample(batch.pixels, *(maps.float() for maps in batch[1:]))
+        with mixed_precision(batch.pixels.device, self.precision):
+            prediction, features = self.network.explained(batch.pixels)
+            features = self.translator(features)
+        terms = loss_terms(prediction, batch, self.dice)
+        if not self.consult:
+            return terms
+        with torch.no_grad():
+            lesson, seen = self.consult(batch.pixels)
+        unlike = 1 - functional.cosine_similarity(features.float(), resized(seen, features.shape[2:]).float())
+        return torch.stack([*terms, *_imitation(prediction, lesson, batch), unlike.mean()])
+
+
+def _imitation(prediction: Prediction, lesson: Prediction, batch: Sample[Tensor]) -> tuple[Tensor, ...]:
+    taught = lesson.logits.float().sigmoid()
+    entropy = functional.binary_cross_entropy_with_logits(prediction.logits.float(), taught, reduction="none")
+    weight = torch.maximum(batch.valid, batch.interior_weight)
+    field_error = (prediction.frame.float() - lesson.frame.float()).square().sum(dim=1)
+    return *(entropy * weight[:, None]).mean(dim=(0, 2, 3)), (field_error * taught[:, 1] * batch.valid).mean()
