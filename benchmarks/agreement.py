@@ -23,12 +23,16 @@ if __name__ == "__main__":
                 rasterio.features.rasterize(layer, image.shape, transform=image.transform) > 0
                 for layer in (first, second)
             )
-        near = np.zeros(a.shape, bool)
+        near, on_borders, beside = np.zeros(a.shape, bool), 0, 0
         for lattice in (Lattice.covering(a.shape, int(size), 1) for size in sys.argv[4:]):
-            for view, axis in ((near, lattice.rows), (near.T, lattice.columns)):
+            for view, found, axis in ((near, [a, b], lattice.rows), (near.T, [a.T, b.T], lattice.columns)):
+                walls = sum(np.count_nonzero(mask[1:] != mask[:-1], axis=1) for mask in found)
                 for cut in axis.cuts[1:-1]:
                     view[cut - BAND : cut + BAND] = True
+                    on_borders += walls[cut - 2 : cut + 1].mean()
+                    beside += walls[cut - BAND : cut + BAND].mean()
         print(
             f"iou {(a & b).sum() / (a | b).sum():.4f}; within {BAND} px of a tile border lie "
-            f"{near[a ^ b].mean():.0%} of the differences and {near[a | b].mean():.0%} of the buildings"
+            f"{near[a ^ b].mean():.0%} of the differences and {near[a | b].mean():.0%} of the buildings; "
+            f"walls run along the borders {on_borders / beside:.2f} times as often as beside them"
         )

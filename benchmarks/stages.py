@@ -4,12 +4,13 @@ import logging
 import sys
 import time
 from collections import Counter
+from typing import ClassVar
 
 import footprint_cli
 
 
 class Totals(logging.Handler):
-    seconds = Counter[str]()
+    seconds: ClassVar = Counter[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
         self.seconds[record.args[0]] += record.args[1]

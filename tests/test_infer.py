@@ -7,6 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from affine import Affine
 from rasterio.enums import ColorInterp
 from support import assert_coverage, best_match, footprint, iou, sorted_wkb, write_raster
@@ -105,6 +106,14 @@ def test_other_encodings_give_the_same_buildings(town, buildings, tmp_path, enco
             file.colorinterp = ColorInterp.blue, ColorInterp.green, ColorInterp.red
     footprint_cli.infer(path, tmp_path / "out.gpkg")
     assert iou(gpd.read_file(tmp_path / "out.gpkg").geometry, buildings.geometry) >= least
+
+
+def test_black_fill_inside_an_image_has_no_buildings(town, tmp_path):
+    bands = town.pixels.transpose(2, 0, 1).copy()
+    bands[:, 100:220, 40:600] = 0
+    footprint_cli.infer(write_raster(tmp_path / "holed.tif", bands), tmp_path / "out.gpkg", tile_size=300)
+    found, fill = gpd.read_file(tmp_path / "out.gpkg"), town.grid.to_map([shapely.box(40, 100, 600, 220)])[0]
+    assert found.intersection(fill).area.sum() < 1 and found.cut[found.distance(fill) < 0.01].all() and found.cut.any()
 
 
 @pytest.mark.parametrize(("value", "line"), [(0, "no valid pixels"), (70, "0 buildings")])

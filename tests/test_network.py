@@ -75,14 +75,6 @@ def test_a_transformer_beside_the_encoder_takes_any_size_and_informs_the_result(
     assert network.context.transformer.patches.weight.grad.any()
 
 
-def test_the_bundled_model_sees_nothing_in_black_fill(town):
-    pixels = town.pixels[:320, :512].copy()
-    pixels[100:220] = pixels[:, 300:360] = 0
-    with torch.no_grad():
-        interior = load_model("default")[0](torch.from_numpy(pixels)[None]).logits[0, 0]
-    assert interior.max() > 0 > max(interior[104:216].max(), interior[:, 304:356].max())
-
-
 def test_the_bundled_model_has_a_full_card():
     card = load_model("default")[1]
     assert (card.resolution, card.bands) == (0.3, ("red", "green", "blue"))

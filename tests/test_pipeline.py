@@ -20,7 +20,7 @@ from support import (
 )
 
 from footprint_cli.grid import Grid, reproject
-from footprint_cli.pipeline.lattice import ALIGNMENT, MARGIN, Lattice
+from footprint_cli.pipeline.lattice import ALIGNMENT, Lattice, margin_of
 
 SHAPE = (700, 900)
 GRID = Grid(UTM["transform"], SHAPE, CRS(UTM["crs"]))
@@ -32,15 +32,15 @@ def test_cores_cover_the_grid_once_and_keep_their_margin(seed):
     shape, size = tuple(rng.integers(1, rng.choice([300, 3000]), 2).tolist()), int(rng.integers(256, 1100))
     multiple = int(rng.choice([16, 64]))
     lattice = Lattice.covering(shape, size, int(rng.integers(1, 4)), multiple)
-    covered, tile_shapes = np.zeros(shape, int), set()
+    covered, tile_shapes, margin = np.zeros(shape, int), set(), margin_of(size)
     for block in range(lattice.block_count):
         for tile, core in lattice.tiles(block):
             covered[core.top : core.bottom, core.left : core.right] += 1
             tile_shapes.add(tile.shape)
             assert core.area and core & tile == core & lattice.window(block) == core
             assert not any(side % ALIGNMENT for side in core)
-            assert tile.top <= max(core.top - MARGIN, 0) and tile.bottom >= min(core.bottom + MARGIN, shape[0])
-            assert tile.left <= max(core.left - MARGIN, 0) and tile.right >= min(core.right + MARGIN, shape[1])
+            assert tile.top <= max(core.top - margin, 0) and tile.bottom >= min(core.bottom + margin, shape[0])
+            assert tile.left <= max(core.left - margin, 0) and tile.right >= min(core.right + margin, shape[1])
             assert lattice.block_at(core.top, core.left) == lattice.block_at(core.bottom - 1, core.right - 1) == block
     assert (covered == 1).all()
     (tile_shape,) = tile_shapes

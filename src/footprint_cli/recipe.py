@@ -84,6 +84,8 @@ class Augmentation(Section, frozen=True):
     haze: Share = 0.08
     stretch: Share = 0.08
     coarse: Share = 0.1
+    blocky: Share = 0.08
+    """The chance of coarse pixels that were enlarged by nearest neighbour, as gdalwarp does by default."""
     jpeg: Share = 0.08
     shadow: Share = 0.1
     seam: Share = 0.3
@@ -178,7 +180,7 @@ RECIPES = {
         optimiser="adam",
         weight_decay=0,
         averaging=0,
-        augmentation=Augmentation(haze=0, stretch=0, coarse=0, jpeg=0, shadow=0, seam=0, collar=0, paste=0),
+        augmentation=Augmentation(haze=0, stretch=0, coarse=0, blocky=0, jpeg=0, shadow=0, seam=0, collar=0, paste=0),
         targets=Targets(edge_width=4, balance_classes=True, gap_weight=50, gap_width=10),
     ),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from affine import Affine
 
 from footprint_cli.grid import Grid
-from footprint_cli.imagery.sheet import COLLAR_WIDTH, Sheet
+from footprint_cli.imagery.sheet import FILL_WIDTH, Sheet
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -35,8 +35,8 @@ def _span(offset: int, size: int, factor: int, first: int, last: int) -> _Span |
     if first >= last:
         return None
     low, high = (
-        max(first - COLLAR_WIDTH, math.ceil(offset / factor)),
-        min(last + COLLAR_WIDTH, (offset + size) // factor),
+        max(first - FILL_WIDTH, math.ceil(offset / factor)),
+        min(last + FILL_WIDTH, (offset + size) // factor),
     )
     if low >= high:
         return _Span(0, size, 1, np.zeros(last - first, int), first)

@@ -25,6 +25,8 @@ BLACK = 4
 """JPEG noise lifts a black collar to about this byte."""
 COLLAR_WIDTH = 15
 """Black that holds a square of this many pixels is collar, in a file whose border shows that it has one."""
+FILL_WIDTH = 31
+"""Zeros that hold a square of this many pixels are fill in any file: no shadow is that black over 9 metres."""
 PROBE = 4
 SAMPLE_SIDE = 128
 MAX_IDLE_FILES = 48
@@ -79,6 +81,12 @@ class Sheet:
             for low, high in whole.ranges
         )
         return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
+
+
+def _wide(mask: np.ndarray, width: int, beyond: bool) -> np.ndarray:
+    """The parts of a mask that hold a square of this width. `beyond` is its value outside."""
+    padded = np.pad(mask, width, constant_values=beyond).view(np.uint8)
+    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones((width, width), np.uint8))[width:-width, width:-width] > 0
 
 
 class OpenSheet(Raster):
@@ -163,9 +171,9 @@ class OpenSheet(Raster):
         bands, valid = self.values(window, shape, "float32" if stretch and shape != window.shape else None)
         if self.has_collar and (black := self._black(bands)).any():
             # Beyond the file counts as black, so that a collar's thin tips are found too.
-            padded = np.pad(black | ~valid, COLLAR_WIDTH, constant_values=True).view(np.uint8)
-            collar = cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones((COLLAR_WIDTH, COLLAR_WIDTH), np.uint8))
-            valid &= collar[COLLAR_WIDTH:-COLLAR_WIDTH, COLLAR_WIDTH:-COLLAR_WIDTH] == 0
+            valid &= ~_wide(black | ~valid, COLLAR_WIDTH, beyond=True)
+        elif not self.sheet.zero_is_data and not bands[:, ::FILL_WIDTH, ::FILL_WIDTH].any(axis=0).all():
+            valid &= ~_wide(~bands.any(axis=0), FILL_WIDTH, beyond=False)
         return Tile(to_bytes(bands, stretch), valid)
 
 

@@ -18,7 +18,7 @@ from footprint_cli.networks.runtime import openvino, operations
 
 log = logging.getLogger(__name__)
 
-KEPT_SHAPES = 2
+KEPT_SHAPES = 3
 KEPT_MODELS = 12
 
 

@@ -11,10 +11,14 @@ from numpy.typing import ArrayLike
 
 from footprint_cli.window import Window
 
-MARGIN = 48
-"""Pixels of context that a tile has on each side of its core."""
+MAX_MARGIN = 80
 ALIGNMENT = 16
 """Cores start on multiples of this: the polygonizer's largest cell, and the compact network's coarsest stride."""
+
+
+def margin_of(tile_size: int) -> int:
+    """Pixels of context that a tile has on each side of its core. Small tiles get less, or little would be core."""
+    return min(tile_size // 5 // ALIGNMENT * ALIGNMENT, MAX_MARGIN)
 
 
 def _round_up(value: float, multiple: int) -> int:
@@ -24,17 +28,19 @@ def _round_up(value: float, multiple: int) -> int:
 @dataclass(frozen=True)
 class Axis:
     tile: int
+    margin: int
     cuts: tuple[int, ...]
     """Where the cores start, and where the last one ends."""
 
     @classmethod
     def covering(cls, length: int, max_tile: int, multiple: int) -> "Axis":
         """As few tiles as will do, all of one size, and no larger than they need to be."""
-        overlap, largest = 2 * MARGIN, max_tile // multiple * multiple
+        margin = margin_of(max_tile)
+        overlap, largest = 2 * margin, max_tile // multiple * multiple
         count = max(math.ceil((length - overlap) / (largest - overlap)), 1)
         tile = _round_up((length - overlap) / count + overlap, multiple)
-        inner = range(tile - MARGIN, length - MARGIN, tile - overlap) if count > 1 else ()
-        return cls(tile, (0, *inner, _round_up(length, ALIGNMENT)))
+        inner = range(tile - margin, length - margin, tile - overlap) if count > 1 else ()
+        return cls(tile, margin, (0, *inner, _round_up(length, ALIGNMENT)))
 
     def __len__(self) -> int:
         return len(self.cuts) - 1
@@ -77,7 +83,7 @@ class Lattice:
             core = Window(
                 self.rows.cuts[row], self.columns.cuts[column], self.rows.cuts[row + 1], self.columns.cuts[column + 1]
             )
-            top, left = max(core.top - MARGIN, 0), max(core.left - MARGIN, 0)
+            top, left = max(core.top - self.rows.margin, 0), max(core.left - self.columns.margin, 0)
             tiles.append((Window(top, left, top + self.rows.tile, left + self.columns.tile), core))
         return tiles
 

@@ -77,10 +77,11 @@ def recolour(rng: Generator, pixels: np.ndarray, settings: Augmentation) -> np.n
         # A negative amount sharpens.
         amount = rng.choice([1.0, 1.0, -0.8])
         pixels = cv2.addWeighted(cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.5, 1.1)), amount, pixels, 1 - amount, 0)
-    if rng.random() < settings.coarse:
+    if (draw := rng.random()) < settings.coarse + settings.blocky:
         size, coarse = len(pixels), round(len(pixels) / COARSEST ** rng.uniform(0.3, 1))
         pixels = cv2.resize(pixels, (coarse, coarse), interpolation=cv2.INTER_AREA)
-        pixels = cv2.resize(pixels, (size, size), interpolation=cv2.INTER_CUBIC)
+        enlarging = cv2.INTER_CUBIC if draw < settings.coarse else cv2.INTER_NEAREST_EXACT
+        pixels = cv2.resize(pixels, (size, size), interpolation=enlarging)
     if rng.random() < settings.noise:
         grain = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(1, 7)
         pixels = (pixels + grain).clip(0, 255).astype(np.uint8)
