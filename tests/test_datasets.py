@@ -7,6 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+import torch
 from affine import Affine
 from pyproj import CRS
 from support import exact_maps, footprint, write_raster
@@ -19,6 +20,7 @@ from footprint_cli.progress import silent
 from footprint_cli.recipe import Augmentation, SceneSource, build_recipe, data_settings
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
+from footprint_cli.training.team import Team
 
 SHAPE = (130, 150)
 HOUSES = np.array([shapely.affinity.rotate(shapely.box(30, 30, 70, 60), 20), shapely.box(90, 70, 125, 110)])
@@ -117,6 +119,15 @@ def test_inria_trains_as_typed_or_says_where_to_get_it(tmp_path):
     inria(tmp_path / "data")
     quick = ["--no-imagenet", "--epochs", 1, "--steps-per-epoch", 1, "--batch-size", 2, "--crop-size", 32]
     assert "on inria val" in footprint("train", "--dataset", "inria", *quick, cwd=tmp_path).stdout
+
+
+def test_the_loader_processes_of_a_gpu_give_the_batches_of_the_cpu(tmp_path, monkeypatch):
+    monkeypatch.setattr("footprint_cli.training.crops.core_count", lambda _: 2)
+    recipe = build_recipe("compact", {"train": [{"dataset": "towns", "count": 1}], "crop_size": 64, "batch_size": 2})
+    crops = Crops([cached(source_entries(recipe.train[0], tmp_path, "train", 0.3), tmp_path, silent)], recipe)
+    here, apart = (crops.batches(3, 15, Team(torch.device(name))) for name in ("cpu", "meta"))
+    assert (here.num_workers, apart.num_workers) == (0, 1)
+    torch.testing.assert_close(list(here), list(apart), atol=0, rtol=0)
 
 
 def test_sources_mix_by_their_weights(tmp_path):

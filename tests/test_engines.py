@@ -15,13 +15,15 @@ import torch
 from support import footprint, iou
 
 import footprint_cli
+from footprint_cli.card import Architecture, ModelCard
 from footprint_cli.errors import FootprintError
 from footprint_cli.fields import OFFSETS, SCALES
 from footprint_cli.networks import quantising
 from footprint_cli.networks.accelerator import Accelerator
+from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.networks.runtime import openvino
-from footprint_cli.networks.storage import load_model
+from footprint_cli.networks.storage import load_model, save_model
 from footprint_cli.networks.torch_engine import TorchEngine
 from footprint_cli.networks.views import averaged_over_views
 from footprint_cli.settings import NetworkSettings
@@ -62,6 +64,16 @@ def test_the_predictor_agrees_with_the_plain_network(picture, expected, device, 
     predictor = NetworkPredictor(NetworkSettings(device=device, precision=precision))
     for fields in predictor([Tile(picture, np.ones(picture.shape[:2], bool))] * 2):
         assert abs(fields.data - expected).mean() < mean_error
+
+
+def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path):
+    torch.manual_seed(0)
+    card = ModelCard(Architecture("resnet18", "unet", 64), 0.3)
+    save_model(tmp_path / "m", EADBFFN(card), card)
+    (fields,) = NetworkPredictor(NetworkSettings(str(tmp_path / "m"), "cpu"))([Tile(picture, picture[..., 0] > 0)])
+    assert (
+        abs(TorchEngine(load_model(tmp_path / "m")[0], "cpu", True)([picture])[0] - fields.data.astype(int)).max() <= 2
+    )
 
 
 def test_the_engine_that_validation_uses_agrees_too(picture, expected):

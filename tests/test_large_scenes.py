@@ -7,6 +7,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from affine import Affine
 from support import UTM, assert_coverage, exact_image, run_exact, sorted_wkb, write_raster
@@ -47,6 +48,15 @@ def test_blank_areas_make_no_blocks_and_the_patch_is_found(town, town_files, tmp
     assert summary.blocks <= (26 if "strips" in form else 6)
     found, truth = (gpd.read_file(path).union_all() for path in (tmp_path / "out.gpkg", town_files[1]))
     assert (found & truth).area / (found | truth).area > 0.9
+
+
+@pytest.mark.parametrize("length", [3000, 12_000])
+def test_a_file_that_is_cut_in_its_table_of_tiles_is_not_taken_for_blank(town, tmp_path, length):
+    whole, path = write_patch(tmp_path / "whole.tif", town.pixels, **FORMS["sparse"]), tmp_path / "cog.tif"
+    rasterio.shutil.copy(whole, path, driver="COG", blocksize=256, sparse_ok=True, overviews="NONE")
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(footprint_cli.FootprintError, match=r"Cannot read .* near"):
+        footprint_cli.infer(path, tmp_path / "out.gpkg")
 
 
 def test_even_colour_that_is_not_blank_is_covered(tmp_path):

@@ -42,7 +42,7 @@ def _describe(
 
 def main() -> None:
     # The libraries hold half a million objects. Searching them for cycles, at exit too, takes a third of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(50_000)
     try:
         app(prog_name="footprint")
     except (FootprintError, OSError) as error:

@@ -1,12 +1,14 @@
 """Where a large file can hold anything, told without decoding it."""
 
 import math
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 from rasterio.enums import Interleaving
 
+from footprint_cli.errors import ReadError
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
@@ -20,9 +22,11 @@ def covered_windows(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
     """Outside these, the bands are all zero or all nodata."""
     whole = raster.grid.window
     find = {"VRT": _vrt_sources, "GTiff": _written_tiles}.get(raster.dataset.driver)
-    if not find or whole.area < MIN_PIXELS:
-        return [whole]
-    return [window & whole for window in dict.fromkeys(find(raster, bands)) if (window & whole).area]
+    # A damaged file is read in full, so that its blocks report the damage.
+    with suppress(ReadError):
+        if find and whole.area >= MIN_PIXELS:
+            return [window & whole for window in dict.fromkeys(find(raster, bands)) if (window & whole).area]
+    return [whole]
 
 
 def _vrt_sources(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
@@ -54,16 +58,22 @@ def _filled_tiles(raster: Raster, band: int, shape: tuple[int, int]) -> np.ndarr
     def tile_item(name: str, row: int, column: int) -> int:
         return int(dataset.get_tag_item(f"BLOCK_{name}_{column}_{row}", "TIFF", band) or 0)
 
+    def decoded(row: int, column: int) -> np.ndarray:
+        (top, bottom), (left, right) = dataset.block_window(band, row, column).toranges()
+        return raster.read_bands(together, Window(top, left, bottom, right))[0]
+
+    together = dataset.indexes if dataset.interleaving == Interleaving.pixel else (band,)
     sizes = np.fromiter((tile_item("SIZE", *tile) for tile in product(*map(range, shape))), np.int64).reshape(shape)
     filled, raw_size = sizes > 0, math.prod(dataset.block_shapes[0]) * np.dtype(dataset.dtypes[0]).itemsize
-    together = dataset.indexes if dataset.interleaving == Interleaving.pixel else (band,)
+    if not filled.all():
+        # Tiles also look absent when the file's table of them is cut short. Reading one tells which it is.
+        decoded(*np.argwhere(~filled)[-1].tolist())
     small = sizes[filled & (sizes < MAX_BLANK_SHARE * raw_size * len(together))]
     if not (small.size and Path(raster.path).is_file()):
         return filled
     size = int(np.bincount(small).argmax())
     alike = np.argwhere(sizes == size).tolist()
-    (top, bottom), (left, right) = dataset.block_window(band, *alike[0]).toranges()
-    values = raster.read_bands(together, Window(top, left, bottom, right))[0]
+    values = decoded(*alike[0])
     blanks = (np.full(values.shape, blank) for blank in (0, dataset.nodata or 0))
     if values.shape[1:] == dataset.block_shapes[0] and any(np.array_equal(values, b, equal_nan=True) for b in blanks):
         with Path(raster.path).open("rb", buffering=0) as file:

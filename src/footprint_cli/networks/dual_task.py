@@ -42,11 +42,18 @@ class EdgeBranch(nn.Module):
         self.mix = nn.Conv2d(3 * width, width, 1)
         self.output = nn.Conv2d(width, outputs, 3, padding=1)
 
+    def _kernel(self) -> Tensor:
+        """The filters and the mix are both linear, so one 3x3 convolution does the work of the two."""
+        return torch.einsum("ofc,fhw->ochw", self.mix.weight.reshape(self.mix.out_channels, 3, -1), self.filters)
+
     def forward(self, features: Tensor) -> Tensor:
-        # The filters and the mix are both linear, so one 3x3 convolution does the work of the two.
-        mix = self.mix.weight.reshape(self.mix.out_channels, 3, -1)
-        kernel = torch.einsum("ofc,fhw->ochw", mix, self.filters)
-        return self.output(functional.elu_(functional.conv2d(features, kernel, self.mix.bias, padding=1)))
+        return self.output(functional.elu_(functional.conv2d(features, self._kernel(), self.mix.bias, padding=1)))
+
+    def folded(self) -> nn.Sequential:
+        """For inference, with that kernel worked out once."""
+        mix = nn.Conv2d(self.mix.out_channels, self.mix.out_channels, 3, padding=1, device="meta")
+        mix.weight, mix.bias = nn.Parameter(self._kernel()), self.mix.bias
+        return nn.Sequential(mix, nn.ELU(inplace=True), self.output)
 
 
 class MutualGuidance(nn.Module):
@@ -74,7 +81,7 @@ class DualTaskDecoder(nn.Module):
         width = architecture.width
         self.shared = nn.Sequential(conv_unit(FEATURES, width), conv_unit(width, width))
         self.mask = MaskBranch(width, outputs) if architecture.mask_branch else nn.Conv2d(width, outputs, 1)
-        self.edge = EdgeBranch(width, outputs) if architecture.edge_branch else nn.Conv2d(width, outputs, 1)
+        self.edge: nn.Module = EdgeBranch(width, outputs) if architecture.edge_branch else nn.Conv2d(width, outputs, 1)
         self.guidance = MutualGuidance(outputs) if architecture.guidance else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from footprint_cli.fields import FRAME, OFFSETS, SCALES
+from footprint_cli.networks.dual_task import EdgeBranch
 from footprint_cli.networks.ea_dbffn import EADBFFN
 
 
@@ -24,6 +25,8 @@ def fold_batch_norms(module: nn.Module) -> None:
 def ready(network: EADBFFN, device: torch.device, precision: torch.dtype) -> EADBFFN:
     """The network is changed in place."""
     fold_batch_norms(network)
+    if isinstance(network.decoder.edge, EdgeBranch):
+        network.decoder.edge = network.decoder.edge.folded()
     return network.requires_grad_(False).to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import torch
+from torch.export import Dim
 
 from footprint_cli.networks.field_network import FieldNetwork, ready
 from footprint_cli.networks.storage import load_model
@@ -26,7 +27,7 @@ def as_onnx(model: str | Path) -> bytes:
             (example,),
             input_names=["pixels"],
             output_names=["fields"],
-            dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
+            dynamic_shapes=({0: Dim("batch"), 1: multiple * Dim("rows"), 2: multiple * Dim("columns")},),
             opset_version=OPSET,
             verbose=False,
         )

@@ -27,6 +27,8 @@ DRIVERS = {
 STALE_SIDECARS = (".qix", ".sbn", ".sbx", ".prj")
 FIELD_TYPES = {"f": "float", "i": "int", "b": "bool", "O": "str"}
 FEATURES_A_WRITE = 10_000
+MAX_INDEX_BYTES = "32000000"
+"""Beyond this a GeoPackage's spatial index is built on disk. GDAL would allow it a tenth of the memory."""
 
 Append = Callable[[Footprints], None]
 
@@ -75,7 +77,7 @@ def draft_of(path: Path, drafts: Path | None = None, outdated: str = "") -> Iter
 
     `outdated` names a layer that goes even if the draft has none of that name.
     """
-    with staged(path, drafts) as draft:
+    with fiona.Env(OGR_GPKG_MAX_RAM_USAGE_RTREE=MAX_INDEX_BYTES), staged(path, drafts) as draft:
         yield draft
         if path.suffix.lower() == ".shp":
             for suffix in STALE_SIDECARS:
