@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import msgspec
@@ -73,8 +73,15 @@ def _around(row: int, column: int) -> Iterator[Cell]:
     return product((row - 1, row, row + 1), (column - 1, column, column + 1))
 
 
+def _packed(group: Group) -> bytes:
+    """Fields are smooth, so their differences along both axes compress to half as much."""
+    zero = np.uint8(0)
+    return pack([group.cells, np.diff(np.diff(group.data, axis=1, prepend=zero), axis=2, prepend=zero), group.valid])
+
+
 def joined_group(packed: list[bytes]) -> Group:
-    return Group.joined([Group(*unpack(part)) for part in packed])
+    group = Group.joined([Group(*unpack(part)) for part in packed])
+    return replace(group, data=group.data.cumsum(axis=1, dtype=np.uint8).cumsum(axis=2, dtype=np.uint8))
 
 
 def sort_by_seams(
@@ -94,7 +101,7 @@ def sort_by_seams(
         if contacts or bounds.area > MAX_GROUP_PIXELS:
             rows, columns = (group.cells.T + 0.5) * size
             wanted = not area or bool(np.any(shapely.intersects_xy(area.surroundings, columns, rows)))
-            pieces.append(Piece(pack([group.cells, group.data, group.valid]), bounds, dict(contacts), wanted))
+            pieces.append(Piece(_packed(group), bounds, dict(contacts), wanted))
         else:
             whole.append(group)
     return whole, pieces
