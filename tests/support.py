@@ -98,6 +98,8 @@ def run_exact(path, tile_size=256, tiles_a_side=1, workers=2, aoi=None, bounds=N
         source = PredictedFields(image, ExactPredictor(), tile_size, tiles_a_side, outlines=image.sheet_outlines())
         pipeline = Pipeline(source, OutlineSettings(), area_of_interest(aoi, bounds, image.grid, image.crs))
         found = Footprints.joined(list(pipeline.run(workers)))
+    if area := pipeline.outliner.area:
+        assert not shapely.is_prepared([area.shape, area.surroundings]).any(), "threads share these"
     return found.polygons, found.columns
 
 

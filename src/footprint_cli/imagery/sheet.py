@@ -1,5 +1,6 @@
 """One file of imagery: its colours, and where it has any."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,8 +26,8 @@ BLACK = 4
 """JPEG noise lifts a black collar to about this byte."""
 COLLAR_WIDTH = 15
 """Black that holds a square of this many pixels is collar, in a file whose border shows that it has one."""
-FILL_WIDTH = 31
-"""Zeros that hold a square of this many pixels are fill in any file: no shadow is that black over 9 metres."""
+FILL_WIDTH, FILL_LENGTH = 31, 101
+"""Zeros that hold a rectangle of this many pixels are fill in any file: no roof is that black over 30 metres."""
 PROBE = 4
 SAMPLE_SIDE = 128
 MAX_IDLE_FILES = 48
@@ -46,7 +47,7 @@ class Sheet:
     covered: list[Window]
     """Outside these it is blank."""
     files: list[str]
-    """Itself, its sidecars and its sources."""
+    """Itself, its sidecars and its sources. Listing those of a URL would cost dozens of requests."""
     zero_is_data: bool = False
 
     @classmethod
@@ -68,7 +69,7 @@ class Sheet:
                 is_bytes,
                 not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
                 covered_windows(raster, chosen),
-                dataset.files,
+                dataset.files if os.path.isfile(path) else [],  # noqa: PTH113
                 zero_is_data,
             )
 
@@ -83,10 +84,11 @@ class Sheet:
         return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
 
 
-def _wide(mask: np.ndarray, width: int, beyond: bool) -> np.ndarray:
-    """The parts of a mask that hold a square of this width. `beyond` is its value outside."""
-    padded = np.pad(mask, width, constant_values=beyond).view(np.uint8)
-    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones((width, width), np.uint8))[width:-width, width:-width] > 0
+def _wide(mask: np.ndarray, rectangle: tuple[int, int], beyond: bool) -> np.ndarray:
+    """The parts of a mask that hold such a rectangle. `beyond` is its value outside."""
+    border = max(rectangle)
+    padded = np.pad(mask, border, constant_values=beyond).view(np.uint8)
+    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones(rectangle, np.uint8))[border:-border, border:-border] > 0
 
 
 class OpenSheet(Raster):
@@ -171,9 +173,10 @@ class OpenSheet(Raster):
         bands, valid = self.values(window, shape, "float32" if stretch and shape != window.shape else None)
         if self.has_collar and (black := self._black(bands)).any():
             # Beyond the file counts as black, so that a collar's thin tips are found too.
-            valid &= ~_wide(black | ~valid, COLLAR_WIDTH, beyond=True)
+            valid &= ~_wide(black | ~valid, (COLLAR_WIDTH, COLLAR_WIDTH), beyond=True)
         elif not self.sheet.zero_is_data and not bands[:, ::FILL_WIDTH, ::FILL_WIDTH].any(axis=0).all():
-            valid &= ~_wide(~bands.any(axis=0), FILL_WIDTH, beyond=False)
+            for rectangle in ((FILL_WIDTH, FILL_LENGTH), (FILL_LENGTH, FILL_WIDTH)):
+                valid &= ~_wide(~bands.any(axis=0), rectangle, beyond=False)
         return Tile(to_bytes(bands, stretch), valid)
 
 

@@ -25,6 +25,11 @@ class Area:
     surroundings: shapely.Geometry
     """The area and its reach, in the grid's pixels."""
 
+    def is_near(self, points: np.ndarray) -> bool:
+        """Whether any of (N, 2) points in the grid's pixels lies in the surroundings."""
+        # intersects_xy would prepare the shape in place, and a prepared shape crashes when threads share it.
+        return bool(len(shapely.STRtree(shapely.points(points)).query(self.surroundings, "intersects")))
+
     def holds(self, polygons: np.ndarray) -> np.ndarray:
         """For polygons in the grid's pixels. The test is in the area's CRS, where its borders are exact."""
         points = shapely.transform(shapely.point_on_surface(polygons), lambda points: points + NUDGE)

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import dataclass, field
+from itertools import pairwise, product
 
 import msgspec
 import numpy as np
-import shapely
 
 from footprint_cli.packing import pack, unpack
 from footprint_cli.pipeline.area import Area
@@ -81,7 +80,11 @@ def _packed(group: Group) -> bytes:
 
 def joined_group(packed: list[bytes]) -> Group:
     group = Group.joined([Group(*unpack(part)) for part in packed])
-    return replace(group, data=group.data.cumsum(axis=1, dtype=np.uint8).cumsum(axis=2, dtype=np.uint8))
+    # On such short axes, cumsum takes several times as long.
+    for lines in (group.data.swapaxes(0, 1), np.moveaxis(group.data, 2, 0)):
+        for before, line in pairwise(lines):
+            line += before
+    return group
 
 
 def sort_by_seams(
@@ -99,8 +102,7 @@ def sort_by_seams(
                     if other not in (None, block):
                         contacts[other].append((row, column))
         if contacts or bounds.area > MAX_GROUP_PIXELS:
-            rows, columns = (group.cells.T + 0.5) * size
-            wanted = not area or bool(np.any(shapely.intersects_xy(area.surroundings, columns, rows)))
+            wanted = not area or area.is_near((group.cells[:, ::-1] + 0.5) * size)
             pieces.append(Piece(_packed(group), bounds, dict(contacts), wanted))
         else:
             whole.append(group)
