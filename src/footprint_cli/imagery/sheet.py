@@ -176,7 +176,7 @@ class OpenSheet(Raster):
             valid &= ~_wide(black | ~valid, (COLLAR_WIDTH, COLLAR_WIDTH), beyond=True)
         elif not self.sheet.zero_is_data and not bands[:, ::FILL_WIDTH, ::FILL_WIDTH].any(axis=0).all():
             for rectangle in ((FILL_WIDTH, FILL_LENGTH), (FILL_LENGTH, FILL_WIDTH)):
-                valid &= ~_wide(~bands.any(axis=0), rectangle, beyond=False)
+                valid &= ~_wide(np.asarray(~bands.any(axis=0)), rectangle, beyond=False)
         return Tile(to_bytes(bands, stretch), valid)
 
 
