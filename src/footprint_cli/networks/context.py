@@ -1,4 +1,4 @@
-"""A vision transformer beside the encoder. It tells a roof from a pitch far better, at eight times the cost."""
+"""A pretrained vision transformer beside the encoder: more accurate on little data, and far more costly."""
 
 import torch
 from torch import Tensor, nn
