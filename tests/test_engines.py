@@ -22,7 +22,7 @@ from footprint_cli.networks import quantising
 from footprint_cli.networks.accelerator import Accelerator
 from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.networks.runtime import openvino
+from footprint_cli.networks.runtime import core
 from footprint_cli.networks.storage import load_model, save_model
 from footprint_cli.networks.torch_engine import TorchEngine
 from footprint_cli.networks.views import averaged_over_views
@@ -86,7 +86,7 @@ def test_the_export_is_plain_onnx_of_any_size_with_its_card(exported, picture, e
     assert {node.domain for node in model.graph.node} == {""}
     assert json.loads({entry.key: entry.value for entry in model.metadata_props}["model"])["resolution"] == 0.3
     assert b"footprint_cli" not in exported.read_bytes()
-    compiled = openvino.Core().compile_model(exported, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = core.compile_model(exported, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     assert abs(compiled({"pixels": np.stack([picture] * 3)})["fields"] - expected).max() < 0.6
 
 
@@ -98,7 +98,7 @@ def test_a_wrong_export_gets_one_line(tmp_path, arguments, code, cause):
 
 
 def test_ranges_that_do_not_fit_the_imagery_are_noticed(exported, picture):
-    exact = openvino.Core().read_model(exported)
+    exact = core.read_model(exported)
     assert quantising.agree(exact, quantising.quantised(exact, [picture]), [picture])
     assert not quantising.agree(exact, quantising.quantised(exact, [np.full_like(picture, 120)]), [picture])
 
@@ -117,6 +117,20 @@ def test_a_run_on_the_cpu_loads_neither_torch_nor_telemetry(town_files, tmp_path
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "openvino" in loaded and "torch" not in loaded
     assert not [name for name in loaded if "telemetry" in name or "ovc" in name]
+
+
+def test_a_signal_after_several_models_have_come_and_gone_is_handled():
+    script = """
+import gc, signal, numpy as np
+from footprint_cli.networks.predictor import NetworkPredictor, NetworkSettings, Tile
+predictors = [NetworkPredictor(NetworkSettings(device="cpu")) for _ in range(2)]
+[predictor([Tile.blank((32, 32))]) for predictor in predictors]
+while predictors:
+    del predictors[0]
+    gc.collect()
+signal.raise_signal(signal.SIGINT)
+"""
+    assert "KeyboardInterrupt" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 
 
 def small_card(most_tiles, sizes):

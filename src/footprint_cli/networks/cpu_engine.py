@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.files import source_digest, staged
-from footprint_cli.networks.runtime import openvino, operations
+from footprint_cli.networks.runtime import core, openvino, operations
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def _derive(model: Path, precision: str) -> Any:
     from footprint_cli.towns.samples import sample_pictures
 
     log.info("Preparing the model for the CPU. Later runs skip this.")
-    exact = openvino.Core().read_model(as_onnx(model))
+    exact = core.read_model(as_onnx(model))
     if precision == "float32":
         return exact
     *pictures, trial = sample_pictures()
@@ -42,7 +42,7 @@ def _cached(model: Path, digest: str, precision: str) -> Any:
     folder, made_by = user_cache_path("footprint"), f"{source_digest(Path(__file__).parent)}-{openvino.__version__[:8]}"
     path = folder / f"{digest[:24]}-{precision}-{made_by}.xml"
     with suppress(OSError, RuntimeError):
-        return openvino.Core().read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
+        return core.read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
     derived = _derive(model, precision)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ def _infer(request: Any, picture: np.ndarray) -> np.ndarray:
 def _settle_bindings() -> None:
     """OpenVINO's bindings set themselves up in the first inference, and deadlock if two threads make that call."""
     pixels = operations.parameter([1, 1, 1, 3], np.uint8)
-    compiled = openvino.Core().compile_model(openvino.Model([pixels], [pixels]), "CPU")
+    compiled = core.compile_model(openvino.Model([pixels], [pixels]), "CPU")
     _infer(compiled.create_infer_request(), np.zeros((1, 1, 3), np.uint8))
 
 
@@ -81,7 +81,7 @@ class CpuEngine:
         model.reshape([1, *shape])
         # Pinned threads would pile up on the same cores when several runs share a machine.
         threads = {"NUM_STREAMS": self._workers, "INFERENCE_NUM_THREADS": self._workers, "ENABLE_CPU_PINNING": False}
-        compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads)
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads)
         requests: LifoQueue = LifoQueue()
         for _ in range(self._workers):
             requests.put(compiled.create_infer_request())

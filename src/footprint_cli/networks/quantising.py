@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from footprint_cli.fields import FRAME
-from footprint_cli.networks.runtime import openvino, operations
+from footprint_cli.networks.runtime import core, openvino, operations
 
 LARGEST_WEIGHT = 63
 """Seven bits. With eight, a CPU without VNNI overflows as it sums pairs of products in sixteen."""
@@ -14,7 +14,7 @@ MAX_MEAN_ERROR = 0.05
 
 
 def _run(model: Any, pictures: list[np.ndarray]) -> Any:
-    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return (list(compiled(picture[None]).values()) for picture in pictures)
 
 

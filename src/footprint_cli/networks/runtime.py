@@ -14,4 +14,7 @@ finally:
     if _hidden:
         del sys.modules[_CONVERTER]
 
-__all__ = ["openvino", "operations"]
+core = openvino.Core()
+"""The only one. Each gives its thread a stack for signals and frees it later, so with two a signal can crash."""
+
+__all__ = ["core", "openvino", "operations"]
