@@ -10,6 +10,7 @@ from xml.sax.saxutils import escape
 
 import cv2
 import geopandas as gpd
+import laspy
 import numpy as np
 import rasterio.features
 import rasterio.shutil
@@ -22,7 +23,7 @@ from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.fields import Fields
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.saved_fields import fields_writer
-from footprint_cli.towns import generate_town
+from footprint_cli.towns import Town, generate_town
 from footprint_cli.window import Window
 
 SIDE = 1280
@@ -125,6 +126,51 @@ def inria(scenes: int, folder: Path) -> None:
         for number in range(scenes):
             city, scene = divmod(number, 36)
             (folder / "train" / kind / f"city{chr(97 + city)}{scene + 1}.tif").symlink_to(folder / f"{kind}.tif")
+
+
+def points(millions: int, folder: Path) -> None:
+    """Ten a square metre in no order, which is the worst case, with a house every 50 m."""
+    side, rng, header = (millions * 1e5) ** 0.5, np.random.default_rng(0), laspy.LasHeader(point_format=1)
+    header.offsets = 500_000, 5_300_000, 0
+    header.add_crs(TOWN.grid.crs)
+    with laspy.open(folder / "points.laz", "w", header=header) as file:
+        for _ in range(millions):
+            cloud, (x, y) = laspy.ScaleAwarePointRecord.zeros(10**6, header=header), rng.uniform(0, side, (2, 10**6))
+            roof = (x % 50 < 12) & (y % 50 < 12)
+            cloud.x, cloud.y, cloud.z = x + 500_000, y + 5_300_000, 300 + x / 20 + 8 * roof
+            cloud.classification = 2 + 4 * roof
+            file.write_points(cloud)
+    x, y = np.mgrid[0:side:50, 0:side:50].reshape(2, -1) + header.offsets[:2, None]
+    gpd.GeoSeries(shapely.box(x, y, x + 12, y + 12), crs=TOWN.grid.crs).to_file(folder / "houses.gpkg")
+
+
+def _write_houses(source: Town, side: int, folder: Path) -> None:
+    step = source.grid.shape[0]
+    offsets = np.mgrid[0:side:step, 0:side:step].reshape(2, -1).T
+    polygons = shifted(np.tile(source.polygons, len(offsets)), offsets.repeat(len(source.polygons), axis=0))
+    polygons = polygons[shapely.bounds(polygons).max(axis=1) < side]
+    gpd.GeoSeries(source.grid.to_map(polygons), crs=source.grid.crs).to_file(folder / "houses.gpkg")
+
+
+def surface(side: int, folder: Path) -> None:
+    """The buildings of `scene`, and their surface model on a slope."""
+    _write_houses(TOWN, side, folder)
+    place = {"crs": TOWN.grid.crs, "transform": TOWN.grid.transform, "height": side, "width": side}
+    metres, whole = TOWN.above_ground(), Window(0, 0, side, side)
+    with rasterio.open(
+        folder / "dsm.tif", "w", count=1, dtype="float32", tiled=True, compress="deflate", **place
+    ) as file:
+        for part in whole.split(SIDE, SIDE):
+            ground = 300 + np.arange(part.left, part.right) / 100
+            file.write(metres[: part.shape[0], : part.shape[1]] + ground, 1, window=part.ranges)
+
+
+def fine_town(side: int, folder: Path) -> None:
+    """At 0.1 m, as a VRT of one town repeated."""
+    small = generate_town(1, (2000, 2000), 0.1)
+    small.save(folder / "fine.tif")
+    repeated(folder / "fine.tif", Path("vrt"), side, side, folder).rename(folder / "fine.vrt")
+    _write_houses(small, side, folder)
 
 
 def crowdai(tiles: int, folder: Path) -> None:

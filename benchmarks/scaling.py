@@ -1,5 +1,6 @@
 """Each command at its usual size and at ten times that or more, on generated inputs: scaling.py [NAME ...]"""
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -76,6 +77,27 @@ def layers(folder: Path) -> None:
             timed(f"changes, {count:,} buildings", "changes", truth, first, "-o", folder / "changes.gpkg")
 
 
+def heights(folder: Path) -> None:
+    houses, output = folder / "houses.gpkg", ("-o", folder / "out.gpkg", "--quiet")
+    for millions in (5, 50):
+        make("points", millions, folder)
+        timed(f"heights, {millions} million points", "heights", houses, "--height", folder / "points.laz", *output)
+    for side in (5000, 16000):
+        make("surface", side, folder)
+        height = ("--height", folder / "dsm.tif")
+        timed(f"heights, a surface of {side:,} px a side", "heights", houses, *height, *output)
+        timed(f"infer --height, {side:,} px a side", "infer", make("scene", side, folder), *height, *output)
+
+
+def roofs(folder: Path) -> None:
+    model, output = Path(__file__).parents[1] / "models/roofs.safetensors", ("-o", folder / "out.gpkg", "--quiet")
+    for side in (4000, 14000):
+        make("fine_town", side, folder)
+        inputs = (folder / "fine.vrt", "--buildings", folder / "houses.gpkg", "--model", model)
+        run = measure(FOOTPRINT, "roofs", *inputs, *output, "--json", "--overwrite")
+        report(f"roofs, {json.loads(run.printed)['roofs']:,} buildings", run)
+
+
 def datasets(folder: Path) -> None:
     """Inria's full size needs 16 GB of disk."""
     for name, count in (("inria", 18), ("inria", 180), ("crowdai", 28_000), ("crowdai", 280_000)):
@@ -87,7 +109,7 @@ def datasets(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, datasets):
+    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, heights, roofs, datasets):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 benchmark(Path(name))

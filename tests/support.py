@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 import geopandas as gpd
+import laspy
 import numpy as np
 import rasterio
 import shapely
 from affine import Affine
+from pyproj import CRS
 
 from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
@@ -17,12 +19,10 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
-from footprint_cli.polygonizer.groups import APRON, find_groups
-from footprint_cli.polygonizer.outline import outline_groups
-from footprint_cli.polygonizer.rules import cell_size, pixel_rules
+from footprint_cli.polygonizer.outline import outline_fields
+from footprint_cli.polygonizer.rules import pixel_rules
 from footprint_cli.settings import OutlineSettings
 from footprint_cli.training.walls import Walls, survey
-from footprint_cli.window import Window
 
 COMMAND = str(Path(sys.executable).with_name("footprint"))
 GROUND = "+proj=tmerc +lat_0=48 +lon_0=15 +datum=WGS84"
@@ -49,6 +49,20 @@ def write_raster(path, bands, **profile):
     return path
 
 
+def write_points(path, x, y, z, classes, crs=UTM["crs"], scale=0.01, keys=()):
+    header = laspy.LasHeader(version="1.2", point_format=1)
+    header.scales, header.offsets = [scale, scale, 0.01], np.floor([x.min(), y.min(), 0])
+    if crs:
+        header.add_crs(CRS(crs))
+    for record in header.vlrs.get("GeoKeyDirectoryVlr"):
+        record.geo_keys += keys
+        record.geo_keys_header.number_of_keys += len(keys)
+    cloud = laspy.LasData(header)
+    cloud.x, cloud.y, cloud.z, cloud.classification = x, y, z, classes.astype(np.uint8)
+    cloud.write(path)
+    return path
+
+
 def write_layer(path, polygons, **columns):
     """Coordinates are ground metres."""
     gpd.GeoDataFrame(columns, geometry=list(polygons), crs=GROUND, index=range(len(polygons))).to_file(
@@ -65,14 +79,8 @@ def exact_maps(polygons, shape):
 
 def outline(interior, edge, frame, valid=None, **settings):
     """The polygonizer alone, in pixel coordinates."""
-    shape = interior.shape
-    fields = Fields.quantise(interior, edge, frame, np.ones(shape, bool) if valid is None else valid)
-    window = Window(0, 0, *(side + -side % 16 for side in shape))
-    padding = [(APRON, APRON + -side % 16) for side in shape]
-    padded = Fields(np.pad(fields.data, [*padding, (0, 0)]), np.pad(fields.valid, padding))
-    chosen = OutlineSettings(**settings)
-    rules = pixel_rules(chosen, 0.3)
-    return outline_groups(find_groups(padded, window, chosen.threshold, cell_size(rules)), rules, Window(0, 0, *shape))
+    fields = Fields.quantise(interior, edge, frame, np.ones(interior.shape, bool) if valid is None else valid)
+    return outline_fields(fields, pixel_rules(OutlineSettings(**settings), 0.3))
 
 
 def exact_image(polygons, shape):

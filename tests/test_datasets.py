@@ -16,8 +16,9 @@ import footprint_cli
 from footprint_cli.datasets.sources import dataset_entries, source_entries
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
+from footprint_cli.presets import build_recipe, data_settings
 from footprint_cli.progress import silent
-from footprint_cli.recipe import Augmentation, SceneSource, build_recipe, data_settings
+from footprint_cli.recipe import Augmentation, SceneSource
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
 from footprint_cli.training.team import Team
@@ -106,7 +107,7 @@ def test_a_layout_gives_its_splits_aligned_crops_and_a_score(tmp_path, layout):
     name, expected = layout.__name__, layout(tmp_path)
     splits = [dataset_entries(name, tmp_path, split, 0.3) for split in ("train", "val")]
     assert tuple([entry.name for entry in entries] for entries in splits) == expected
-    recipe = build_recipe("compact", data_settings(name, tmp_path, None, None, None), PLAIN)
+    recipe = build_recipe("compact", data_settings(name, tmp_path, {}), PLAIN)
     assert [source.kind for source in recipe.train + recipe.validation] == [name, name]
     assert_targets_sit_on_the_roofs(Crops([cached(splits[0], tmp_path / "cache", silent)], recipe))
     figures = footprint_cli.evaluate(model="default", dataset=name, root=tmp_path).summary()
@@ -149,7 +150,7 @@ def test_sources_mix_by_their_weights(tmp_path):
 def test_a_bad_file_is_named(tmp_path, layout, file):
     layout(tmp_path)
     (tmp_path / file).write_bytes(b"not a picture")
-    recipe = build_recipe("compact", data_settings(layout.__name__, tmp_path, None, None, None))
+    recipe = build_recipe("compact", data_settings(layout.__name__, tmp_path, {}))
     with pytest.raises(FootprintError, match=file):
         Crops([cached(dataset_entries(layout.__name__, tmp_path, "train", 0.3), tmp_path / "cache", silent)], recipe)[0]
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import geopandas as gpd
 import numpy as np
 import onnx
+import pyogrio
 import pytest
 import torch
 from support import footprint, iou
@@ -101,6 +102,18 @@ def test_ranges_that_do_not_fit_the_imagery_are_noticed(exported, picture):
     exact = core.read_model(exported)
     assert quantising.agree(exact, quantising.quantised(exact, [picture]), [picture])
     assert not quantising.agree(exact, quantising.quantised(exact, [np.full_like(picture, 120)]), [picture])
+
+
+def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(
+    town_files, tmp_path, monkeypatch, exported, caplog
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("footprint_cli.networks.onnx_form.as_onnx", lambda _: exported.read_bytes())
+    monkeypatch.setattr(quantising, "agree", lambda *_: False)
+    for name in ("first.gpkg", "second.gpkg"):
+        footprint_cli.infer(town_files[0], tmp_path / name, device="cpu")
+        assert '"precision": "float32"' in pyogrio.read_info(tmp_path / name)["layer_metadata"]["DESCRIPTION"]
+    assert caplog.text.count("runs in float32") == 2
 
 
 def test_int8_gives_the_same_buildings_on_a_cpu_with_only_avx2(town_files, tmp_path):

@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from footprint_cli.card import PRESETS, Architecture, ModelCard
 from footprint_cli.errors import FootprintError
+from footprint_cli.headers import BUNDLED_MODEL
 from footprint_cli.networks.dual_task import DualTaskDecoder, EdgeBranch, MaskBranch
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.headers import BUNDLED_MODEL
 from footprint_cli.networks.storage import load_model, save_model, write_tensors
 
 

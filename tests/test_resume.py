@@ -150,7 +150,7 @@ def test_a_run_with_a_mistyped_setting_loses_no_work(sheets, tmp_path):
 
 
 def test_another_model_under_the_same_name_starts_anew(sheets, tmp_path):
-    model, weights = tmp_path / "m.safetensors", footprint_cli.networks.headers.BUNDLED_MODEL.read_bytes()
+    model, weights = tmp_path / "m.safetensors", footprint_cli.headers.BUNDLED_MODEL.read_bytes()
     model.write_bytes(weights)
     stopped_after(9, sheets, tmp_path / "out.gpkg", model=model)
     model.write_bytes(weights[:-1] + bytes([weights[-1] ^ 1]))

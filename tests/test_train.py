@@ -9,12 +9,14 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
 from support import COMMAND, exact_maps, footprint, free_port, write_raster
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
-from footprint_cli.networks.storage import load_model
-from footprint_cli.recipe import build_recipe, read_recipe
+from footprint_cli.networks.storage import load_model, write_tensors
+from footprint_cli.presets import build_recipe, read_recipe
 from footprint_cli.training.muon import orthogonalised
 
 TINY = {
@@ -69,6 +71,19 @@ def test_a_folder_of_masks_with_the_ablation_switches(tmp_path, town):
     assert (architecture.mask_branch, architecture.edge_branch, architecture.guidance) == (False, True, False)
 
 
+def as_format_1(checkpoint):
+    header = json.loads(safe_open(checkpoint, "pt").metadata()["checkpoint"])
+    recipe = header["recipe"]
+    del recipe["inputs"], recipe["architecture"]["arch"], recipe["augmentation"]["height_gap"]
+    for part, keys in (
+        (recipe["losses"], "vertex matching refinement area"),
+        (recipe["train"][0], "height terrain height_crs height_unit"),
+    ):
+        for key in keys.split():
+            del part[key]
+    write_tensors(checkpoint, load_file(checkpoint), "checkpoint", 1, header)
+
+
 @pytest.mark.parametrize("settings", [{"optimiser": "adam"}, {"teacher": "default", "augmentation": {"blend": 0.5}}])
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, town_files, settings):
     recipe = build_recipe("compact", TINY, scene(town_files), settings)
@@ -84,6 +99,8 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, town_f
         footprint_cli.train(
             build_recipe("compact", TINY, scene(town_files), settings, {"seed": 1}), tmp_path / "broken"
         )
+    if "teacher" not in settings:
+        as_format_1(tmp_path / "broken.work/checkpoint.safetensors")
     steps = []
     footprint_cli.train(recipe, tmp_path / "broken", progress=lambda stage, done, _: steps.append((stage, done)))
     assert [done for stage, done in steps if stage == "Training"] == [3, 4, 5, 6]

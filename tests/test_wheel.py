@@ -12,6 +12,7 @@ def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, t
     subprocess.run(
         [*pip, "install", "--no-deps", "--no-compile", "--target", site, *tmp_path.glob("*.whl")], check=True
     )
+    assert [file.name for file in site.rglob("*.safetensors")] == ["buildings.safetensors"], "no non-commercial model"
     # A file in the cache folder's place stops root from writing there too, which permissions do not.
     for package in site.glob("footprint_cli/**/__init__.py"):
         package.with_name("__pycache__").touch()

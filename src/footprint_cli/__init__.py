@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from footprint_cli.evaluation.register import changes
     from footprint_cli.networks.export import export
     from footprint_cli.pipeline.from_imagery import infer
+    from footprint_cli.pipeline.from_layer import heights
     from footprint_cli.pipeline.from_rasters import polygonize
     from footprint_cli.pipeline.plan import info
+    from footprint_cli.pipeline.roofs import roofs
     from footprint_cli.reports.commands import compare, evaluate
     from footprint_cli.training.run import train
 
@@ -22,10 +24,12 @@ __all__ = [
     "compare",
     "evaluate",
     "export",
+    "heights",
     "infer",
     "info",
     "polygonize",
     "preview",
+    "roofs",
     "train",
 ]
 
@@ -34,10 +38,12 @@ _HOMES = {
     "compare": "reports.commands",
     "evaluate": "reports.commands",
     "export": "networks.export",
+    "heights": "pipeline.from_layer",
     "infer": "pipeline.from_imagery",
     "info": "pipeline.plan",
     "polygonize": "pipeline.from_rasters",
     "preview": "drawing.preview",
+    "roofs": "pipeline.roofs",
     "train": "training.run",
 }
 

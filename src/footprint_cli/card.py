@@ -1,13 +1,33 @@
 """What a model file says about itself."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-MODEL_FORMAT = 1
+from footprint_cli.settings import Filter
+
+MODEL_FORMAT = 2
+COLOURS, HEIGHT = ("red", "green", "blue"), ("height",)
+MEANS = {"red": 123.675, "green": 116.28, "blue": 103.53, "height": 80.0}
+DEVIATIONS = {"red": 58.395, "green": 57.12, "blue": 57.375, "height": 40.0}
+"""The colours' are ImageNet's."""
+
+Count = Annotated[int, Meta(gt=0)]
+Weight = Annotated[float, Meta(ge=0)]
 
 
-class Architecture(Struct, frozen=True, forbid_unknown_fields=True):
+class Design(Struct, frozen=True, forbid_unknown_fields=True, tag_field="arch"):
+    @property
+    def name(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def size_multiple(self) -> int:
+        """The model's coarsest stride, of which the sides of its input are multiples."""
+        return 1
+
+
+class Architecture(Design, tag="ea-dbffn", frozen=True):
     """EA-DBFFN's size and switches. With the three switches off it is the FrameField baseline."""
 
     encoder: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet34"
@@ -20,9 +40,57 @@ class Architecture(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def size_multiple(self) -> int:
-        """The network's coarsest stride, of which the sides of its input are multiples."""
         return 64 if self.upsampler == "unet" else 16
 
+
+class PolyRoofDesign(Design, tag="polyroof", frozen=True):
+    widths: Annotated[tuple[Count, ...], Meta(min_length=3)] = (32, 48, 64, 128, 128)
+    """Of the backbone's levels, the finest first."""
+    stride: Literal[1, 2] = 2
+    """Of the finest level."""
+    recurrences: Count = 1
+    attention: bool = True
+    """Gates on the skip connections: R2AU-Net instead of R2U-Net."""
+    graph_heads: Count = 4
+    graph_layers: Count = 2
+
+    @property
+    def size_multiple(self) -> int:
+        return self.stride << (len(self.widths) - 1)
+
+
+class Trees(Design, frozen=True):
+    """A classifier of single pixels. The settings that its subclasses add go to the library under the same names."""
+
+    filters: tuple[Filter, ...] = ()
+    boundary_mask: bool = False
+    pixels: Annotated[int, Meta(ge=1000)] = 1_000_000
+    """How many are sampled to train on."""
+
+
+class RandomForest(Trees, tag="random-forest", frozen=True):
+    n_estimators: Count = 10
+    min_samples_leaf: Count = 50
+
+
+class XGBoost(Trees, tag="xgboost", frozen=True):
+    n_estimators: Count = 100
+    colsample_bytree: Annotated[float, Meta(gt=0, le=1)] = 0.9
+    gamma: Weight = 8.3
+    max_depth: Count = 8
+    min_child_weight: Weight = 5
+    reg_alpha: Weight = 177
+    reg_lambda: Weight = 0.04
+
+
+class LightGBM(Trees, tag="lightgbm", frozen=True):
+    n_estimators: Count = 100
+    learning_rate: Annotated[float, Meta(gt=0)] = 0.05
+    num_leaves: Annotated[int, Meta(ge=2, le=131072)] = 100
+    max_depth: Count = 10
+
+
+AnyDesign = Architecture | PolyRoofDesign | RandomForest | XGBoost | LightGBM
 
 PRESETS = {
     "compact": Architecture(),
@@ -36,15 +104,32 @@ class Credit(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ModelCard(Struct, frozen=True):
-    architecture: Architecture
+    architecture: AnyDesign
     resolution: float
     """Ground metres a pixel."""
-    bands: tuple[str, ...] = ("red", "green", "blue")
-    mean: tuple[float, ...] = (123.675, 116.28, 103.53)
-    std: tuple[float, ...] = (58.395, 57.12, 57.375)
-    """The network sees (byte - mean) / std. The defaults are ImageNet's."""
+    bands: tuple[str, ...] = COLOURS
+    mean: tuple[float, ...] = tuple(MEANS[band] for band in COLOURS)
+    std: tuple[float, ...] = tuple(DEVIATIONS[band] for band in COLOURS)
+    """A network sees (byte - mean) / std."""
+    roof_size: int = 0
+    """A model of roof faces sees one roof at a time, scaled to this many pixels. A model of buildings has 0."""
     licence: str = "unspecified"
     credits: tuple[Credit, ...] = ()
     training_steps: int = 0
     figures: dict[str, dict[str, float]] = {}
     """Measured figures, by the scene that they were measured on."""
+    importances: dict[str, float] = {}
+    """For trees: each feature's share of what their splits gain."""
+
+    @property
+    def needs_imagery(self) -> bool:
+        return self.bands != HEIGHT
+
+    @property
+    def needs_height(self) -> bool:
+        return self.bands != COLOURS
+
+
+def band_range(bands: tuple[str, ...]) -> slice:
+    """Where a model's bands lie among a tile's."""
+    return slice(3, 4) if bands == HEIGHT else slice(len(bands))

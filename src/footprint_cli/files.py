@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import os
 import shutil
 import tempfile
 import zlib
@@ -9,6 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from footprint_cli.errors import FootprintError
+
+
+def absolute(name: str | Path) -> str:
+    """What is not a local file, such as a URL, stays as it is."""
+    # Path.exists raises on a long URL.
+    return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
 
 
 def check_output(path: Path, overwrite: bool) -> None:

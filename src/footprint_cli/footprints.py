@@ -1,6 +1,7 @@
 """Buildings with their attributes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pyproj import CRS
@@ -20,6 +21,12 @@ class Footprints:
         """The parts, of which there is at least one, share their columns and CRS."""
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
         return cls(np.concatenate([part.polygons for part in parts]), columns, parts[0].crs)
+
+    def records(self) -> list[dict[str, Any]]:
+        """Each building's attributes, with None for NaN."""
+        columns = [np.ma.masked_invalid(part) if part.dtype.kind == "f" else part for part in self.columns.values()]
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
     def __len__(self) -> int:
         return len(self.polygons)

@@ -22,7 +22,7 @@ _EARTH = Geod(ellps="WGS84")
 
 
 @lru_cache(maxsize=16)
-def _transformer(source: CRS, target: CRS) -> Transformer:
+def transformer(source: CRS, target: CRS) -> Transformer:
     return Transformer.from_crs(source, target, always_xy=True)
 
 
@@ -39,7 +39,7 @@ def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) ->
     """A polygon across the antimeridian stays in one piece, with longitudes past 180°."""
     if source is None or target is None or source is target or source == target:
         return geometries
-    moved = shapely.transform(geometries, _transformer(source, target).transform, interleaved=False)
+    moved = shapely.transform(geometries, transformer(source, target).transform, interleaved=False)
     if target.is_geographic:
         bounds = np.nan_to_num(shapely.bounds(moved), posinf=0, neginf=0)
         torn = bounds[:, 2] - bounds[:, 0] > 180
@@ -50,7 +50,7 @@ def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) ->
 def local_crs(centre: ArrayLike, crs: CRS) -> CRS | None:
     """A projection around a point, in which lengths are ground metres and right angles are right."""
     try:
-        longitude, latitude = _transformer(crs, WGS_84).transform(*np.asarray(centre).tolist())
+        longitude, latitude = transformer(crs, WGS_84).transform(*np.asarray(centre).tolist())
     except ProjError:
         return None
     if not (abs(longitude) <= 360 and abs(latitude) <= 90):
@@ -124,7 +124,7 @@ class Grid:
         """One column and one row at the centre, as ground metres east + i north."""
         assert self.crs
         x, y = self.transform @ (np.array([[0, 1, 0], [0, 0, 1]]) + np.array(self.shape[::-1])[:, None] / 2)
-        longitudes, latitudes = _transformer(self.crs, WGS_84).transform(x, y)
+        longitudes, latitudes = transformer(self.crs, WGS_84).transform(x, y)
         bearings, _, metres = _EARTH.inv(longitudes[[0, 0]], latitudes[[0, 0]], longitudes[1:], latitudes[1:])
         across, down = (1j * metres * np.exp(-1j * np.radians(bearings))).tolist()
         return across, down

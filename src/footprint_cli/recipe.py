@@ -1,18 +1,14 @@
-"""Every setting of a training run, and its TOML form."""
+"""Every setting of a training run."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct, field
 
-from footprint_cli.card import PRESETS, Architecture, Credit
-from footprint_cli.errors import FootprintError
+from footprint_cli.card import COLOURS, HEIGHT, PRESETS, AnyDesign, Count, Credit, Weight
+from footprint_cli.settings import HeightUnit, ModelInputs
 
 Positive = Annotated[float, Meta(gt=0)]
-Weight = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Count = Annotated[int, Meta(gt=0)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -54,9 +50,17 @@ class MapAiSource(DatasetSource, tag="mapai", frozen=True):
     pass
 
 
+class RoofOptSource(DatasetSource, tag="roofopt", frozen=True):
+    pass
+
+
 class SceneSource(Source, tag="scene", frozen=True):
-    image: str
     labels: str
+    image: str = ""
+    height: tuple[str, ...] = ()
+    terrain: tuple[str, ...] = ()
+    height_crs: str | None = None
+    height_unit: HeightUnit | None = None
     merged: bool = False
     """The polygons were traced from a mask, so they hide party walls."""
     labelled_area: str = "hull"
@@ -70,7 +74,15 @@ class TownSource(Source, tag="towns", frozen=True):
 
 
 AnySource = (
-    DatasetSource | InriaSource | CrowdAiSource | WhuSource | SpaceNetSource | MapAiSource | SceneSource | TownSource
+    DatasetSource
+    | InriaSource
+    | CrowdAiSource
+    | WhuSource
+    | SpaceNetSource
+    | MapAiSource
+    | RoofOptSource
+    | SceneSource
+    | TownSource
 )
 
 
@@ -94,6 +106,8 @@ class Augmentation(Section, frozen=True):
     """The chance that black stands for imagery without buildings, as where nodata is not declared."""
     paste: Share = 0.15
     """The chance of buildings from another crop on this one's open ground."""
+    height_gap: Share = 0.1
+    """The chance that a model of imagery and height has no height beyond a straight line."""
     blend: Share = 0.0
     """The chance of a double exposure with another crop. It has no labels, so it needs a teacher."""
 
@@ -119,6 +133,11 @@ class LossWeights(Section, frozen=True):
     teacher_edge: Weight = 7.0
     teacher_field: Weight = 1.0
     teacher_features: Weight = 5.0
+    vertex: Weight = 5.0
+    matching: Weight = 10.0
+    refinement: Weight = 0.5
+    area: Weight = 1.0
+    """These four are PolyRoof's. At 0, the area segmentation loss is not worked out."""
     dice: Weight = 0.2
     """The Dice loss's weight beside cross-entropy in `interior` and `edge`."""
     ramp_epochs: Weight = 5.0
@@ -128,7 +147,8 @@ class LossWeights(Section, frozen=True):
 class Recipe(Section, frozen=True):
     train: tuple[AnySource, ...] = ()
     validation: tuple[AnySource, ...] = ()
-    architecture: Architecture = PRESETS["compact"]
+    architecture: AnyDesign = PRESETS["compact"]
+    inputs: ModelInputs = "imagery"
     imagenet: bool = True
     start_from: str = ""
     """A model to fine-tune. Its architecture and resolution are kept."""
@@ -160,80 +180,10 @@ class Recipe(Section, frozen=True):
     licence: str = "unspecified"
     credits: tuple[Credit, ...] = ()
 
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return {"imagery": COLOURS, "height": HEIGHT, "both": COLOURS + HEIGHT}[self.inputs]
 
-RECIPES = {
-    # Party walls come from the edge map alone, and corners from the field, so both count for more than in the paper.
-    "compact": Recipe(
-        losses=LossWeights(
-            edge=7, align=2, align90=0.4, dice=0.5, interior_field=0.1, edge_field=0.1, interior_edge=0.1
-        )
-    ),
-    "paper": Recipe(
-        architecture=PRESETS["paper"],
-        epochs=150,
-        batch_size=2,
-        crop_size=512,
-        steps_per_epoch=0,
-        learning_rate=1e-3,
-        scale_rate=True,
-        schedule="exponential",
-        optimiser="adam",
-        weight_decay=0,
-        averaging=0,
-        augmentation=Augmentation(haze=0, stretch=0, coarse=0, blocky=0, jpeg=0, shadow=0, seam=0, collar=0, paste=0),
-        targets=Targets(edge_width=4, balance_classes=True, gap_weight=50, gap_width=10),
-    ),
-}
-FINE_TUNING: dict[str, object] = {
-    "epochs": 10,
-    "steps_per_epoch": 150,
-    "learning_rate": 3e-4,
-    "losses": {"ramp_epochs": 0},
-}
-
-
-def data_settings(
-    dataset: str | None, root: Path, image: Path | None, labels: Path | None, labelled_area: str | None
-) -> dict[str, object]:
-    """The sources for a data set and for a user's own scene, each with its validation split."""
-    train: list[dict[str, str]] = [{"dataset": dataset}] if dataset else []
-    has_split = dataset and (dataset != "folder" or ((root / "val").is_dir() and (root / "train").is_dir()))
-    validation: list[dict[str, str]] = [{"dataset": str(dataset), "name": f"{dataset} val"}] if has_split else []
-    if image and labels:
-        area = labelled_area or "hull"
-        area = area if area in ("all", "hull") else str(Path(area).absolute())
-        scene = {
-            "dataset": "scene",
-            "image": str(image.absolute()),
-            "labels": str(labels.absolute()),
-            "labelled_area": area,
-        }
-        train.append(scene | {"part": "kept"})
-        validation.append(scene | {"part": "held-out", "name": "the held-out strip"})
-    return {"train": train, "validation": validation} if train else {}
-
-
-def read_recipe(path: Path) -> dict[str, object]:
-    try:
-        return msgspec.toml.decode(path.read_text("utf-8-sig"))
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise FootprintError(f"Cannot read the recipe {path}: {getattr(error, 'strerror', error)}.") from error
-
-
-def build_recipe(preset: str, *changes: dict[str, object]) -> Recipe:
-    """Lay each set of changes over the preset, key by key within a section."""
-    if preset not in RECIPES:
-        raise FootprintError(f"Unknown preset '{preset}'. Choose among: {', '.join(RECIPES)}.")
-    settings = msgspec.to_builtins(RECIPES[preset])
-    if any(change.get("start_from") for change in changes):
-        if fixed := [key for change in changes for key in ("architecture", "resolution") if key in change]:
-            raise FootprintError(f"A fine-tuned model keeps its {fixed[0]}. Leave that setting out, or --from.")
-        changes = (FINE_TUNING, *changes)
-    for change in changes:
-        for key, value in change.items():
-            merges = isinstance(value, dict) and isinstance(settings.get(key), dict)
-            settings[key] = settings[key] | value if merges else value
-    try:
-        return msgspec.convert(settings, Recipe)
-    except msgspec.ValidationError as error:
-        raise FootprintError(f"Invalid training setting: {error}.") from error
+    @property
+    def is_for_roofs(self) -> bool:
+        return any(isinstance(source, RoofOptSource) for source in self.train)

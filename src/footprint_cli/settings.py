@@ -1,14 +1,21 @@
 """The settings of inference and polygonization, with their defaults."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, get_args
 
 from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
-DatasetName = Literal["folder", "inria", "crowdai", "whu", "spacenet", "mapai"]
+DatasetName = Literal["folder", "inria", "crowdai", "whu", "spacenet", "mapai", "roofopt"]
+Arch = Literal["ea-dbffn", "polyroof", "random-forest", "xgboost", "lightgbm"]
+Filter = Literal["equalised", "clahe", "morphological", "gabor", "canny"]
+ModelInputs = Literal["imagery", "height", "both"]
+HeightUnit = Literal["m", "cm", "ft", "us-ft"]
 Precision = Literal["auto", "float32"]
+Inputs = str | Path | Sequence[str | Path]
 Bounds = tuple[float, float, float, float]
 
 MAX_SHIFT = 20
@@ -16,6 +23,41 @@ MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
 PREVIEW_SIZE = 2000
 MAX_PREVIEW_SIZE = 16384
+
+
+def as_names(inputs: Inputs | None) -> tuple[str, ...]:
+    return tuple(map(str, [inputs] if isinstance(inputs, str | Path | int) else inputs or ()))
+
+
+@dataclass(frozen=True)
+class HeightSettings:
+    surface: tuple[str, ...] = ()
+    terrain: tuple[str, ...] = ()
+    crs: str | None = None
+    unit: HeightUnit | None = None
+
+    @classmethod
+    def of(
+        cls, surface: Inputs | None, terrain: Inputs | None, crs: str | None, unit: HeightUnit | None
+    ) -> "HeightSettings":
+        return cls(as_names(surface), as_names(terrain), crs, unit)
+
+    @property
+    def is_above_ground(self) -> bool:
+        return self.terrain == ("0",)
+
+    def with_paths(self, locate: Callable[[str], str]) -> "HeightSettings":
+        terrain = self.terrain if self.is_above_ground else tuple(map(locate, self.terrain))
+        return replace(self, surface=tuple(map(locate, self.surface)), terrain=terrain)
+
+    def __bool__(self) -> bool:
+        return bool(self.surface)
+
+    def __post_init__(self) -> None:
+        require(self or not (self.terrain or self.crs or self.unit), "The options about heights need --height.")
+        require(
+            self.unit in (None, *get_args(HeightUnit)), f"The unit must be one of: {', '.join(get_args(HeightUnit))}."
+        )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from footprint_cli import __version__
-from footprint_cli.cli import changes, compare, evaluate, export, infer, info, polygonize, preview, train
+from footprint_cli.cli import (
+    changes,
+    compare,
+    evaluate,
+    export,
+    heights,
+    infer,
+    info,
+    polygonize,
+    preview,
+    roofs,
+    train,
+)
 from footprint_cli.errors import FootprintError, SettingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,6 +28,8 @@ for command in (
     info.info,
     polygonize.polygonize,
     preview.preview,
+    heights.heights,
+    roofs.roofs,
     evaluate.evaluate,
     compare.compare,
     changes.changes,

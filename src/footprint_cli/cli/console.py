@@ -93,13 +93,15 @@ def print_record(record: object, as_json: bool) -> None:
     def flat(value: object) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{key} {flat(part)}" for key, part in value.items())
-        return ", ".join(map(flat, value)) if isinstance(value, list | tuple) else str(value)
+        return ", ".join(map(flat, value)) or "none" if isinstance(value, list | tuple) else str(value)
 
     fields = msgspec.to_builtins(record)
     if as_json:
         print(json.dumps(fields))
         return
     for key, value in fields.items():
+        if value in ((), {}) or (key, value) == ("roof_size", 0):
+            continue
         rows = [{name: part} for name, part in value.items()] if isinstance(value, dict) else value
         several = isinstance(rows, list | tuple) and rows and isinstance(rows[0], dict)
         for number, row in enumerate(rows if several else [value]):

@@ -10,16 +10,18 @@ from footprint_cli.settings import NetworkSettings, OutlineSettings
 
 
 def infer(
-    images: Annotated[
-        list[str], Argument(help="Images, folders of sheets, VRTs or URLs. Together they are one mosaic.")
-    ],
     output: options.Buildings,
+    images: Annotated[
+        list[str] | None, Argument(help="Images, folders of sheets, VRTs or URLs. Together they are one mosaic.")
+    ] = None,
     src_crs: options.SourceCrs = None,
     res: options.Resolution = None,
     bands: options.Bands = None,
-    stretch: Annotated[
-        tuple[float, float] | None, Option(metavar="LOW HIGH", help="The values for black and white.")
-    ] = None,
+    stretch: options.Stretch = None,
+    height: options.Height = None,
+    terrain: options.Terrain = None,
+    height_crs: options.HeightCrs = None,
+    height_unit: options.VerticalUnit = None,
     aoi: Annotated[str | None, Option(help="Only the buildings within this file's polygons.")] = None,
     bounds: options.AreaBounds = None,
     model: options.Model = NetworkSettings.model,
@@ -63,6 +65,10 @@ def infer(
             res=res,
             bands=options.band_numbers(bands),
             stretch=stretch,
+            height=height,
+            terrain=terrain,
+            height_crs=height_crs,
+            height_unit=height_unit,
             aoi=aoi,
             bounds=bounds,
             model=model,

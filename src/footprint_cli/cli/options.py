@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from footprint_cli.errors import require
-from footprint_cli.settings import Bounds, DatasetName, Method, Precision
+from footprint_cli.settings import Bounds, DatasetName, HeightUnit, Method, Precision
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]
@@ -45,11 +45,21 @@ Model = Annotated[str, Option(help="A model file, or 'default' for the bundled o
 SourceCrs = Annotated[str | None, Option(help="The imagery's CRS, such as EPSG:25832, or a file that holds it.")]
 Resolution = Annotated[float | None, Option(help="Metres a pixel, for an image that is not georeferenced.")]
 Bands = Annotated[str | None, Option(help="The bands for red, green and blue, such as 3,2,1; or one for grey.")]
+Stretch = Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="The values for black and white.")]
 OutputLayer = Annotated[str | None, Option("--layer", help="The layer to write. [default: buildings]")]
 OutputCrs = Annotated[str | None, Option(help="The output's CRS. [default: the imagery's]")]
 AreaBounds = Annotated[
     Bounds | None, Option(metavar="WEST SOUTH EAST NORTH", help="Only this area, in the imagery's CRS.")
 ]
+
+HEIGHT_HELP = "A surface model, or LAS, LAZ or COPC points: a file or a folder. It may be repeated."
+Height = Annotated[list[str] | None, Option(help=HEIGHT_HELP)]
+Terrain = Annotated[
+    list[str] | None,
+    Option(help="A ground model; or 0, if the heights are already above ground. [default: found in --height]"),
+]
+HeightCrs = Annotated[str | None, Option(help="The CRS of the height files, if they give none or a wrong one.")]
+VerticalUnit = Annotated[HeightUnit | None, Option(help="The unit of their heights. [default: as the files say]")]
 
 
 def band_numbers(text: str | None) -> tuple[int, ...] | None:

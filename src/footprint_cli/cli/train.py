@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from typer import Option
 
@@ -8,6 +8,10 @@ import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_result
 from footprint_cli.errors import require
+from footprint_cli.files import absolute
+from footprint_cli.settings import Arch, Filter, HeightSettings, ModelInputs
+
+HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reconstruction": "reconstruction"}
 
 
 def train(
@@ -18,8 +22,16 @@ def train(
         str | None,
         Option(help="Polygons within which every building is labelled, or 'all'. [default: around the labels]"),
     ] = None,
+    height: options.Height = None,
+    terrain: options.Terrain = None,
+    height_crs: options.HeightCrs = None,
+    height_unit: options.VerticalUnit = None,
+    inputs: Annotated[
+        ModelInputs | None, Option(help="What the model sees. [default: what --image and --height give, or imagery]")
+    ] = None,
     dataset: options.Dataset = None,
     root: Annotated[Path, Option(help="The data set's folder, and where a recipe's paths start.")] = Path("data"),
+    arch: Annotated[Arch | None, Option(help="The kind of model. [default: ea-dbffn]")] = None,
     start_from: Annotated[str | None, Option("--from", help="Fine-tune this model file, or 'default'.")] = None,
     teacher: Annotated[str | None, Option(help="Also learn from this model's predictions and features.")] = None,
     recipe: Annotated[
@@ -34,21 +46,41 @@ def train(
     learning_rate: float | None = None,
     seed: int | None = None,
     imagenet: Annotated[bool | None, Option(help="Start the encoder from ImageNet weights (a download).")] = None,
-    mask_branch: Annotated[bool | None, Option(help="An ablation switch.")] = None,
-    edge_branch: Annotated[bool | None, Option(help="An ablation switch.")] = None,
-    guidance: Annotated[bool | None, Option(help="An ablation switch.")] = None,
+    mask_branch: Annotated[bool | None, Option(help="EA-DBFFN: an ablation switch.")] = None,
+    edge_branch: Annotated[bool | None, Option(help="EA-DBFFN: an ablation switch.")] = None,
+    guidance: Annotated[bool | None, Option(help="EA-DBFFN: an ablation switch.")] = None,
+    attention: Annotated[bool | None, Option(help="PolyRoof: R2AU-Net instead of R2U-Net. [default: on]")] = None,
+    area_loss: Annotated[bool | None, Option(help="PolyRoof: the area segmentation loss. [default: on]")] = None,
+    filters: Annotated[str | None, Option(help=f"Trees: further features, among {','.join(get_args(Filter))}.")] = None,
+    boundary_mask: Annotated[bool | None, Option(help="Trees: also train on the buildings' rims alone.")] = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Train or fine-tune a model. The same command resumes a run that was stopped."""
-    from footprint_cli.recipe import build_recipe, data_settings, read_recipe
+    from footprint_cli.presets import build_recipe, data_settings, read_recipe
 
-    require((image is None) == (labels is None), "--image and --labels go together.")
-    require(image or not labelled_area, "--labelled-area needs --image and --labels.")
+    require(
+        not (dataset and height and not labels),
+        "A data set's heights are in its lidar folder. Pass --inputs both or --inputs height instead of --height.",
+    )
+    require(bool(image or height) == bool(labels), "--labels goes with --image, --height or both.")
+    require(labels or not labelled_area, "--labelled-area needs --labels.")
+    HeightSettings.of(height, terrain, height_crs, height_unit)
+    design = _given(
+        arch=arch,
+        mask_branch=mask_branch,
+        edge_branch=edge_branch,
+        guidance=guidance,
+        attention=attention,
+        filters=filters and filters.replace(",", " ").split(),
+        boundary_mask=boundary_mask,
+    )
     changes = _given(
-        architecture=_given(mask_branch=mask_branch, edge_branch=edge_branch, guidance=guidance) or None,
+        architecture=design or None,
+        inputs=inputs or (("both" if image else "height") if height else None),
+        losses=None if area_loss is None else {"area": float(area_loss)},
         start_from=start_from,
         teacher=teacher,
         max_minutes=max_minutes,
@@ -60,18 +92,28 @@ def train(
         seed=seed,
         imagenet=imagenet,
     )
-    data = data_settings(dataset, root, image, labels, labelled_area)
-    settings = build_recipe(preset, *map(read_recipe, recipe or []), data, changes)
+    scene = _given(
+        image=image and absolute(image),
+        labels=labels and absolute(labels),
+        labelled_area=labelled_area if labelled_area in (None, "all", "hull") else absolute(str(labelled_area)),
+        height=height and list(map(absolute, height)),
+        terrain=terrain and list(map(absolute, terrain)),
+        height_crs=height_crs,
+        height_unit=height_unit,
+    )
+    settings = build_recipe(preset, *map(read_recipe, recipe or []), data_settings(dataset, root, scene), changes)
     leads = os.environ.get("RANK", "0") == "0"
     with job(quiet or not leads) as progress:
         summary = footprint_cli.train(
             settings, output, root=root, device=device, overwrite=overwrite, progress=progress
         )
     figures = "".join(
-        f"; IoU {found['iou']:.3f} and F1 {found['f1_50']:.3f} on {name}" for name, found in summary.figures.items()
+        f"; {' and '.join(f'{label} {found[key]:.3f}' for key, label in HEADLINES.items() if key in found)} on {name}"
+        for name, found in summary.figures.items()
     )
+    steps = f" after {summary.steps:,} steps" if summary.steps else ""
     if leads:
-        print_result(summary, f"Wrote {output} after {summary.steps:,} steps{figures}.", as_json)
+        print_result(summary, f"Wrote {output}{steps}{figures}.", as_json)
 
 
 def _given(**values: object) -> dict[str, object]:

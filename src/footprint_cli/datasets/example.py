@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
+from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
@@ -72,6 +73,7 @@ class Entry:
     identity: str
     """Changes whenever the example would."""
     open: Callable[[], AbstractContextManager[Example]]
+    image: Path | None = None
 
     def changed(self, how: str, change: Callable[[Example], Example]) -> "Entry":
         @contextmanager
@@ -79,8 +81,11 @@ class Entry:
             with self.open() as example:
                 yield change(example)
 
-        return Entry(self.name, f"{self.identity} {how}", opened)
+        return Entry(self.name, f"{self.identity} {how}", opened, self.image)
 
 
 def identify(*files: Path) -> str:
+    for file in files:
+        if not file.exists():
+            raise FootprintError(f"{file} does not exist.")
     return repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])

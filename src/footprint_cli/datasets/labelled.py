@@ -17,7 +17,7 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
 from footprint_cli.tile import Tile
-from footprint_cli.vector.read import polygon_parts, read_polygons
+from footprint_cli.vector.read import polygon_parts, read_polygons, require_crs
 from footprint_cli.window import Window
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb")
@@ -29,9 +29,6 @@ BLACK = 6
 def labelled_image(
     image: Path, labels: Path, resolution: float, merged: bool = False, as_pixels: bool = False
 ) -> Entry:
-    for file in (image, labels):
-        if not file.exists():
-            raise FootprintError(f"{file} does not exist.")
     opener = (
         partial(_with_mask, as_pixels=as_pixels)
         if labels.suffix.lower() in RASTER_SUFFIXES
@@ -41,6 +38,7 @@ def labelled_image(
         image.name,
         f"{identify(image, labels)} {resolution} {merged} {as_pixels}",
         partial(opener, image, labels, resolution),
+        image,
     )
 
 
@@ -48,8 +46,8 @@ def labelled_image(
 def _with_polygons(path: Path, labels: Path, resolution: float, merged: bool) -> Iterator[Example]:
     def on_image() -> np.ndarray:
         polygons, crs = read_polygons(labels)
-        if crs is None and len(polygons):
-            raise FootprintError(f"{labels} has no CRS. Assign one with ogr2ogr -a_srs.")
+        if len(polygons):
+            require_crs(labels, crs)
         in_pixels = image.grid.to_pixels(polygons, crs)
         inside = shapely.intersects(in_pixels, shapely.box(0, 0, *image.grid.shape[::-1]))
         if len(polygons) and not inside.any():

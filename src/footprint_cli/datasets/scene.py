@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from footprint_cli.datasets.elevated import labelled_heights, with_heights
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.labelled import labelled_image
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.raster import RASTER_SUFFIXES
 from footprint_cli.recipe import SceneSource
-from footprint_cli.vector.read import count_faults, describe_faults, read_frame, read_polygons
+from footprint_cli.settings import HeightSettings, ModelInputs
+from footprint_cli.vector.read import count_faults, describe_faults, read_frame, read_polygons, require_crs
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +24,21 @@ HELD_OUT_SHARE = 0.15
 MIN_BUILDINGS_TO_SPLIT = 10
 
 
-def scene_entry(source: SceneSource, root: Path, resolution: float) -> Entry:
-    image, labels = root / source.image, root / source.labels
-    entry = labelled_image(image, labels, resolution, source.merged)
+def _whole_scene(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs) -> Entry:
+    labels = root / source.labels
+    require(source.image or inputs == "height", f"{labels} has no imagery to go with it. Give it with --image.")
+    if inputs == "imagery":
+        return labelled_image(root / source.image, labels, resolution, source.merged)
+    require(source.height, f"{labels} has no heights to go with it. Give them with --height.")
+    settings = HeightSettings(source.height, source.terrain, source.height_crs, source.height_unit)
+    settings = settings.with_paths(lambda name: str(root / name))
+    if inputs == "height":
+        return labelled_heights(labels, settings, resolution, source.merged)
+    return with_heights(labelled_image(root / source.image, labels, resolution, source.merged), settings)
+
+
+def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery") -> Entry:
+    entry, labels = _whole_scene(source, root, resolution, inputs), root / source.labels
     with entry.open() as example:
         grid, polygons = example.grid, example.polygons
     if not len(polygons):
@@ -41,7 +55,11 @@ def scene_entry(source: SceneSource, root: Path, resolution: float) -> Entry:
             log.info("%s: %s.", labels, faults)
         if source.labelled_area == "hull" and area.area < 0.9 * whole.area:
             share = area.area / whole.area
-            log.info("The labels span %.0f%% of %s, and only that is used. See --labelled-area.", 100 * share, image)
+            log.info(
+                "The labels span %.0f%% of %s, and only that is used. See --labelled-area.",
+                100 * share,
+                entry.image or "the heights",
+            )
     if source.part != "all":
         if len(polygons) < MIN_BUILDINGS_TO_SPLIT:
             raise FootprintError(
@@ -58,8 +76,8 @@ def _labelled_area(source: SceneSource, root: Path, grid: Grid, polygons: np.nda
     if source.labelled_area == "hull":
         return shapely.MultiPolygon(list(polygons)).convex_hull.buffer(HULL_MARGIN, join_style="mitre")
     areas, crs = read_polygons(root / source.labelled_area)
-    if grid.crs and not crs:
-        raise FootprintError(f"{source.labelled_area} has no CRS. Assign one with ogr2ogr -a_srs.")
+    if grid.crs:
+        require_crs(source.labelled_area, crs)
     return shapely.union_all(shapely.make_valid(grid.to_pixels(areas, crs)))
 
 

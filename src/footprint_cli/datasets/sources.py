@@ -11,11 +11,14 @@ import numpy as np
 from footprint_cli import __version__
 from footprint_cli.datasets import benchmarks
 from footprint_cli.datasets.crowdai import crowdai
+from footprint_cli.datasets.elevated import with_height_files
 from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.datasets.folder import Split, folder
+from footprint_cli.datasets.roofopt import roofopt
 from footprint_cli.datasets.scene import scene_entry
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.recipe import AnySource, SceneSource, TownSource
+from footprint_cli.settings import ModelInputs
 from footprint_cli.tile import Tile
 from footprint_cli.towns import generate_town
 
@@ -41,12 +44,19 @@ LAYOUTS = {
         "spacenet.ai/spacenet-buildings-dataset-v2",
     ),
     "mapai": Layout(
-        benchmarks.mapai, "{train,validation}/{images,masks}/*.tif", "huggingface.co/datasets/sjyhne/mapai_dataset"
+        benchmarks.mapai,
+        "{train,validation}/{images,masks,lidar}/*.tif",
+        "huggingface.co/datasets/sjyhne/mapai_dataset",
+    ),
+    "roofopt": Layout(
+        roofopt,
+        "dt_roof_image/NAME.jpg with dt_roof_label/NAME.{verts,faces}, or {train,val}.json beside {train,val}/",
+        "github.com/llorz/SGA21_roofOptimization",
     ),
 }
 
 
-def dataset_entries(name: str, root: Path, split: Split, resolution: float) -> list[Entry]:
+def dataset_entries(name: str, root: Path, split: Split, resolution: float, with_height: bool = False) -> list[Entry]:
     require(name in LAYOUTS, f"The data set must be one of: {', '.join(LAYOUTS)}.")
     layout = LAYOUTS[name]
     if not (found := layout.entries(root, split, resolution)):
@@ -55,23 +65,25 @@ def dataset_entries(name: str, root: Path, split: Split, resolution: float) -> l
             f"Found no {split} images of '{name}' under {root}. Expected {layout.files}.{download} "
             "If it lies elsewhere, pass --root."
         )
-    return found
+    return with_height_files(found, resolution) if with_height else found
 
 
-def source_entries(source: AnySource, root: Path, split: Split, resolution: float) -> list[Entry]:
+def source_entries(
+    source: AnySource, root: Path, split: Split, resolution: float, inputs: ModelInputs = "imagery"
+) -> list[Entry]:
     """A source's relative paths start at `root`."""
     if isinstance(source, SceneSource):
-        return [scene_entry(source, root, resolution)]
+        return [scene_entry(source, root, resolution, inputs)]
     if isinstance(source, TownSource):
         seeds = range(source.first_seed, source.first_seed + source.count)
         return [
             Entry(f"town {seed}", f"{resolution} {__version__}", partial(town_example, seed, resolution))
             for seed in seeds
         ]
-    return dataset_entries(source.kind, root / source.root, split, resolution)
+    return dataset_entries(source.kind, root / source.root, split, resolution, inputs != "imagery")
 
 
 def town_example(seed: int, resolution: float, side: int = 768) -> AbstractContextManager[Example]:
     town = generate_town(seed, (side, side), resolution)
-    tile = Tile(town.pixels, np.ones(town.grid.shape, bool))
+    tile = Tile(town.pixels, np.ones(town.grid.shape, bool)).with_height(town.above_ground())
     return nullcontext(Example(town.grid, tile.crop, lambda: town.polygons))

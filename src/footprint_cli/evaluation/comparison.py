@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -9,10 +10,11 @@ from footprint_cli.errors import require
 from footprint_cli.evaluation.bootstrap import Interval, intervals
 from footprint_cli.evaluation.figures import FIGURES
 from footprint_cli.evaluation.reference import Reference, read_reference
+from footprint_cli.evaluation.roofs import describe_roofs
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Method, NetworkSettings, ScoringSettings
+from footprint_cli.settings import HeightSettings, Method, NetworkSettings, ScoringSettings
 from footprint_cli.vector.read import FAULTS, describe_faults
 
 
@@ -48,48 +50,80 @@ class Comparison:
         for layer in (self.reference.truth, *(score.layer for score in self.scores)):
             if faults := describe_faults(layer.repairs):
                 notes.append(f"{layer.name}: {faults}.")
+        if roofs := self.roofs:
+            notes.append(
+                "The reference's {roofs:,} roofs have on average {vertices:.1f} vertices of degree {degree:.2f}, "
+                "a convexity of {convexity:.3f} and a compactness of {compactness:.3f}.".format(**roofs)
+            )
         return notes
+
+    @cached_property
+    def roofs(self) -> dict[str, float]:
+        tiles = self.reference.tiles
+        return (
+            describe_roofs(tiles, self.reference.truth.polygons)
+            if tiles and self.reference.dataset == "roofopt"
+            else {}
+        )
 
     def summary(self, entry: int = 0) -> dict[str, object]:
         """One flat object. Shares run from 0 to 1, and an undefined figure is None."""
         repairs = {f"truth_{kind.lower()}": self.reference.truth.repairs[kind] for kind in FAULTS}
-        return self.scores[entry].figures | {"unit": self.unit, "merged": self.merged} | repairs
+        return (
+            self.scores[entry].figures
+            | {"unit": self.unit, "merged": self.merged}
+            | repairs
+            | {f"truth_{key}": value for key, value in self.roofs.items()}
+        )
 
 
 def _is_run(entry: str, network: NetworkSettings) -> bool:
     return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What the entries are scored on: a reference, with the inputs that models need, or a data set."""
+
+    truth: str | Path | None
+    image: str | Path | None
+    aoi: str | Path | None
+    heights: HeightSettings
+    dataset: str | None
+    root: Path
+
+
 def score_entries(
     entries: Sequence[str],
-    truth: str | Path | None,
-    image: str | Path | None,
-    aoi: str | Path | None,
-    dataset: str | None,
-    root: str | Path,
+    subject: Subject,
     network: NetworkSettings,
     settings: ScoringSettings,
     progress: Reporter = silent,
 ) -> Comparison:
     """An entry is a file of predictions, a model, or a polygonization method."""
-    runs = [entry for entry in entries if _is_run(entry, network)]
-    require((truth is None) != (dataset is None), "Give the reference with either --truth or --dataset.")
+    runs, dataset = [entry for entry in entries if _is_run(entry, network)], subject.dataset
+    require((subject.truth is None) != (dataset is None), "Give the reference with either --truth or --dataset.")
     require(
-        not (dataset and (len(runs) < len(entries) or image or aoi)),
-        "With --dataset, give only models and methods, and no area.",
+        not (
+            dataset
+            and ((len(runs) < len(entries) and dataset != "roofopt") or subject.image or subject.aoi or subject.heights)
+        ),
+        "With --dataset, give only models and methods, and no area or heights.",
     )
     require(
-        dataset or not runs or image,
-        "A model or a method needs an --image or a --dataset.",
+        dataset or not runs or subject.image or subject.heights, "A model or a method needs an --image or a --dataset."
     )
     with bounded_gdal_cache():
-        reference = read_reference(truth, settings, image, aoi, list(entries)) if truth else None
-        scores = {}
-        if runs:
-            # Only models need torch.
-            from footprint_cli.evaluation.runs import score_runs
+        scores: dict[str, Score] = {}
+        if subject.truth:
+            reference = read_reference(subject.truth, settings, subject.image, subject.aoi, list(entries))
+        if runs or dataset:
+            # Scoring files alone needs none of the pipeline.
+            from footprint_cli.evaluation.runs import score_on_dataset, score_on_scene
 
-            scores = score_runs(runs, network, reference or (str(dataset), Path(root)), str(image), settings, progress)
-        reference = reference or scores[runs[0]].reference
+            if dataset:
+                reference, scores = score_on_dataset(runs, network, dataset, subject.root, settings, progress)
+            else:
+                scores = score_on_scene(runs, network, reference, subject.image, subject.heights, progress)
         ordered = [scores.get(entry) or Score(reference.read(entry), reference) for entry in entries]
     return Comparison(reference, ordered, intervals(ordered))

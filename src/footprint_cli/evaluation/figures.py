@@ -32,12 +32,20 @@ def _detection(size: str = "") -> list[Figure]:
 
 
 GROUPS = {
+    "Roofs": [
+        Figure("point_rmse", "Point position RMSE", "low", "length"),
+        Figure("point_f1", "Point F1"),
+        Figure("building_f1", "Building F1"),
+        Figure("segment_f1", "Roof segment F1"),
+        Figure("reconstruction", "Reconstruction score"),
+    ],
     "Buildings": [
         Figure("predicted", "Predicted", None, "count"),
         Figure("truth", "In the reference", None, "count"),
         *_detection(),
     ],
     "Area": [Figure("iou", "IoU"), Figure("boundary_iou", "Boundary IoU")],
+    "MapAI's form": [Figure("mapai_iou", "IoU of both classes"), Figure("mapai_boundary_iou", "Boundary IoU of both")],
     "COCO": [Figure(f"{key}{level}", f"{key.upper()}{level}") for key in ("ap", "ar") for level in ("", "50", "75")],
     "Shape": [
         Figure("mta", "Max tangent angle", "low", "degrees"),
@@ -58,32 +66,18 @@ GROUPS = {
         Figure("seconds", "Seconds", "low", "number"),
     ],
 }
+OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "By size", "Cost")
 FIGURES = {figure.key: figure for group in GROUPS.values() for figure in group}
-
-RATIOS = (
-    "iou",
-    "boundary_iou",
-    "mta",
-    "polis",
-    "line_distance",
-    "c_iou",
-    "vertex_ratio",
-    "right_angles",
-    "edge_smoothness",
-    "abnormal_hull_ratio",
-    "corner_rmse",
-    "ar",
-    "ar50",
-    "ar75",
-)
-"""Figures that are the sum under their key over the sum under `key/`."""
 
 
 def from_sums(sums: Sums) -> Sums:
-    """All but COCO's AP, the invalid ratio and the costs. The sums may have any shape; an undefined figure is NaN."""
+    """All but COCO's AP, the invalid ratio and the costs. The sums may have any shape; an undefined figure is NaN.
+
+    Most are the sum under their key over the sum under `key/`.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):
-        figures = {key: sums[key] / sums[f"{key}/"] for key in RATIOS}
-        figures["corner_rmse"] = np.sqrt(figures["corner_rmse"])
+        figures = {key: sums[key] / sums[f"{key}/"] for key in FIGURES if f"{key}/" in sums}
+        figures |= {key: np.sqrt(value) for key, value in figures.items() if key.endswith("_rmse")}
         for size in ("", *(f"_{size}" for size in SIZES)):
             for level in LEVELS:
                 right, predicted = sums[f"right_{level}{size}"], sums[f"predicted_{level}{size}"]

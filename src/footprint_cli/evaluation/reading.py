@@ -97,3 +97,18 @@ def coco_on_map(file: Coco, rasters: list[str]) -> Layer:
         polygons[rows] = grid.to_map(polygons[rows], crs)
     staircase = layer.staircase * (grids[0].resolution if crs else 1)
     return replace(layer, buildings=in_parts(Footprints(polygons, columns, crs), polygons), staircase=staircase)
+
+
+def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> Layer:
+    """A layer in pixel coordinates, as `footprint roofs` writes for plain images. It may name only these images."""
+    frame, tiles = read_frame(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
+    if "image" not in frame:
+        raise FootprintError(f"{path} has no `image` field, so it cannot be scored on a data set.")
+    if unknown := set(frame["image"]) - set(tiles):
+        raise FootprintError(f"{path} names images that the validation split lacks, such as {min(map(str, unknown))}.")
+    geometries = frame.geometry.to_numpy()
+    columns = {
+        "score": frame["score"].fillna(1).to_numpy(float) if "score" in frame else np.ones(len(frame)),
+        "tile": frame["image"].map(tiles).to_numpy(int),
+    }
+    return Layer(str(path), in_parts(Footprints(geometries, columns), geometries), count_faults(geometries))

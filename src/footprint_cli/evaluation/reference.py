@@ -13,7 +13,7 @@ from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
 from footprint_cli.evaluation.layer import COLLINEAR, Layer, clipped, dissolved, middle, projected, unscored
-from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_layer
+from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import Outlines
 from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.grid import Grid, local_crs
@@ -41,6 +41,8 @@ class Reference:
     coco: Coco | None = None
     rasters: list[str] = field(default_factory=list)
     backdrop: Backdrop = lambda grid: None
+    dataset: str = ""
+    """Some have measures of their own."""
 
     @property
     def pixel(self) -> float:
@@ -73,6 +75,8 @@ class Reference:
 
     def read(self, path: str | Path) -> Layer:
         """A file of predictions, ready to score."""
+        if self.tiles and self.dataset:
+            return self.adopt(read_by_image(path, self.settings.layer, self.tiles.names))
         file = read_coco(path, self.coco.category if self.coco else None)
         if self.tiles and self.coco:
             if not file:

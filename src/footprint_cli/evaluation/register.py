@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.errors import require
 from footprint_cli.evaluation.changes import DEMOLISHED, KINDS, NEW, NOT_CHECKED, UNCHANGED, Links, link
 from footprint_cli.evaluation.layer import Layer, clipped, projected, unscored
 from footprint_cli.evaluation.reference import check_overlap, plane_of
@@ -20,7 +20,7 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.settings import ChangeSettings
 from footprint_cli.vector.ogr import write_layers
-from footprint_cli.vector.read import choose_layer, polygon_parts, read_frame
+from footprint_cli.vector.read import choose_layer, polygon_parts, read_frame, require_crs
 from footprint_cli.vector.write import check_layer_output
 from footprint_cli.window import Window
 
@@ -55,8 +55,7 @@ class _Version:
     @classmethod
     def read(cls, path: str | Path, layer: str | None) -> "_Version":
         frame = read_frame(path, layer)
-        if frame.crs is None:
-            raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
+        require_crs(path, frame.crs)
         geometries = frame.geometry.to_numpy()
         parts, source = polygon_parts(geometries)
         rows, starts, counts = np.unique(source, return_index=True, return_counts=True)

@@ -1,9 +1,12 @@
 """Models and polygonizers as entries: run through the real pipeline, on an image or a data set."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
@@ -12,11 +15,13 @@ import shapely
 
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.sources import dataset_entries, town_example
+from footprint_cli.elevation.scene import Scene
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.layer import Layer, clipped, in_parts, unscored
 from footprint_cli.evaluation.reference import Reference
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.evaluation.tiles import Tiles, picture
+from footprint_cli.faces.finder import ROOFS_A_BATCH, RoofFinder
 from footprint_cli.footprints import Footprints
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
@@ -27,7 +32,8 @@ from footprint_cli.pipeline.stitching import Imagery, PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count, in_order
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Method, NetworkSettings, OutlineSettings, ScoringSettings
+from footprint_cli.settings import HeightSettings, Method, NetworkSettings, OutlineSettings, ScoringSettings
+from footprint_cli.towns import generate_town
 from footprint_cli.vector.read import count_faults
 
 
@@ -59,57 +65,102 @@ class Contender:
 
     def warm_up(self) -> None:
         """Loading the compiled polygonizer must not count against whichever entry comes first."""
+        self.predictor.check_for_buildings(True, True)
         with town_example(0, self.predictor.resolution, 256) as town:
             self._find(town, 1)
 
-    def on_image(self, image: str, progress: Reporter) -> Layer:
-        with Image(image, self.predictor.resolution) as imagery:
-            return self._layer(self._find(imagery, core_count(None), progress, imagery.sheet_outlines()))
+    def on_scene(self, image: str | Path | None, heights: HeightSettings, progress: Reporter) -> Layer:
+        with Image(image, self.predictor.resolution) if image else nullcontext() as imagery:
+            scene = Scene.of(imagery, heights, self.predictor.card)
+            return self._layer(self._find(scene, core_count(None), progress, scene.sheet_outlines()))
+
+    @property
+    def _entries_a_task(self) -> int:
+        return 1
+
+    def _find_in(self, entries: list[Entry]) -> list[Footprints]:
+        with entries[0].open() as example:
+            found = self._find(example, 1)
+            return [Footprints(example.grid.to_pixels(found.polygons), found.columns)]
 
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> Layer:
         """The buildings come in the pixel coordinates of their `tile` in the reference."""
-
-        def find_in(tile: int) -> Footprints:
-            with entries[tile].open() as example:
-                found, grid = self._find(example, 1), example.grid
-            return Footprints(grid.to_pixels(found.polygons), found.columns | {"tile": np.full(len(found), tile)})
-
-        parts, cores = [], core_count(None)
+        parts: list[Footprints] = []
+        cores, step = core_count(None), self._entries_a_task
+        tasks = (partial(self._find_in, entries[first : first + step]) for first in range(0, len(entries), step))
         with ThreadPoolExecutor(cores) as pool:
-            for part in in_order(pool, (partial(find_in, tile) for tile in range(len(entries))), 2 * cores):
-                parts.append(part)
+            for found in chain.from_iterable(in_order(pool, tasks, 2 * cores)):
+                parts.append(replace(found, columns=found.columns | {"tile": np.full(len(found), len(parts))}))
                 progress(self.name, len(parts), len(entries))
         return self._layer(Footprints.joined(parts))
 
 
-def score_runs(
+@dataclass(frozen=True)
+class RoofContender(Contender):
+    given_finder: RoofFinder | None = None
+
+    @cached_property
+    def finder(self) -> RoofFinder:
+        return self.given_finder or RoofFinder.using(self.predictor, self.method)
+
+    def warm_up(self) -> None:
+        self.finder([generate_town(0, (256, 256)).pixels])
+
+    def _find_in(self, entries: list[Entry]) -> list[Footprints]:
+        pictures = []
+        for entry in entries:
+            with entry.open() as example:
+                pictures.append(example.read(example.grid.window).pixels)
+        return self.finder(pictures)
+
+    @property
+    def _entries_a_task(self) -> int:
+        return ROOFS_A_BATCH
+
+
+def _timed(contender: Contender, run: Callable[[], Layer], reference: Reference) -> Score:
+    started = time.monotonic()
+    layer = run()
+    cost = {"seconds": time.monotonic() - started} | network_cost(contender.predictor.card)
+    return Score(reference.adopt(layer), reference, cost)
+
+
+def score_on_scene(
     names: list[str],
     network: NetworkSettings,
-    truth: Reference | tuple[str, Path],
-    image: str,
-    settings: ScoringSettings,
+    reference: Reference,
+    image: str | Path | None,
+    heights: HeightSettings,
     progress: Reporter,
 ) -> dict[str, Score]:
-    """Against a reference on `image`, or on a data set, given as its name and folder."""
     contenders = [Contender.named(name, network) for name in names]
-    if isinstance(truth, Reference):
-        reference, entries = truth, None
-    else:
-        if len({contender.predictor.resolution for contender in contenders}) > 1:
-            raise FootprintError("The models work at different resolutions. Evaluate each on the data set alone.")
-        entries = dataset_entries(*truth, "val", contenders[0].predictor.resolution)
-        reference = dataset_reference(f"{truth[0]} ({truth[1]})", entries, settings, progress)
-    scores = {}
+    for contender in contenders:
+        contender.predictor.check_for_buildings(bool(image), bool(heights))
+        contender.warm_up()
+    return {one.name: _timed(one, partial(one.on_scene, image, heights, progress), reference) for one in contenders}
+
+
+def score_on_dataset(
+    names: list[str], network: NetworkSettings, dataset: str, root: Path, settings: ScoringSettings, progress: Reporter
+) -> tuple[Reference, dict[str, Score]]:
+    contenders = [(RoofContender if dataset == "roofopt" else Contender).named(name, network) for name in names]
     for contender in contenders:
         contender.warm_up()
-        started = time.monotonic()
-        layer = contender.on_dataset(entries, progress) if entries else contender.on_image(image, progress)
-        cost = {"seconds": time.monotonic() - started} | network_cost(contender.predictor.card)
-        scores[contender.name] = Score(reference.adopt(layer), reference, cost)
-    return scores
+    cards = [contender.predictor.card for contender in contenders]
+    if len(resolutions := {card.resolution for card in cards}) > 1:
+        raise FootprintError("The models work at different resolutions. Evaluate each on the data set alone.")
+    entries = dataset_entries(
+        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards)
+    )
+    reference = dataset_reference(f"{dataset} ({root})", entries, settings, progress, dataset)
+    return reference, {
+        one.name: _timed(one, partial(one.on_dataset, entries, progress), reference) for one in contenders
+    }
 
 
-def dataset_reference(name: str, entries: list[Entry], settings: ScoringSettings, progress: Reporter) -> Reference:
+def dataset_reference(
+    name: str, entries: list[Entry], settings: ScoringSettings, progress: Reporter, dataset: str = ""
+) -> Reference:
     parts, grids, merged = [], [], False
     for tile, entry in enumerate(entries):
         with entry.open() as example:
@@ -130,6 +181,6 @@ def dataset_reference(name: str, entries: list[Entry], settings: ScoringSettings
     def backdrop(grid: Grid) -> np.ndarray:
         tile, view = tiles.view(grid)
         with entries[tile].open() as example:
-            return picture(example.read, view)
+            return picture(example.read, view)[..., :3]
 
-    return Reference(truth, settings, in_metres, tiles=tiles, backdrop=backdrop)
+    return Reference(truth, settings, in_metres, tiles=tiles, backdrop=backdrop, dataset=dataset)

@@ -20,9 +20,12 @@ from footprint_cli.evaluation.figures import (
 )
 from footprint_cli.evaluation.geometry import Pairs, chunked, dissolve, overlaps
 from footprint_cli.evaluation.layer import COLLINEAR, Layer
+from footprint_cli.evaluation.mapai import measure_mapai
 from footprint_cli.evaluation.matching import AT_50, AT_75, THRESHOLDS, match
 from footprint_cli.evaluation.reference import PLACES, Reference
+from footprint_cli.evaluation.roofs import measure_roofs
 from footprint_cli.evaluation.shapes import Outlines, corner_statistics, max_tangent_angles, pair_distances
+from footprint_cli.evaluation.tiles import Tiles
 
 ABNORMAL_HULL = 1.5
 PIECE_PIXELS = 2
@@ -51,8 +54,11 @@ class Score:
         self.sums: Sums = {}
         self._count_detections(counted)
         self.ranking = self._rank(counted)
+        self.regions = dissolve(self.predicted)[0]
         self._measure_areas()
         self._measure_shapes()
+        if reference.tiles and reference.dataset in ("roofopt", "mapai"):
+            self._measure_pictures(reference.tiles)
 
     @property
     def missed(self) -> np.ndarray:
@@ -134,7 +140,7 @@ class Score:
 
     def _measure_areas(self) -> None:
         """IoU and Boundary IoU of the building class, for which touching buildings are one region."""
-        own, true = dissolve(self.predicted)[0], self.reference.regions
+        own, true = self.regions, self.reference.regions
         width = self.reference.settings.boundary_width or (1.0 if self.reference.in_metres else 3.0)
         pairs = self.pairs if (len(own), len(true)) == (len(self.predicted), len(self.truth)) else overlaps(own, true)
         places, true_places = self.reference.places(own), self.reference.places(true)
@@ -193,6 +199,18 @@ class Score:
         self._add_ratio("edge_smoothness", self.places[corners > 0], smoothness[corners > 0])
         hulls = chunked(lambda some: shapely.area(shapely.convex_hull(some)), self.predicted)
         self._add_ratio("abnormal_hull_ratio", self.places, hulls > ABNORMAL_HULL * areas)
+
+    def _measure_pictures(self, tiles: Tiles) -> None:
+        """A data set's own measures, which are means over its pictures."""
+        places = self.reference.places(shapely.points(tiles.origins(np.arange(len(tiles.sizes))) + 1))
+        regions = self.regions, self.reference.regions
+        if self.reference.dataset == "mapai":
+            means = measure_mapai(tiles, *regions)
+        else:
+            means = measure_roofs(tiles, (self.predicted, self.truth), regions)._asdict()
+            self._add_ratio("point_rmse", places, means.pop("squared_errors"), means.pop("matched_points"))
+        for key, values in means.items():
+            self._add_ratio(key, places, values)
 
 
 def _mask_overlaps(predicted: dict[str, np.ndarray], truth: dict[str, np.ndarray]) -> Pairs:

@@ -13,6 +13,7 @@ from affine import Affine
 from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.footprints import Footprints
 from footprint_cli.grid import Grid
+from footprint_cli.imagery.resampling import between_centres, reach_of
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -69,10 +70,6 @@ class Tiles:
 
 def picture(read: Callable[[Window], Tile], view: Grid) -> np.ndarray:
     """An image's RGB bytes on a grid that is given in its pixel coordinates."""
-    left, top, right, bottom = view.outline().bounds
-    window = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
-    between_centres = (
-        Affine.translation(-window.left - 0.5, -window.top - 0.5) @ view.transform @ Affine.translation(0.5, 0.5)
-    )
-    matrix = np.reshape(between_centres[:6], (2, 3))
+    window = reach_of(view.transform, view.window)
+    matrix = between_centres(view.transform, window, view.window)
     return cv2.warpAffine(read(window).pixels, matrix, view.shape[::-1], flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)

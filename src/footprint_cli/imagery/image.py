@@ -16,12 +16,12 @@ from footprint_cli.errors import FootprintError, ReadError, require
 from footprint_cli.grid import Grid, parse_crs
 from footprint_cli.imagery.bands import Stretch, find_stretch
 from footprint_cli.imagery.masks import SCAN_SIDE, trace_windows
-from footprint_cli.imagery.raster import Inputs, raster_paths
+from footprint_cli.imagery.raster import raster_paths
 from footprint_cli.imagery.resampling import resample
 from footprint_cli.imagery.series import Series, SheetReader, gather_series
 from footprint_cli.imagery.sheet import OpenSheets, Sheet
 from footprint_cli.imagery.working_grid import covering, rescaled, working_grid
-from footprint_cli.settings import ImagerySettings
+from footprint_cli.settings import ImagerySettings, Inputs
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -261,10 +261,11 @@ def _without_specks(valid: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(valid.view(np.uint8), cv2.MORPH_CLOSE, SPECK, borderType=cv2.BORDER_REPLICATE).view(bool)
 
 
-def decode_picture(path: str | Path, shape: tuple[int, int]) -> np.ndarray:
+def decode_picture(path: str | Path, shape: tuple[int, int] | None = None) -> np.ndarray:
     """A plain picture's RGB bytes, several times sooner than through GDAL."""
     encoded = np.fromfile(path, np.uint8)
     pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) if len(encoded) else None
-    if pixels is None or pixels.shape[:2] != shape:
-        raise FootprintError(f"{path} is damaged, or is not a picture of {shape[1]}x{shape[0]} pixels.")
+    if pixels is None or (shape and pixels.shape[:2] != shape):
+        size = f" of {shape[1]}x{shape[0]} pixels" if shape else ""
+        raise FootprintError(f"{path} is damaged, or is not a picture{size}.")
     return pixels

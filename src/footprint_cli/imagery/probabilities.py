@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 from rasterio.enums import ColorInterp
 
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
+from footprint_cli.frames import fields_of_probability
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import nonzero_range
 from footprint_cli.imagery.raster import Raster
@@ -17,8 +17,6 @@ from footprint_cli.window import Window
 
 USUAL_RESOLUTION = 0.3
 """Finer rasters are averaged down to this many metres a pixel, or to the tolerance if that is smaller."""
-SLOPE_SIGMA = 1.2
-FRAME_SIGMA = 4.0
 CONTEXT = 24
 
 
@@ -66,18 +64,8 @@ class ProbabilityRaster(Image):
         outer = window.grown(CONTEXT) & self.grid.window
         tile = self.read(outer)
         interior = tile.pixels[..., 0] / np.float32(255)
-        estimated = Fields.quantise(interior, np.zeros_like(interior), _estimate_frame(interior), tile.valid)
+        estimated = fields_of_probability(interior, tile.valid)
         fields, inside = Fields.blank(window.shape), window & outer
         fields.data[inside.within(window)] = estimated.data[inside.within(outer)]
         fields.valid[inside.within(window)] = tile.valid[inside.within(outer)]
         return fields
-
-
-def _estimate_frame(interior: np.ndarray) -> np.ndarray:
-    """The mean fourth power of the nearby slopes' directions, in which perpendicular walls agree."""
-    smooth = cv2.GaussianBlur(interior, (0, 0), SLOPE_SIGMA)
-    slope = np.dstack([cv2.Scharr(smooth, -1, 1, 0), cv2.Scharr(smooth, -1, 0, 1)]).view(np.complex64)[..., 0]
-    squared = slope * slope
-    votes = squared * squared / (abs(squared) + 1e-6)
-    pooled = cv2.GaussianBlur(votes[..., None].view(np.float32), (0, 0), FRAME_SIGMA).view(np.complex64)[..., 0]
-    return pooled / (abs(pooled) + 1e-6)

@@ -1,7 +1,7 @@
 """One raster file, on its own grid."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 from footprint_cli.errors import FootprintError, ReadError, require
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.vrt import Sources
+from footprint_cli.settings import Inputs, as_names
 from footprint_cli.window import Window
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img")
@@ -25,8 +26,6 @@ GDAL_SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
 }
-
-Inputs = str | Path | Sequence[str | Path]
 
 # Threads open files too, and catch_warnings is not safe among threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
@@ -43,16 +42,16 @@ def bound_gdal_for_good() -> None:
         set_gdal_config(name, value)
 
 
-def raster_paths(inputs: Inputs) -> list[str]:
+def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) -> list[str]:
     """Files and URLs as they are, and the rasters in each folder."""
     paths = []
-    for name in [inputs] if isinstance(inputs, str | Path) else inputs:
+    for name in as_names(inputs):
         if not Path(name).is_dir():
-            paths.append(str(name))
-        elif found := [str(file) for file in Path(name).glob("[!.]*") if file.suffix.lower() in RASTER_SUFFIXES]:
+            paths.append(name)
+        elif found := [str(file) for file in Path(name).glob("[!.]*") if file.suffix.lower() in suffixes]:
             paths += found
         else:
-            raise FootprintError(f"The folder {name} holds no rasters.")
+            raise FootprintError(f"The folder {name} holds no rasters{' or points' * ('.las' in suffixes)}.")
     require(paths, "Name at least one image.")
     return sorted(set(paths))
 

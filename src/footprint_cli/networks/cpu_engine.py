@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.files import source_digest, staged
+from footprint_cli.headers import read_card
 from footprint_cli.networks.runtime import core, openvino, operations
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,8 @@ def _derive(model: Path, precision: str) -> Any:
     exact = core.read_model(as_onnx(model))
     if precision == "float32":
         return exact
-    *pictures, trial = sample_pictures()
-    if agree(exact, rough := quantised(exact, pictures), [trial]):
-        return rough
-    log.warning("%s loses too much in int8, so it runs in float32.", model)
-    return exact
+    *pictures, trial = sample_pictures(read_card(model).bands)
+    return rough if agree(exact, rough := quantised(exact, pictures), [trial]) else exact
 
 
 def _cached(model: Path, digest: str, precision: str) -> Any:
@@ -72,6 +70,10 @@ class CpuEngine:
 
     def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
         self._model, self._workers, self._lock = _cached(model, digest, precision), workers, threading.Lock()
+        in_bytes = any(node.get_type_name() == "FakeQuantize" for node in self._model.get_ops())
+        self.precision = "int8" if in_bytes else "float32"
+        if self.precision != precision:
+            log.warning("%s loses too much in int8, so it runs in float32.", model)
         _settle_bindings()
         self._requests = lru_cache(KEPT_SHAPES)(self._compile)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from footprint_cli.card import ModelCard
+from footprint_cli.card import Architecture, ModelCard
 from footprint_cli.networks.context import Context
 from footprint_cli.networks.dual_task import DualTaskDecoder
 from footprint_cli.networks.resnet import ResNet
@@ -29,6 +29,7 @@ class EADBFFN(nn.Module):
     def __init__(self, card: ModelCard) -> None:
         super().__init__()
         architecture = card.architecture
+        assert isinstance(architecture, Architecture)
         upsampler = UNetUpsampler if architecture.upsampler == "unet" else AdditiveUpsampler
         self.stride, self.size_multiple = upsampler.stride, architecture.size_multiple
         self.register_buffer("mean", torch.tensor(card.mean), persistent=False)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from footprint_cli.errors import require
+from footprint_cli.card import Architecture
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output, staged
-from footprint_cli.networks.headers import read_card
+from footprint_cli.headers import read_card
 
 
 def export(model: str | Path, output: str | Path, *, overwrite: bool = False) -> Path:
@@ -12,7 +13,8 @@ def export(model: str | Path, output: str | Path, *, overwrite: bool = False) ->
     path = Path(output)
     require(path.suffix.lower() == ".onnx", f"The name of {path} must end in .onnx.")
     check_output(path, overwrite)
-    read_card(model)
+    if not isinstance(design := read_card(model).architecture, Architecture):
+        raise FootprintError(f"Only EA-DBFFN can be exported, and {model} is {design.name}.")
 
     # torch takes a second to load, which a mistake in the arguments should not cost.
     from footprint_cli.networks.onnx_form import as_onnx

@@ -9,10 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from footprint_cli.card import ModelCard
-from footprint_cli.errors import FootprintError
+import numpy as np
+
+from footprint_cli.card import ModelCard, Trees, band_range
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
-from footprint_cli.networks.headers import model_path, read_card
+from footprint_cli.headers import model_path, read_card
 from footprint_cli.networks.views import Engine, averaged_over_views
 from footprint_cli.settings import NetworkSettings
 from footprint_cli.tile import Tile
@@ -41,6 +43,7 @@ class NetworkPredictor:
         self.digest = "" if card else file_digest(model_path(settings.model))
         self.batch_size = settings.batch_size or BATCH_SIZE
         self.name = model_path(settings.model).name
+        self.is_shallow = isinstance(self.card.architecture, Trees)
         self.workers = 1
         """How many threads will call it."""
 
@@ -51,7 +54,7 @@ class NetworkPredictor:
     @cached_property
     def device(self) -> str:
         """Several are joined by commas."""
-        if self.settings.device == "cpu" or (self.settings.device == "auto" and not _may_have_gpu()):
+        if self.is_shallow or self.settings.device == "cpu" or (self.settings.device == "auto" and not _may_have_gpu()):
             return "cpu"
         from footprint_cli.networks.devices import choose_devices
 
@@ -59,13 +62,29 @@ class NetworkPredictor:
 
     @property
     def precision(self) -> str:
+        """Whether int8 suits a model is known only once it has started."""
+        if self.is_shallow:
+            return "float32"
+        if started := getattr(self._engine, "precision", None):
+            return started
         fastest = "int8" if self.device == "cpu" else "float16"
         return fastest if self.settings.precision == "auto" else self.settings.precision
 
-    def _start(self) -> Engine:
+    def check_for_buildings(self, has_imagery: bool, has_height: bool) -> None:
+        require(not self.card.roof_size, f"{self.name} finds roof faces, not buildings. Use it with `footprint roofs`.")
+        require(
+            has_height or not self.card.needs_height, f"{self.name} was trained with heights. Give them with --height."
+        )
+        require(has_imagery or not self.card.needs_imagery, f"{self.name} needs imagery. Name at least one image.")
+
+    def _new_engine(self) -> Engine:
         path = model_path(self.settings.model)
         if file_digest(path) != self.digest:
             raise FootprintError(f"{path} is not the model that this run began with.")
+        if self.is_shallow:
+            from footprint_cli.trees.engine import TreeEngine
+
+            return TreeEngine.load(path, self.card)
         if self.device == "cpu":
             from footprint_cli.networks.cpu_engine import CpuEngine
 
@@ -75,9 +94,13 @@ class NetworkPredictor:
 
         return TorchEngine(load_model(path)[0], self.device, self.precision == "float32")
 
-    def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
+    def start(self) -> Engine:
         with _STARTING:
-            self._engine = engine = self._engine or self._start()
-        pictures = [tile.pixels for tile in tiles]
+            self._engine = self._engine or self._new_engine()
+            return self._engine
+
+    def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
+        engine = self.start()
+        pictures = [np.ascontiguousarray(tile.pixels[..., band_range(self.card.bands)]) for tile in tiles]
         data = averaged_over_views(engine, pictures) if self.settings.tta else engine(pictures)
         return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

@@ -1,5 +1,6 @@
 """A ResNet encoder whose parameter names match timm's, so that its ImageNet weights load as they are."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -64,4 +65,10 @@ class ResNet(nn.Module):
 
     def load_pretrained_weights(self) -> None:
         weights = download_weights(f"timm/{self.name}.a1_in1k")
+        # Height starts as a grey picture would.
+        colours = weights["conv1.weight"]
+        grey = colours.sum(dim=1, keepdim=True)
+        weights["conv1.weight"] = {1: grey, 3: colours, 4: torch.cat([colours, grey], dim=1) / 2}[
+            self.conv1.in_channels
+        ]
         self.load_state_dict({name: weights[name] for name in self.state_dict()})

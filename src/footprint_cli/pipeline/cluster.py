@@ -6,15 +6,13 @@ from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 
 from footprint_cli import __version__
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, extra
 from footprint_cli.imagery.raster import bound_gdal_for_good
 from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.pipeline.blocks import Block, BlockWork
 
-try:
+with extra("cluster", "--scheduler"):
     import distributed
-except ImportError as error:
-    raise FootprintError('--scheduler needs Dask. Install it with: pip install "footprint-cli[cluster]"') from error
 
 log = logging.getLogger(__name__)
 

@@ -1,15 +1,16 @@
 """`footprint infer`."""
 
 import logging
-import os
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from footprint_cli import __version__
+from footprint_cli.elevation.scene import Scene
+from footprint_cli.files import absolute
 from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache, raster_paths
+from footprint_cli.imagery.raster import bounded_gdal_cache, raster_paths
 from footprint_cli.imagery.saved_fields import check_fields_folder, fields_writer
 from footprint_cli.networks.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import area_of_interest
@@ -20,20 +21,34 @@ from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count
 from footprint_cli.pipeline.workspace import DRAFTS, workspace
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Bounds, ImagerySettings, Method, NetworkSettings, OutlineSettings, Precision
+from footprint_cli.settings import (
+    Bounds,
+    HeightSettings,
+    HeightUnit,
+    ImagerySettings,
+    Inputs,
+    Method,
+    NetworkSettings,
+    OutlineSettings,
+    Precision,
+)
 from footprint_cli.vector.write import Destination
 
 log = logging.getLogger(__name__)
 
 
 def infer(
-    images: Inputs,
+    images: Inputs | None,
     output: str | Path,
     *,
     src_crs: str | None = None,
     res: float | None = None,
     bands: tuple[int, ...] | None = None,
     stretch: tuple[float, float] | None = None,
+    height: Inputs | None = None,
+    terrain: Inputs | None = None,
+    height_crs: str | None = None,
+    height_unit: HeightUnit | None = None,
     aoi: str | Path | None = None,
     bounds: Bounds | None = None,
     model: str | Path = NetworkSettings.model,
@@ -63,65 +78,74 @@ def infer(
 
     The same call resumes a run that was stopped.
     """
-    started, cores, paths = time.monotonic(), core_count(threads), raster_paths(images)
+    started, cores, paths = time.monotonic(), core_count(threads), raster_paths(images) if images else []
+    elevation = HeightSettings.of(height, terrain, height_crs, height_unit)
     if scheduler:
         from footprint_cli.pipeline.cluster import ClusterWorkers
 
         # Workers have working folders of their own.
-        paths, model = list(map(_absolute, paths)), model if model == NetworkSettings.model else _absolute(model)
+        paths, model = list(map(absolute, paths)), model if model == NetworkSettings.model else absolute(model)
+        elevation = elevation.with_paths(absolute)
     outlines = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     reading = ImagerySettings(src_crs, res, bands, stretch)
     predictor = NetworkPredictor(NetworkSettings(str(model), device, tile_size, batch_size, tta, precision, block_size))
+    predictor.check_for_buildings(bool(paths), bool(elevation))
     with ExitStack() as stack:
         stack.enter_context(bounded_gdal_cache())
-        image = stack.enter_context(Image(paths, predictor.resolution, reading, skips_errors=skip_errors))
-        only = (Path(image.sheets[0].path).name, image.source_grid) if len(image.sheets) == 1 else None
+        image = (
+            stack.enter_context(Image(paths, predictor.resolution, reading, skips_errors=skip_errors))
+            if paths
+            else None
+        )
+        scene = Scene.of(image, elevation, predictor.card)
+        only = (Path(image.sheets[0].path).name, image.source_grid) if image and len(image.sheets) == 1 else None
         destination = Destination(Path(output), layer, only)
-        crs = destination.check(overwrite, image.crs, dst_crs)
-        area = area_of_interest(aoi, bounds, image.grid, image.crs)
+        crs = destination.check(overwrite, scene.crs, dst_crs)
+        area = area_of_interest(aoi, bounds, scene.grid, scene.crs)
         if save_rasters:
             check_fields_folder(Path(save_rasters), overwrite)
-        source = predicted_fields(image, predictor, on_cluster=bool(scheduler))
+        source = predicted_fields(scene, predictor, on_cluster=bool(scheduler))
         pipeline = Pipeline(source, outlines, area, crs, keeps_fields=bool(save_rasters), skips_errors=skip_errors)
+        arithmetic: str
         ran_on, arithmetic = ("a cluster", precision) if scheduler else (predictor.device, predictor.precision)
-        plan = describe_plan(image, len(pipeline.planned), f"{ran_on}, {arithmetic}")
+        plan = describe_plan(scene, len(pipeline.planned), f"{ran_on}, {arithmetic}")
         if dry_run:
             return plan
-        if image.stretches or plan.bands != "1,2,3":
+        if image and (image.stretches or plan.bands != "1,2,3"):
             log.info("Bands %s; stretch: %s.", plan.bands, plan.stretch)
 
         folder = stack.enter_context(workspace(destination.path))
         # Another run may have finished since the first check.
-        destination.check(overwrite, image.crs, dst_crs)
+        destination.check(overwrite, scene.crs, dst_crs)
+        if pipeline.planned and not scheduler:
+            predictor.workers = min(cores, len(pipeline.planned))
+            predictor.start()
+            arithmetic = predictor.precision
         made_with = asdict(predictor.settings) | {"model": predictor.name, "model_sha256": predictor.digest}
         made_with |= {"device": ran_on, "precision": arithmetic, "bands": plan.bands, "stretch": plan.stretch}
-        key = _what_blocks_depend_on(pipeline, image, predictor, arithmetic)
-        journal = stack.enter_context(Journal(folder, layer or "", key, image.stamp()))
+        key = _what_blocks_depend_on(pipeline, reading, predictor, arithmetic)
+        journal = stack.enter_context(Journal(folder, layer or "", key, scene.stamp()))
         workers = stack.enter_context(ClusterWorkers(scheduler, pipeline.work, predictor)) if scheduler else None
         sink = None
         if save_rasters:
             sink = stack.enter_context(
-                fields_writer(Path(save_rasters), image.grid, image.crs, image.resolution, folder / DRAFTS)
+                fields_writer(Path(save_rasters), scene.grid, scene.crs, scene.resolution, folder / DRAFTS)
             )
-        predictor.workers = max(min(cores, len(pipeline.planned)), 1)
         results = pipeline.run(cores, progress, sink, journal, workers)
         destination = replace(destination, drafts=folder / DRAFTS)
-        return write_buildings(pipeline, results, destination, started, made_with, image.unopened)
-
-
-def _absolute(name: str | Path) -> str:
-    # Path.exists raises on a long URL.
-    return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
+        return write_buildings(
+            pipeline, results, destination, started, made_with, image.unopened if image else {}, scene.heights
+        )
 
 
 def _what_blocks_depend_on(
-    pipeline: Pipeline, image: Image, predictor: NetworkPredictor, precision: str
+    pipeline: Pipeline, reading: ImagerySettings, predictor: NetworkPredictor, precision: str
 ) -> list[object]:
     """Apart from their pixels."""
-    grid, area = image.grid, pipeline.outliner.area
+    grid, area = pipeline.source.grid, pipeline.outliner.area
     systems = [crs and crs.to_wkt() for crs in (grid.crs, pipeline.crs, area and area.crs)]
     return [
         [__version__, predictor.digest, predictor.settings.tta, precision],
         [grid.transform.to_gdal(), grid.shape, systems, area and area.shape.wkb],
-        [pipeline.source.lattice, pipeline.settings, image.settings, pipeline.work.keeps_fields],
+        [pipeline.source.lattice, pipeline.settings, reading, pipeline.work.keeps_fields],
     ]

@@ -4,15 +4,18 @@ import logging
 import time
 from collections.abc import Generator, Mapping
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from footprint_cli import __version__
+from footprint_cli.elevation.heights import Heights
+from footprint_cli.elevation.measures import building_heights
 from footprint_cli.footprints import Footprints
 from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
+from footprint_cli.settings import HeightSettings
 from footprint_cli.stages import stage
 from footprint_cli.vector.write import Destination
 
@@ -42,6 +45,15 @@ def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprint
     return Footprints(np.array([None] * len(unopened) + areas, object), {"reason": reasons}, pipeline.crs)
 
 
+def note_missing_heights(missing: int, count: int, settings: HeightSettings) -> None:
+    if missing:
+        hint = " If the surface is already above ground and shows no ground, pass --terrain 0."
+        log.info(
+            "%s of %s buildings have no height, for lack of data.%s",
+            *(f"{missing:,}", f"{count:,}", hint * (2 * missing > count and not settings.terrain)),
+        )
+
+
 def write_buildings(
     pipeline: Pipeline,
     results: Generator[Footprints, None, None],
@@ -49,15 +61,24 @@ def write_buildings(
     started: float,
     made_with: Mapping[str, object] = {},
     unopened: Mapping[str, str] = {},
+    heights: Heights | None = None,
 ) -> Summary:
     """`made_with` is recorded in the file, beside the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
     count, tally, skipped = 0, pipeline.tally, partial(_skipped_areas, pipeline, unopened)
-    with destination.writer(pipeline.crs, COLUMNS, record, skipped) as write, closing(results):
+    columns, without_height = COLUMNS | ({"height_m": "float"} if heights else {}), 0
+    with destination.writer(pipeline.crs, columns, record, skipped) as write, closing(results):
         for buildings in results:
+            if heights:
+                with stage("heights"):
+                    metres = building_heights(heights, buildings.polygons, buildings.crs)
+                buildings = replace(buildings, columns=buildings.columns | {"height_m": metres})
+                without_height += int(np.isnan(metres).sum())
             with stage("writing"):
                 write(buildings)
             count += len(buildings)
+    if heights:
+        note_missing_heights(without_height, count, heights.settings)
     if len(areas := skipped()):
         first = areas.columns["reason"][0]
         log.warning(

@@ -7,12 +7,13 @@ from pathlib import Path
 from pyproj import CRS
 
 from footprint_cli.card import ModelCard
+from footprint_cli.elevation.scene import Scene
+from footprint_cli.headers import read_card
 from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import Inputs, bounded_gdal_cache
-from footprint_cli.networks.headers import read_card
+from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.networks.predictor import BATCH_SIZE, NetworkPredictor
 from footprint_cli.pipeline.stitching import PredictedFields
-from footprint_cli.settings import ImagerySettings, NetworkSettings
+from footprint_cli.settings import ImagerySettings, Inputs, NetworkSettings, as_names
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Plan:
     """Metres a pixel of the finest sheets."""
     bands: str
     stretch: str
+    heights: str
     working_crs: str
     working_resolution: float
     working_width: int
@@ -38,7 +40,7 @@ def _name(crs: CRS | None) -> str:
     return f"{':'.join(authority)} ({crs.name})" if authority else crs.name
 
 
-def predicted_fields(image: Image, predictor: NetworkPredictor, on_cluster: bool = False) -> PredictedFields:
+def predicted_fields(scene: Scene, predictor: NetworkPredictor, on_cluster: bool = False) -> PredictedFields:
     settings = predictor.settings
     if settings.block_size:
         tiles_a_side = max(settings.block_size // settings.tile_size, 1)
@@ -47,21 +49,23 @@ def predicted_fields(image: Image, predictor: NetworkPredictor, on_cluster: bool
     else:
         # A smaller batch keeps the blocks as they are, so that a run can be resumed with one.
         tiles_a_side = math.ceil(math.sqrt(max(predictor.batch_size, BATCH_SIZE)))
-    return PredictedFields(image, predictor, settings.tile_size, tiles_a_side, image.resolution, image.sheet_outlines())
+    return PredictedFields(scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines())
 
 
-def describe_plan(image: Image, blocks: int, device: str) -> Plan:
-    stretches = [f"{dtype} {stretch}" for dtype, stretch in image.stretches.items()]
+def describe_plan(scene: Scene, blocks: int, device: str) -> Plan:
+    image, sheets = scene.image, scene.image.sheets if scene.image else []
+    stretches = [f"{dtype} {stretch}" for dtype, stretch in image.stretches.items()] if image else []
     return Plan(
-        sheets=len(image.sheets),
-        crs=(crs := _name(image.crs)),
-        ground_resolution=round(image.settings.res or image.source_grid.resolution, 4),
-        bands=" or ".join(sorted({",".join(map(str, sheet.bands)) for sheet in image.sheets})),
+        sheets=len(sheets),
+        crs=(crs := _name(scene.crs)),
+        ground_resolution=round(scene.source_resolution, 4),
+        bands=" or ".join(sorted({",".join(map(str, sheet.bands)) for sheet in sheets})) or "none",
         stretch=", ".join(stretches) or "none",
-        working_crs=crs if image.grid.crs is image.crs else "a local transverse Mercator",
-        working_resolution=round(image.resolution, 4),
-        working_width=image.grid.shape[1],
-        working_height=image.grid.shape[0],
+        heights=str(scene.heights or "none"),
+        working_crs=crs if scene.grid.crs is scene.crs else "a local transverse Mercator",
+        working_resolution=round(scene.resolution, 4),
+        working_width=scene.grid.shape[1],
+        working_height=scene.grid.shape[0],
         blocks=blocks,
         device=device,
     )
@@ -77,10 +81,12 @@ def info(
     device: str = NetworkSettings.device,
 ) -> Plan | ModelCard:
     """The plan for imagery, or the card of a model: a .safetensors file, or `default`."""
-    names = [str(inputs)] if isinstance(inputs, str | Path) else list(map(str, inputs))
+    names = as_names(inputs)
     if len(names) == 1 and (names[0] == NetworkSettings.model or names[0].endswith(".safetensors")):
         return read_card(names[0])
     predictor = NetworkPredictor(NetworkSettings(str(model), device))
     with bounded_gdal_cache(), Image(names, predictor.resolution, ImagerySettings(src_crs, res, bands)) as image:
-        blocks = predicted_fields(image, predictor).blocks
-        return describe_plan(image, len(blocks), f"{predictor.device}, {predictor.precision}")
+        scene = Scene(image, None, predictor.resolution)
+        return describe_plan(
+            scene, len(predicted_fields(scene, predictor).blocks), f"{predictor.device}, {predictor.precision}"
+        )

@@ -6,16 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
 from footprint_cli.polygonizer.active_skeleton import relax
 from footprint_cli.polygonizer.corners import find_corners
 from footprint_cli.polygonizer.evidence import gather_evidence
 from footprint_cli.polygonizer.faults import find_faults
-from footprint_cli.polygonizer.groups import Group, spread_out
+from footprint_cli.polygonizer.groups import APRON, CELL_SIZES, Group, find_groups, spread_out
 from footprint_cli.polygonizer.joints import join_walls
 from footprint_cli.polygonizer.partition import partition
 from footprint_cli.polygonizer.records import EDGE, FACE, TRACED
 from footprint_cli.polygonizer.rings import assemble_rings
+from footprint_cli.polygonizer.rules import cell_size
 from footprint_cli.polygonizer.skeleton import trace
 from footprint_cli.polygonizer.walls import fit_walls
 from footprint_cli.window import Window
@@ -73,6 +75,15 @@ def outline_groups(groups: Sequence[Group], rules: np.record, limits: Window) ->
         levels += unsound
         for group in np.unique(group_of[unsound]):
             outlines[group] = outline_group(groups[group], rules, limits, levels[group_of == group])
+
+
+def outline_fields(fields: Fields, rules: np.record) -> Footprints:
+    """Of one picture that is small enough to need no blocks."""
+    whole = Window(0, 0, *fields.valid.shape)
+    window = whole.snapped(max(CELL_SIZES))
+    padding = [(APRON, APRON + padded - side) for padded, side in zip(window.shape, whole.shape, strict=True)]
+    padded = Fields(np.pad(fields.data, [*padding, (0, 0)]), np.pad(fields.valid, padding))
+    return outline_groups(find_groups(padded, window, rules["threshold"] / 255, cell_size(rules)), rules, whole)
 
 
 def _unsound(polygons: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from footprint_cli.evaluation.bootstrap import Interval
 from footprint_cli.evaluation.comparison import Comparison
-from footprint_cli.evaluation.figures import FIGURES, GROUPS, SIZE_LIMITS, Figure
+from footprint_cli.evaluation.figures import FIGURES, GROUPS, OPTIONAL_GROUPS, SIZE_LIMITS, Figure
 
 LEGEND = "Beside each value: its difference from the first entry, with a 95% bootstrap interval. ~ means within noise."
 NUMBERS = {"share": ".3f", "count": ",d", "degrees": ".1f", "length": ".2f", "per mille": ".1f", "number": ".2f"}
@@ -49,12 +49,13 @@ def sections(comparison: Comparison) -> dict[str, list[Row]]:
     units = {"degrees": " (degrees)", "length": f" ({comparison.unit})", "per mille": " (per mille)"}
     small, large = SIZE_LIMITS[comparison.unit]
     titles = {"By size": f"By size: small under {small:,}, large from {large:,} {comparison.unit}2"}
+    titles |= {"Buildings": "Faces"} if comparison.reference.dataset == "roofopt" else {}
     found = {}
     for title, figures in GROUPS.items():
         rows = []
         for figure in figures:
             values = [score.figures.get(figure.key) for score in comparison.scores]
-            if title not in ("By size", "Cost") or any(value is not None for value in values):
+            if title not in OPTIONAL_GROUPS or any(value is not None for value in values):
                 entries = zip(values, comparison.best(figure.key), comparison.intervals, strict=True)
                 cells = [_cell(figure, value, best, intervals.get(figure.key)) for value, best, intervals in entries]
                 rows.append(Row(figure.label + units.get(figure.style, ""), cells))

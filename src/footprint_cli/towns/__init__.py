@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
+import rasterio.features
 from affine import Affine
 from pyproj import CRS
 
@@ -22,6 +23,15 @@ class Town:
     kinds: np.ndarray
     """For each building: house, terrace, courtyard, tank, wedge or warehouse."""
     grid: Grid
+    heights: np.ndarray
+    """For each building, in metres."""
+
+    def above_ground(self) -> np.ndarray:
+        """(H, W) metres. The roofs are flat, and there are no trees."""
+        metres = np.zeros(self.grid.shape, np.float32)
+        if len(self.polygons):
+            rasterio.features.rasterize(zip(self.polygons, self.heights, strict=True), out=metres)
+        return metres
 
     def save(self, image: Path, labels: Path | None = None) -> None:
         import geopandas
@@ -43,4 +53,4 @@ def generate_town(seed: int, shape: tuple[int, int] = (768, 768), resolution: fl
     in_metres = np.array([building.outline for building in plan.buildings], dtype=object)
     polygons = Grid(Affine.scale(resolution), shape, None).to_pixels(in_metres)
     kinds = np.array([building.kind for building in plan.buildings])
-    return Town(paint(plan, rng, shape, resolution), polygons, kinds, grid)
+    return Town(paint(plan, rng, shape, resolution), polygons, kinds, grid, rng.uniform(3, 15, len(kinds)))

@@ -31,10 +31,14 @@ def random_view(rng: Generator, centre: np.ndarray, size: int, settings: Augment
     return np.column_stack([linear, size / 2 - linear @ centre])
 
 
+def warped(pixels: np.ndarray, view: np.ndarray, size: int, method: int) -> np.ndarray:
+    between_centres = np.column_stack([view[:, :2], view @ [0.5, 0.5, 1] - 0.5])
+    return cv2.warpAffine(pixels, between_centres, (size, size), flags=method)
+
+
 def warp(pixels: np.ndarray, view: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """A crop's bytes and validity, from (H, W, 4) bytes whose last channel is 255 where there is imagery."""
-    between_centres = np.column_stack([view[:, :2], view @ [0.5, 0.5, 1] - 0.5])
-    crop = cv2.warpAffine(pixels, between_centres, (size, size), flags=cv2.INTER_CUBIC)
+    crop = warped(pixels, view, size, cv2.INTER_CUBIC)
     return cv2.cvtColor(crop, cv2.COLOR_RGBA2RGB), crop[..., 3] > 127
 
 

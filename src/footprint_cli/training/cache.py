@@ -27,7 +27,13 @@ BUILT_UP_PREFERENCE = 4.0
 """How many times as often a cell with walls is drawn as an empty one."""
 
 WALL = np.dtype([("start", "c16"), ("end", "c16"), ("building", "i8"), ("area", "f8"), ("bounds", "f4", 4)])
-PARTS: dict[str, np.dtype] = {"pixels": np.dtype("u1"), "file": np.dtype("u1"), "cells": np.dtype("f8"), "walls": WALL}
+PARTS: dict[str, np.dtype] = {
+    "pixels": np.dtype("u1"),
+    "height": np.dtype("u1"),
+    "file": np.dtype("u1"),
+    "cells": np.dtype("f8"),
+    "walls": WALL,
+}
 SCENE = np.dtype(
     [
         *((name, "i8", 2) for name in ("shape", *PARTS)),
@@ -71,6 +77,9 @@ class Store:
             return cv2.cvtColor(decode_picture(file.decode(), (height, width)), cv2.COLOR_RGB2RGBA)
         return self.part("pixels", scene).reshape(height, width, 4)
 
+    def height(self, scene: int) -> np.ndarray:
+        return self.part("height", scene).reshape(self.scenes["shape"][scene])
+
     def walls(self, scene: int, window: Window) -> Walls:
         """The walls of the buildings whose bounds meet the window."""
         records = self.part("walls", scene)
@@ -82,7 +91,7 @@ class Store:
 
 
 def cached(entries: list[Entry], folder: Path, progress: Reporter) -> Store:
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(str(SCENE).encode())
     for entry in entries:
         digest.update(repr((entry.name, entry.identity)).encode())
     store, cores = Store(folder / digest.hexdigest()[:24]), core_count(None)
@@ -160,8 +169,11 @@ class _Writer(ExitStack):
             self._write(
                 "pixels",
                 scene["pixels"][0] + 4 * strip.top * whole.right,
-                np.dstack([tile.pixels, tile.valid * np.uint8(255)]),
+                np.dstack([tile.pixels[..., :3], tile.valid * np.uint8(255)]),
             )
+            if tile.pixels.shape[2] > 3:
+                scene["height"] = scene["height"] if strip.top else self._reserve("height", whole.area)
+                self._write("height", scene["height"][0] + strip.top * whole.right, tile.pixels[..., 3])
             shares.append(_cell_shares(tile.valid))
         return np.concatenate(shares)
 

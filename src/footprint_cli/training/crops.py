@@ -1,14 +1,17 @@
 """The stream of training samples."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
-from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from footprint_cli.card import band_range
 from footprint_cli.pipeline.threads import core_count
 from footprint_cli.recipe import Recipe
-from footprint_cli.training.augmentation import random_view, recolour, warp
+from footprint_cli.training.augmentation import beyond_a_line, random_view, recolour, warp, warped
 from footprint_cli.training.cache import CELL, Store
 from footprint_cli.training.collage import blended, collared, pasted, seamed
 from footprint_cli.training.targets import Sample, draw_sample
@@ -20,8 +23,8 @@ STEPS_A_LOADER = 10
 """A loader process takes seconds to start, which fewer steps than this do not repay."""
 
 
-class Crops(Dataset[Sample[np.ndarray]]):
-    """A crop depends on the seed and its index alone, so a resumed run sees what an unbroken one would."""
+class Samples(Dataset[Any]):
+    """A sample depends on the seed and its index alone, so a resumed run sees what an unbroken one would."""
 
     def __init__(self, stores: list[Store], recipe: Recipe) -> None:
         self.stores, self.recipe = stores, recipe
@@ -30,39 +33,17 @@ class Crops(Dataset[Sample[np.ndarray]]):
         self.cumulative_share = np.concatenate(shares).cumsum()
         self.first_scenes = np.cumsum([0, *map(len, appeals)])
 
-    def __getitem__(self, index: int) -> Sample[np.ndarray]:
-        rng, settings = np.random.default_rng([self.recipe.seed, index]), self.recipe.augmentation
-        sample = self._crop(rng)
-        if rng.random() < settings.paste:
-            sample = pasted(sample, self._crop(rng))
-        if rng.random() < settings.seam:
-            sample = seamed(rng, sample, self._crop(rng))
-        if rng.random() < settings.blend:
-            sample = blended(rng, sample, self._crop(rng))
-        pixels = recolour(rng, sample.pixels, settings)
-        sample = sample._replace(pixels=cv2.bitwise_and(pixels, pixels, mask=(sample.valid > 0).view(np.uint8)))
-        return collared(sample) if rng.random() < settings.collar else sample
-
-    def _crop(self, rng: np.random.Generator) -> Sample[np.ndarray]:
-        size, drawn = self.recipe.crop_size, _draw(rng, self.cumulative_share)
+    def draw_scene(self, rng: np.random.Generator) -> tuple[Store, int]:
+        drawn = _draw(rng, self.cumulative_share)
         source = self.first_scenes.searchsorted(drawn, "right") - 1
-        store, scene = self.stores[source], drawn - self.first_scenes[source]
-        pixels = store.pixels(scene)
-        extent = np.array(pixels.shape[1::-1])
-        cell = divmod(_draw(rng, store.part("cells", scene)), -(-extent[0] // CELL))
-        # Centres keep away from the border, where most of a crop would be spent on no imagery.
-        inset = np.minimum(size / 2, extent / 2)
-        centre = ((np.array(cell[::-1]) + rng.random(2)) * CELL).clip(inset, extent - inset)
+        return self.stores[source], drawn - self.first_scenes[source]
 
-        view = random_view(rng, centre, size, self.recipe.augmentation)
-        x, y = centre.astype(int).tolist()
-        whole = Window(0, 0, *pixels.shape[:2])
-        window = Window(y, x, y, x).grown(int(0.71 * size * self.recipe.augmentation.scale) + 3) & whole
-        # OpenCV cannot warp from an image over 32,767 pixels a side.
-        from_window = np.column_stack([view[:, :2], view @ [window.left, window.top, 1]])
-        crop, valid = warp(pixels[window.within(whole)], from_window, size)
-        walls = store.walls(scene, window.grown(int(2 * self.recipe.targets.gap_width))).moved(view)
-        return draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
+    def drawn(self, index: int) -> Sample[np.ndarray]:
+        """With its targets as maps."""
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> Any:
+        return self.drawn(index)
 
     def batches(self, first: int, last: int, team: Team) -> DataLoader:
         """This process's share of the steps from `first` up to `last`."""
@@ -82,11 +63,58 @@ class Crops(Dataset[Sample[np.ndarray]]):
         )
 
 
-def _collate(samples: list[Sample[np.ndarray]]) -> Sample[Tensor]:
-    """Targets travel in 16 bits: copying them is what limits a GPU's loaders."""
-    return default_collate(
-        [Sample(pixels, *(torch.from_numpy(part).half() for part in maps)) for pixels, *maps in samples]
-    )
+class Crops(Samples):
+    def drawn(self, index: int) -> Sample[np.ndarray]:
+        rng, settings = np.random.default_rng([self.recipe.seed, index]), self.recipe.augmentation
+        sample = self._crop(rng)
+        if rng.random() < settings.paste:
+            sample = pasted(sample, self._crop(rng))
+        if rng.random() < settings.seam:
+            sample = seamed(rng, sample, self._crop(rng))
+        if rng.random() < settings.blend:
+            sample = blended(rng, sample, self._crop(rng))
+        pixels = recolour(rng, np.ascontiguousarray(sample.pixels[..., :3]), settings)
+        if self.recipe.inputs != "imagery":
+            pixels = np.dstack([pixels, sample.pixels[..., 3]])
+        if self.recipe.inputs == "both" and rng.random() < settings.height_gap:
+            pixels[beyond_a_line(rng, len(pixels)) > 0, 3] = 0
+        sample = sample._replace(pixels=cv2.bitwise_and(pixels, pixels, mask=(sample.valid > 0).view(np.uint8)))
+        sample = collared(sample) if rng.random() < settings.collar else sample
+        return sample._replace(pixels=np.ascontiguousarray(sample.pixels[..., band_range(self.recipe.bands)]))
+
+    def _crop(self, rng: np.random.Generator) -> Sample[np.ndarray]:
+        size, (store, scene) = self.recipe.crop_size, self.draw_scene(rng)
+        pixels = store.pixels(scene)
+        extent = np.array(pixels.shape[1::-1])
+        cell = divmod(_draw(rng, store.part("cells", scene)), -(-extent[0] // CELL))
+        # Centres keep away from the border, where most of a crop would be spent on no imagery.
+        inset = np.minimum(size / 2, extent / 2)
+        centre = ((np.array(cell[::-1]) + rng.random(2)) * CELL).clip(inset, extent - inset)
+
+        view = random_view(rng, centre, size, self.recipe.augmentation)
+        x, y = centre.astype(int).tolist()
+        whole = Window(0, 0, *pixels.shape[:2])
+        window = Window(y, x, y, x).grown(int(0.71 * size * self.recipe.augmentation.scale) + 3) & whole
+        # OpenCV cannot warp from an image over 32,767 pixels a side.
+        from_window = np.column_stack([view[:, :2], view @ [window.left, window.top, 1]])
+        crop, valid = warp(pixels[window.within(whole)], from_window, size)
+        if self.recipe.inputs != "imagery":
+            height = warped(store.height(scene)[window.within(whole)], from_window, size, cv2.INTER_LINEAR)
+            crop, valid = np.dstack([crop, height]), valid & ((height > 0) | (self.recipe.inputs == "both"))
+        walls = store.walls(scene, window.grown(int(2 * self.recipe.targets.gap_width))).moved(view)
+        return draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
+
+
+def _collate(samples: list[Any]) -> Any:
+    """Maps travel in 16 bits: copying them is what limits a GPU's loaders. Lists are padded to one length."""
+    batch = {}
+    for name, parts in zip(samples[0]._fields, zip(*samples, strict=True), strict=True):
+        tensors = list(map(torch.from_numpy, parts))
+        if name in ("vertices", "sides"):
+            batch[name] = pad_sequence(tensors, batch_first=True)
+        else:
+            batch[name] = default_collate(tensors if name == "pixels" else [tensor.half() for tensor in tensors])
+    return type(samples[0])(**batch)
 
 
 def _use_one_thread(loader: int) -> None:

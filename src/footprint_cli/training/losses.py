@@ -29,7 +29,7 @@ def misalignment(frame: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
     return f_real.square() + f_imaginary.square()
 
 
-def _segmentation(logits: Tensor, target: Tensor, weight: Tensor, dice_weight: float) -> Tensor:
+def segmentation_loss(logits: Tensor, target: Tensor, weight: Tensor, dice_weight: float) -> Tensor:
     entropy = (functional.binary_cross_entropy_with_logits(logits, target, reduction="none") * weight).mean()
     probability, counted = logits.sigmoid(), weight.clamp(max=1)
     overlap, total = (counted * probability * target).sum(), (counted * (probability + target)).sum()
@@ -59,8 +59,8 @@ def loss_terms(prediction: Prediction, batch: Sample[Tensor], dice_weight: float
     edge_field, _ = _coupling(edge, frame[inner], valid)
     outside_or_on_wall = torch.maximum(1 - interior[inner], steepness)
     terms = {
-        "interior": _segmentation(interior_logits, batch.interior, batch.interior_weight, dice_weight),
-        "edge": _segmentation(edge_logits, batch.edge, batch.edge_weight, dice_weight),
+        "interior": segmentation_loss(interior_logits, batch.interior, batch.interior_weight, dice_weight),
+        "edge": segmentation_loss(edge_logits, batch.edge, batch.edge_weight, dice_weight),
         "align": (batch.edge * batch.valid * misalignment(frame, real, imaginary)).mean(),
         "align90": (
             (batch.edge - batch.vertex).clamp(0, 1) * batch.valid * misalignment(frame, -real, -imaginary)

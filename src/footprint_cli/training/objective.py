@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from footprint_cli.card import Architecture, ModelCard
 from footprint_cli.errors import FootprintError
+from footprint_cli.headers import read_card
 from footprint_cli.networks.context import resized
 from footprint_cli.networks.devices import fastest_precision, mixed_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
@@ -17,11 +19,15 @@ from footprint_cli.training.targets import Sample
 TEACHER_TERMS = ("teacher_interior", "teacher_edge", "teacher_field", "teacher_features")
 
 
-def load_teacher(model: str, network: EADBFFN, resolution: float, device: torch.device) -> EADBFFN:
-    teacher, card = load_model(model)
-    if card.resolution != resolution or network.size_multiple % teacher.size_multiple:
-        raise FootprintError(f"The teacher {model} must have the resolution and the upsampler of its student.")
-    return ready(teacher, device, fastest_precision(device))
+def load_teacher(model: str, student: ModelCard, device: torch.device) -> EADBFFN:
+    card = read_card(model)
+    if (
+        not isinstance(card.architecture, Architecture)
+        or (card.resolution, card.bands, card.roof_size) != (student.resolution, student.bands, student.roof_size)
+        or student.architecture.size_multiple % card.architecture.size_multiple
+    ):
+        raise FootprintError(f"The teacher {model} must have the resolution, inputs and upsampler of its student.")
+    return ready(load_model(model)[0], device, fastest_precision(device))
 
 
 class Objective(nn.Module):

@@ -27,16 +27,17 @@ def _grid(pictures: list[np.ndarray], across: int) -> np.ndarray:
 
 
 def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
-    """Each crop with its walls, above its targets: the interior in grey, and the walls coloured by direction."""
+    """Each crop, and its heights, above its targets: the interior in grey, and the walls coloured by direction."""
     pictures = []
     for sample in samples:
         edge, valid = sample.edge[..., None], sample.valid[..., None]
         hue = np.arctan2(sample.tangent[1], sample.tangent[0]) % (2 * np.pi) * (90 / np.pi)
         colours = cv2.cvtColor(np.dstack([hue, *[np.full_like(hue, 255)] * 2]).astype(np.uint8), cv2.COLOR_HSV2RGB)
-        outlined = sample.pixels + (np.array(YELLOW) - sample.pixels) * 0.5 * edge**4 * valid
+        views = [sample.pixels[..., first : first + 3] for first in range(0, sample.pixels.shape[2], 3)]
+        outlined = [view + (np.array(YELLOW) - view) * 0.5 * edge**4 * valid for view in views]
         targets = ((40 + 120 * sample.interior[..., None]) * (1 - edge) + colours * edge) * valid
         pictures.append(
-            np.pad(np.vstack([outlined, targets]).astype(np.uint8), [(3, 3), (3, 3), (0, 0)], constant_values=255)
+            np.pad(np.vstack([*outlined, targets]).astype(np.uint8), [(3, 3), (3, 3), (0, 0)], constant_values=255)
         )
     _save_picture(_grid(pictures, SAMPLES_A_ROW), path)
 

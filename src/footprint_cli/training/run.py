@@ -10,21 +10,22 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from footprint_cli.card import ModelCard
-from footprint_cli.datasets.sources import source_entries
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.card import ModelCard, Trees
+from footprint_cli.errors import require
 from footprint_cli.files import check_output
 from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.networks.headers import read_card
 from footprint_cli.networks.storage import save_model
+from footprint_cli.pipeline.threads import core_count
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.recipe import Recipe
-from footprint_cli.training.cache import cached
-from footprint_cli.training.crops import Crops
+from footprint_cli.training.crops import Samples
+from footprint_cli.training.data import card_for, prepare
 from footprint_cli.training.records import SAMPLES_A_ROW, write_history, write_samples
+from footprint_cli.training.shallow import train_trees
 from footprint_cli.training.team import Team, join_team
 from footprint_cli.training.trainer import Trainer
-from footprint_cli.training.validation import Figures, Validation, merit
+from footprint_cli.training.validation import Figures, merit
+from footprint_cli.trees.fitting import classifier
 
 log = logging.getLogger(__name__)
 
@@ -53,38 +54,60 @@ def train(
     progress: Reporter = silent,
 ) -> TrainingSummary:
     """Train a model, or resume the run that was aimed at `output`. The recipe's paths start at `root`."""
-    require(recipe.train, "There is nothing to train on. Pass --image and --labels, --dataset, or --recipe.")
-    with join_team(device) as team, bounded_gdal_cache():
-        return _Run(recipe, Path(output), Path(root), team, overwrite, progress if team.leads else silent).finish()
+    card, output = card_for(recipe), Path(output)
+    shallow = isinstance(card.architecture, Trees)
+    with join_team("cpu" if shallow else device) as team, bounded_gdal_cache():
+        if shallow:
+            require(team.size == 1, "Trees are trained in one process. Leave out torchrun.")
+            return _train_shallow(recipe, card, output, Path(root), team, overwrite, progress)
+        return _Run(recipe, card, output, Path(root), team, overwrite, progress if team.leads else silent).finish()
 
 
-def _card_for(recipe: Recipe) -> ModelCard:
-    if not recipe.start_from:
-        return ModelCard(recipe.architecture, recipe.resolution, licence=recipe.licence, credits=recipe.credits)
-    base = read_card(recipe.start_from)
-    credits = tuple(dict.fromkeys(base.credits + recipe.credits))
-    return replace(base, licence=recipe.licence, credits=credits, figures={}, training_steps=0)
+def _work_folder(output: Path) -> Path:
+    return output.with_name(f"{output.name}.work")
+
+
+def _beside(output: Path, name: str) -> Path:
+    return output.with_name(f"{output.stem}.{name}")
+
+
+def _check_outputs(output: Path, names: tuple[str, ...], overwrite: bool) -> None:
+    """What a stopped run left beside its model may be replaced."""
+    check_output(output, overwrite)
+    for name in names:
+        check_output(_beside(output, name), overwrite or _work_folder(output).exists())
+
+
+def _show_samples(crops: Samples, output: Path) -> None:
+    write_samples([crops.drawn(index) for index in range(2 * SAMPLES_A_ROW)], _beside(output, "samples.png"))
+    log.info("Check that the walls sit on the roofs in %s.", _beside(output, "samples.png"))
+
+
+def _train_shallow(
+    recipe: Recipe, card: ModelCard, output: Path, root: Path, team: Team, overwrite: bool, progress: Reporter
+) -> TrainingSummary:
+    started = time.monotonic()
+    assert isinstance(card.architecture, Trees)
+    _check_outputs(output, ("samples.png",), overwrite)
+    learner = classifier(card.architecture, recipe.seed, core_count(None))
+    crops, validation = prepare(recipe, card, root, _work_folder(output), team, progress)
+    _show_samples(crops, output)
+    figures = train_trees(learner, crops, validation, card, output, progress)
+    shutil.rmtree(_work_folder(output))
+    return TrainingSummary(str(output), 0, round(time.monotonic() - started, 1), figures)
 
 
 class _Run:
     def __init__(
-        self, recipe: Recipe, output: Path, root: Path, team: Team, overwrite: bool, progress: Reporter
+        self, recipe: Recipe, card: ModelCard, output: Path, root: Path, team: Team, overwrite: bool, progress: Reporter
     ) -> None:
         self.started, self.validating_seconds, self.last_validation = time.monotonic(), 0.0, 0.0
         self.recipe, self.output, self.team, self.progress = recipe, output, team, progress
-        self.work = output.with_name(f"{output.name}.work")
+        self.work = _work_folder(output)
         self.checkpoint = self.work / "checkpoint.safetensors"
         resuming = self.checkpoint.exists() and not overwrite
-        for path in (output, *map(self._beside, ("log.csv", "curves.png", "samples.png"))):
-            check_output(path, overwrite or resuming or (path != output and self.work.exists()))
-
-        require(
-            recipe.teacher or not recipe.augmentation.blend, "Blended crops have no labels, so they need a teacher."
-        )
-        self.card = _card_for(recipe)
-        self.trainer = Trainer(recipe, self.card, team)
-        multiple = self.trainer.network.size_multiple
-        require(recipe.crop_size % multiple == 0, f"The crop size must be a multiple of {multiple}.")
+        _check_outputs(output, ("log.csv", "curves.png", "samples.png"), overwrite or resuming)
+        self.card, self.trainer = card, Trainer(recipe, card, team)
         if resuming:
             self.trainer.resume(self.checkpoint)
             self.started -= self.trainer.progress.seconds
@@ -93,38 +116,20 @@ class _Run:
         if not resuming:
             self._begin()
 
-    def _beside(self, name: str) -> Path:
-        return self.output.with_name(f"{self.output.stem}.{name}")
-
     def _note(self, message: str, *values: object) -> None:
         if self.team.leads:
             log.info(message, *values)
 
     def _prepare(self, root: Path) -> None:
-        recipe, resolution = self.recipe, self.card.resolution
-        listed = [source_entries(source, root, "train", resolution) for source in recipe.train]
-        held_out = {
-            source.name or f"validation {number}": source_entries(source, root, "val", resolution)
-            for number, source in enumerate(recipe.validation if self.team.leads else (), 1)
-        }
-        # The leader fills the cache while the others wait.
-        if not self.team.leads:
-            self.team.leaders(0)
-        stores = [cached(entries, self.work, self.progress) for entries in listed]
-        if self.team.leads:
-            self.team.leaders(0)
-        for source, store in zip(recipe.train, stores, strict=True):
-            if not store.scenes["appeal"].any():
-                raise FootprintError(f"This source has no valid pixels: {source}.")
-        self.crops, self.validation = Crops(stores, recipe), Validation(held_out, recipe.validation_megapixels)
+        recipe = self.recipe
+        self.crops, self.validation = prepare(recipe, self.card, root, self.work, self.team, self.progress)
         step_pixels = recipe.batch_size * self.team.size * recipe.crop_size**2
-        one_pass = math.ceil(sum(store.scenes["imaged"].sum() for store in stores) / step_pixels)
+        one_pass = math.ceil(sum(store.scenes["imaged"].sum() for store in self.crops.stores) / step_pixels)
         self.steps = recipe.epochs * (recipe.steps_per_epoch or one_pass)
 
     def _begin(self) -> None:
         if self.team.leads:
-            write_samples([self.crops[index] for index in range(2 * SAMPLES_A_ROW)], self._beside("samples.png"))
-            log.info("Check that the walls sit on the roofs in %s.", self._beside("samples.png"))
+            _show_samples(self.crops, self.output)
         self.trainer.start(self.crops.batches(0, NORMALISING_BATCHES, self.team))
         self._save_checkpoint()
         if self.recipe.start_from and self.recipe.validation and self.recipe.keep == "best":
@@ -198,5 +203,5 @@ class _Run:
             ", ".join(f"{key} {value:.3g}" for key, value in row.items()),
         )
         state.history.append({"epoch": epoch, "step": state.step, "seconds": round(began - self.started, 1)} | row)
-        write_history(state.history, self._beside("log.csv"), self._beside("curves.png"))
+        write_history(state.history, _beside(self.output, "log.csv"), _beside(self.output, "curves.png"))
         self._save_checkpoint()

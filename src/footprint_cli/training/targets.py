@@ -20,7 +20,7 @@ class Sample(NamedTuple, Generic[Array]):
     """Each is (H, W) unless it says otherwise; a batch adds a first axis."""
 
     pixels: Array
-    """(H, W, 3) bytes."""
+    """(H, W, bands) bytes."""
     interior: Array
     edge: Array
     vertex: Array

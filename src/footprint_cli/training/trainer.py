@@ -11,23 +11,24 @@ import msgspec
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
+from footprint_cli.headers import read_header
 from footprint_cli.networks.devices import fastest_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.headers import read_header
-from footprint_cli.networks.storage import load_model, write_tensors
+from footprint_cli.networks.storage import build_network, load_model, write_tensors
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.losses import term_weights
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.objective import Objective, load_teacher
-from footprint_cli.training.targets import Sample
+from footprint_cli.training.roof_objective import RoofObjective
 from footprint_cli.training.team import Team
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 WARM_UP_SHARE = 0.02
 MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
@@ -51,7 +52,7 @@ class Progress(msgspec.Struct):
     scaler: dict[str, float | int] = {}
 
 
-def _optimisers(objective: Objective, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
+def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
     """Muon takes only the 3x3 kernels between wide layers."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     kernels = []
@@ -74,9 +75,13 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe)
         self.precision = fastest_precision(device, training=True)
-        self.network = EADBFFN(card)
-        teacher = load_teacher(recipe.teacher, self.network, card.resolution, device) if recipe.teacher else None
-        self.objective = Objective(self.network, teacher, recipe, self.precision)
+        self.network = build_network(card)
+        self.objective: Objective | RoofObjective
+        if isinstance(self.network, EADBFFN):
+            teacher = load_teacher(recipe.teacher, card, device) if recipe.teacher else None
+            self.objective = Objective(self.network, teacher, recipe, self.precision)
+        else:
+            self.objective = RoofObjective(self.network, recipe, self.precision)
         self.objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._averaged = [
@@ -85,25 +90,31 @@ class Trainer:
         ]
         shared = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
         self._terms = (
-            torch.compile(shared, mode="reduce-overhead") if recipe.compile and device.type == "cuda" else shared
+            torch.compile(shared, mode="reduce-overhead")
+            if recipe.compile and device.type == "cuda" and isinstance(self.objective, Objective)
+            else shared
         )
         self.norms = torch.ones(len(self.objective.names), device=device)
         self.optimisers = _optimisers(self.objective, recipe, self.precision)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._unchecked: list[Tensor] = []
 
-    def _on_device(self, batch: Sample[Tensor]) -> Sample[Tensor]:
-        return Sample(*(tensor.to(self.device, non_blocking=True) for tensor in batch))
+    def _on_device(self, batch: Any) -> Any:
+        return type(batch)(*(tensor.to(self.device, non_blocking=True) for tensor in batch))
 
     @torch.no_grad()
-    def start(self, batches: Iterable[Sample[Tensor]]) -> None:
+    def start(self, batches: Iterable[Any]) -> None:
         """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
-        if self.recipe.imagenet and not self.recipe.start_from:
+        if self.recipe.imagenet and not self.recipe.start_from and isinstance(self.network, EADBFFN):
             self.network.load_pretrained_weights()
         means = self.team.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
         self.norms = torch.where(means > 0, means, 1)
         if self.recipe.start_from:
-            self.network.load_state_dict(load_model(self.recipe.start_from)[0].state_dict())
+            weights = load_model(self.recipe.start_from)[0].state_dict()
+            if (first := weights.get("encoder.conv1.weight")) is not None:
+                # A band that is new changes nothing at first.
+                weights["encoder.conv1.weight"] = pad(first, (0, 0, 0, 0, 0, len(self.recipe.bands) - first.shape[1]))
+            self.network.load_state_dict(weights)
         self.average.load_state_dict(self.network.state_dict())
 
     def learning_rate(self, done: float) -> float:
@@ -114,7 +125,7 @@ class Trainer:
             return rate * EXPONENTIAL_DECAY ** math.floor(done * recipe.epochs + 1e-9)
         return rate * min(0.02 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
 
-    def step(self, batch: Sample[Tensor], done: float) -> Tensor:
+    def step(self, batch: Any, done: float) -> Tensor:
         """Learn from one batch, when this share of the schedule is done. Returns the normalised terms."""
         # Fine-tuning keeps the batch statistics, which a small scene would only make worse.
         self.network.train(not self.recipe.start_from)
@@ -150,6 +161,10 @@ class Trainer:
     def _parameters(self) -> dict[str, Tensor]:
         return {name.removeprefix("network."): value for name, value in self.objective.named_parameters()}
 
+    @property
+    def _translator(self) -> torch.nn.Module:
+        return self.objective.translator if isinstance(self.objective, Objective) else torch.nn.Identity()
+
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         return next(
             optimiser.state[parameter]
@@ -162,7 +177,7 @@ class Trainer:
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
-            "translator": self.objective.translator.state_dict(),
+            "translator": self._translator.state_dict(),
             "loss": {"norms": self.norms},
         }
         parts |= {f"optimiser:{name}": self._state_of(value) for name, value in self._parameters.items()}
@@ -185,7 +200,7 @@ class Trainer:
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
-        self.objective.translator.load_state_dict(parts.get("translator", {}))
+        self._translator.load_state_dict(parts.get("translator", {}))
         self.norms, self.progress = parts["loss"]["norms"].to(self.device), progress
         for name, parameter in self._parameters.items():
             # The fused optimiser walks a parameter and its moments in memory order, so their layouts must match.

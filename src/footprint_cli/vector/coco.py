@@ -33,7 +33,7 @@ def coco_writer(
     ids = count(1)
 
     def append(buildings: Footprints) -> None:
-        rows = zip(*(values.tolist() for values in buildings.columns.values()), strict=True)
+        rows = buildings.records()
         for polygon, row, number in zip(grid.to_pixels(buildings.polygons, buildings.crs), rows, ids, strict=False):
             left, top, right, bottom = polygon.bounds
             box = np.round([left, top, right - left, bottom - top], 3).tolist()
@@ -45,7 +45,7 @@ def coco_writer(
                 "area": round(polygon.area, 2),
                 "bbox": box,
             }
-            entry |= {"segmentation": [_one_ring(polygon)]} | dict(zip(buildings.columns, row, strict=True))
+            entry |= {"segmentation": [_one_ring(polygon)]} | row
             file.write(("," if number > 1 else "") + "\n" + json.dumps(entry))
 
     with path.open("w", encoding="utf-8") as file:

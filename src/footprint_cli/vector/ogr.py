@@ -41,7 +41,7 @@ def lacks_layer(path: Path, name: str) -> bool:
     """Whether a GeoPackage is there and has no table of this name. SQLite's names ignore case."""
     if not _is_database(path):
         return False
-    with _writing(path), closing(sqlite3.connect(path)) as database:
+    with writing(path), closing(sqlite3.connect(path)) as database:
         return not database.execute("SELECT 1 FROM sqlite_master WHERE name = ? COLLATE NOCASE", [name]).fetchall()
 
 
@@ -83,8 +83,22 @@ def draft_of(path: Path, drafts: Path | None = None, outdated: str = "") -> Iter
             for suffix in STALE_SIDECARS:
                 path.with_suffix(suffix).unlink(missing_ok=True)
         elif path.suffix.lower() == ".gpkg" and _is_database(path):
-            with _writing(path):
+            with writing(path):
                 _move_layers(draft, path, outdated)
+
+
+@contextmanager
+def copy_of(path: Path) -> Iterator[Path]:
+    """Like `draft_of`, for a writer that can replace a layer by itself. The draft starts as the GeoPackage is."""
+    if path.suffix.lower() != ".gpkg" or not _is_database(path):
+        with draft_of(path) as draft:
+            yield draft
+        return
+    with staged(path) as draft, writing(path):
+        _copy_database(path, draft)
+        yield draft
+        _copy_database(draft, path)
+        draft.unlink()
 
 
 @contextmanager
@@ -93,22 +107,22 @@ def open_layer(
 ) -> Iterator[Append]:
     suffix = path.suffix.lower()
     options = DRIVERS[suffix] | ({} if suffix == ".shp" else {"layer": name, "DESCRIPTION": description})
-    with _writing(path):
+    with writing(path):
         layer = fiona.open(draft, "w", schema=schema, crs_wkt=crs and crs.to_wkt(), **options)
 
     def append(buildings: Footprints) -> None:
-        with _writing(path):
+        with writing(path):
             layer.writerecords(_features(buildings))
 
     try:
         yield append
     finally:
-        with _writing(path):
+        with writing(path):
             layer.close()
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except (FionaError, CPLE_BaseError, RuntimeError, sqlite3.Error) as error:
@@ -132,9 +146,8 @@ def _geometries(polygons: np.ndarray) -> list[Any]:
 
 
 def _features(buildings: Footprints) -> Iterator[fiona.Feature]:
-    rows = zip(*(values.tolist() for values in buildings.columns.values()), strict=True)
-    for geometry, row in zip(_geometries(buildings.polygons), rows, strict=True):
-        yield fiona.Feature(geometry, properties=fiona.Properties(**dict(zip(buildings.columns, row, strict=True))))
+    for geometry, row in zip(_geometries(buildings.polygons), buildings.records(), strict=True):
+        yield fiona.Feature(geometry, properties=fiona.Properties(**row))
 
 
 def _is_database(path: Path) -> bool:

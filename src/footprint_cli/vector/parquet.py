@@ -12,7 +12,7 @@ from pyproj import CRS
 
 from footprint_cli.footprints import Footprints
 
-TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_()}
+TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_(), "int": pyarrow.int64(), "str": pyarrow.string()}
 ROW_GROUP = 50_000
 
 
@@ -33,7 +33,8 @@ def parquet_writer(
 
     def flush() -> None:
         rows = Footprints.joined(waiting)
-        file.write_table(pyarrow.table(rows.columns | {"geometry": shapely.to_wkb(rows.polygons)}, schema))
+        columns = {name: pyarrow.array(values, from_pandas=True) for name, values in rows.columns.items()}
+        file.write_table(pyarrow.table(columns | {"geometry": shapely.to_wkb(rows.polygons)}, schema))
         waiting.clear()
 
     def append(buildings: Footprints) -> None:

@@ -59,7 +59,7 @@ def choose_layer(path: str | Path, layer: str | None) -> str:
     try:
         layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
     except RuntimeError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
     layer = layer or (layers[0] if len(layers) == 1 else LAYER)
     if layer not in layers:
         raise FootprintError(f"{path} has no layer '{layer}'. Choose among: {', '.join(layers) or 'none'}.")
@@ -85,16 +85,21 @@ def read_frame(
                 path, layer=layer, bbox=bounds, columns=columns, fid_as_index=True, on_invalid="fix"
             )
     except RuntimeError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
 
 
 def _read_parquet(path: str | Path, fields: tuple[str, ...], within: Grid | None) -> geopandas.GeoDataFrame:
     try:
         frame = geopandas.read_parquet(path).reset_index(drop=True)
     except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
     frame = frame[[*(name for name in frame if name.lower() in fields), frame.geometry.name]]
     return frame[frame.intersects(within.outline(frame.crs))] if within else frame
+
+
+def require_crs(path: str | Path, crs: CRS | None) -> None:
+    if crs is None:
+        raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
 
 
 def read_polygons(
@@ -104,5 +109,5 @@ def read_polygons(
     return polygon_parts(frame.geometry.to_numpy())[0], frame.crs
 
 
-def _unreadable(path: str | Path, error: Exception) -> FootprintError:
+def unreadable(path: str | Path, error: Exception) -> FootprintError:
     return FootprintError(f"Cannot read {path}: {str(error).removeprefix(f'{path}: ').split(';')[0].rstrip('.')}.")

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError, require
@@ -32,6 +33,7 @@ class Destination:
     image: tuple[str, Grid] | None = None
     """The name and the grid of the one image, in whose pixels COCO is written."""
     drafts: Path | None = None
+    usual_layer: str = LAYER
 
     def check(self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None) -> CRS | None:
         """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
@@ -63,7 +65,7 @@ class Destination:
         in_place = self.path.suffix.lower() == ".gpkg"
         return self.path if in_place else self.path.with_name(
             f"{self.path.name}.skipped.gpkg"
-        ), f"{self.layer or LAYER}_skipped"
+        ), f"{self.layer or self.usual_layer}_skipped"
 
     @property
     def skipped_name(self) -> str:
@@ -71,7 +73,11 @@ class Destination:
 
     @contextmanager
     def writer(
-        self, crs: CRS | None, types: dict[str, str], made_with: dict[str, object], skipped: Callable[[], Footprints]
+        self,
+        crs: CRS | None,
+        types: dict[str, str],
+        made_with: dict[str, object],
+        skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
     ) -> Iterator[ogr.Append]:
         """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
         file, layer = self._skipped_place
@@ -91,7 +97,7 @@ class Destination:
         suffix, description = self.path.suffix.lower(), json.dumps(made_with)
         if suffix in ogr.DRIVERS:
             schema = {"geometry": "Polygon", "properties": types}
-            return ogr.open_layer(draft, self.path, self.layer or LAYER, crs, schema, description)
+            return ogr.open_layer(draft, self.path, self.layer or self.usual_layer, crs, schema, description)
         if suffix == ".json":
             assert self.image
             return coco_writer(draft, *self.image, made_with)

@@ -11,7 +11,7 @@ from footprint_cli.errors import FootprintError
 
 Header = TypeVar("Header")
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 # A wheel carries the weights inside the package; an editable install reads them from the checkout.
 BUNDLED_MODEL = (_PACKAGE if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1]) / "models/buildings.safetensors"
 
@@ -30,9 +30,13 @@ def read_header(path: Path, kind: str, version: int, header: type[Header]) -> He
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-        if int(metadata[f"footprint_{kind}_format"]) > version:
+        if (written := int(metadata[f"footprint_{kind}_format"])) > version:
             raise FootprintError(f"{path} was written by a newer footprint. Upgrade to open it.")
-        return msgspec.json.decode(metadata[kind], type=header)
+        fields = msgspec.json.decode(metadata[kind], type=dict)
+        if written == 1:
+            # Format 1 knew one architecture, and did not name it.
+            fields.get("recipe", fields)["architecture"]["arch"] = "ea-dbffn"
+        return msgspec.convert(fields, header)
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, ValueError) as error:
         raise FootprintError(f"{path} is not a footprint {kind}, or it is damaged.") from error
 

@@ -1,0 +1,93 @@
+"""Examples with heights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from footprint_cli.card import HEIGHT
+from footprint_cli.datasets.example import Entry, Example, identify
+from footprint_cli.elevation.files import HEIGHT_SUFFIXES, describe_raster, layer_place
+from footprint_cli.elevation.ground import above_ground
+from footprint_cli.elevation.heights import Heights
+from footprint_cli.elevation.rasters import read_metres
+from footprint_cli.elevation.scene import Scene, place_of, read_with_height
+from footprint_cli.errors import FootprintError
+from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
+from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.settings import HeightSettings
+from footprint_cli.vector.read import polygon_parts, read_polygons
+
+HEIGHT_FOLDERS = ("lidar", "height", "heights")
+
+
+def _identity(settings: HeightSettings) -> str:
+    names = settings.surface + (() if settings.is_above_ground else settings.terrain)
+    return f"{identify(*map(Path, raster_paths(names, HEIGHT_SUFFIXES)))} {settings}"
+
+
+def with_heights(entry: Entry, settings: HeightSettings) -> Entry:
+    """For a scene. Its points are gridded once, however often it is opened."""
+    heights_on = cache(lambda grid: Heights(settings, place_of(grid, entry.name)))
+
+    def raised(example: Example) -> Example:
+        return replace(example, read=partial(read_with_height, example.read, heights_on(example.grid), example.grid))
+
+    return entry.changed(_identity(settings), raised)
+
+
+def with_height_files(entries: list[Entry], resolution: float) -> list[Entry]:
+    """For a data set, whose images each have a file of the same name in a folder beside theirs."""
+
+    @cache
+    def files_beside(images: Path) -> dict[str, Path]:
+        found = (file for name in HEIGHT_FOLDERS for file in images.with_name(name).glob("[!.]*"))
+        return {file.stem: file for file in found if file.suffix.lower() in HEIGHT_SUFFIXES}
+
+    def raised(file: Path, example: Example) -> Example:
+        grid = example.grid
+        if grid.crs:
+            heights = Heights(HeightSettings((str(file),)), place_of(grid))
+            return replace(example, read=partial(read_with_height, example.read, heights, grid))
+        if (raster := describe_raster(str(file))).grid.shape != grid.shape:
+            raise FootprintError(f"{file} is not the size of its image.")
+        metres = above_ground(read_metres(raster, 1, grid.window), resolution)
+        return replace(example, read=example.read(grid.window).with_height(metres).crop)
+
+    changed = []
+    for entry in entries:
+        if not (file := entry.image and files_beside(entry.image.parent).get(entry.image.stem)):
+            raise FootprintError(
+                f"{entry.name} has no heights. Put a file of that name in a `lidar` folder beside the images."
+            )
+        changed.append(entry.changed(identify(file), partial(raised, file)))
+    return changed
+
+
+def labelled_heights(labels: Path, settings: HeightSettings, resolution: float, merged: bool) -> Entry:
+    """A scene without imagery."""
+    identity, is_mask = (
+        f"{identify(labels)} {_identity(settings)} {resolution} {merged}",
+        labels.suffix.lower() in RASTER_SUFFIXES,
+    )
+    if is_mask:
+        with Raster(labels) as mask:
+            traced = shapely.simplify(trace_windows(mask.grid.window, building_pixels(mask)), STAIRCASE)
+            polygons, crs = mask.grid.to_map(traced), mask.grid.crs
+    else:
+        polygons, crs = read_polygons(labels)
+    scene = Scene(None, Heights(settings, layer_place(str(labels), polygons, crs)), resolution, HEIGHT)
+
+    def on_grid() -> np.ndarray:
+        in_pixels = scene.grid.to_pixels(polygons, crs)
+        return polygon_parts(in_pixels[shapely.intersects(in_pixels, shapely.box(0, 0, *scene.grid.shape[::-1]))])[0]
+
+    @contextmanager
+    def opened() -> Iterator[Example]:
+        yield Example(scene.grid, scene.read, on_grid, merged or is_mask)
+
+    return Entry(labels.name, identity, opened)

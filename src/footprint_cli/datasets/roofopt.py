@@ -1,0 +1,79 @@
+"""RoofOpt: pictures of one house each, with its roof's faces as lists of shared vertices."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import shapely
+from affine import Affine
+
+from footprint_cli.datasets.example import Entry, Example, identify
+from footprint_cli.datasets.folder import Split, find
+from footprint_cli.errors import FootprintError
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.image import decode_picture
+from footprint_cli.tile import Tile
+from footprint_cli.vector.read import polygon_parts
+
+VALIDATION_EVERY = 10
+
+
+class _Roof(msgspec.Struct):
+    vertices: list[tuple[float, float]]
+    faces: list[list[int]]
+
+
+def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """The original layout has no split, so about one name in ten validates."""
+    for file in find(root, f"{split}.json")[:1]:
+        try:
+            roofs = msgspec.json.decode(file.read_text("utf-8-sig"), type=dict[str, msgspec.Raw])
+        except (ValueError, msgspec.DecodeError) as error:
+            raise FootprintError(f"Cannot read {file}: {error}.") from error
+        return [
+            _entry(file.parent / split / name, [file], partial(msgspec.json.decode, roof, type=_Roof))
+            for name, roof in roofs.items()
+        ]
+    entries = []
+    for image in find(root, "dt_roof_image/[!.]*.jpg"):
+        if (zlib.crc32(image.stem.encode()) % VALIDATION_EVERY == 0) == (split == "val"):
+            labels = [image.parent.with_name("dt_roof_label") / f"{image.stem}.{kind}" for kind in ("verts", "faces")]
+            entries.append(_entry(image, labels, partial(_read_original, *labels)))
+    return entries
+
+
+def _read_original(vertices: Path, faces: Path) -> _Roof:
+    rows = {
+        name: [row for line in file.read_text("utf-8-sig").splitlines() if (row := re.findall(r"[^,\s]+", line))]
+        for name, file in (("vertices", vertices), ("faces", faces))
+    }
+    return msgspec.convert(rows, _Roof, strict=False)
+
+
+def _entry(image: Path, labels: list[Path], read: Callable[[], _Roof]) -> Entry:
+    def faces() -> np.ndarray:
+        try:
+            roof = read()
+            if min(map(min, filter(None, roof.faces)), default=0) < 0:
+                raise IndexError
+            rings = {frozenset(face): [roof.vertices[index] for index in face] for face in roof.faces}
+            polygons = [shapely.Polygon(ring) for corners, ring in rings.items() if len(corners) > 2]
+        except (ValueError, IndexError, msgspec.DecodeError) as error:
+            cause = "a face names a vertex that is not listed" if isinstance(error, IndexError) else error
+            raise FootprintError(f"Cannot read the roof of {image.name} in {labels[0]}: {cause}.") from error
+        if not len(parts := polygon_parts(np.array(polygons, dtype=object))[0]):
+            raise FootprintError(f"The roof of {image.name} in {labels[0]} has no faces.")
+        return parts
+
+    @contextmanager
+    def opened() -> Iterator[Example]:
+        pixels = decode_picture(image)
+        tile = Tile(pixels, np.ones(pixels.shape[:2], bool))
+        yield Example(Grid(Affine.identity(), tile.valid.shape, None), tile.crop, faces)
+
+    return Entry(image.name, identify(image, *labels), opened)

@@ -1,0 +1,1 @@
+"""Surface models and LiDAR points, as metres above the ground. A gap is NaN throughout."""

@@ -1,0 +1,144 @@
+"""Height files: which they are, where they lie, and the unit of their heights."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.grid import Grid, parse_crs, reproject
+from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.settings import HeightSettings
+
+log = logging.getLogger(__name__)
+
+POINT_SUFFIXES = (".las", ".laz")
+HEIGHT_SUFFIXES = (*RASTER_SUFFIXES, ".asc", *POINT_SUFFIXES)
+FOOT, SURVEY_FOOT = 0.3048, 1200 / 3937
+UNITS = {
+    name: metres
+    for metres, names in (
+        (1.0, ("m", "metre", "metres", "meter", "meters")),
+        (0.01, ("cm", "centimetre", "centimetres", "centimeter", "centimeters")),
+        (0.001, ("mm", "millimetre", "millimetres", "millimeter", "millimeters")),
+        (FOOT, ("ft", "foot", "feet", "international foot")),
+        (SURVEY_FOOT, ("us-ft", "ftus", "us survey foot", "us survey feet", "foot_us")),
+    )
+    for name in names
+}
+
+
+@dataclass(frozen=True)
+class HeightFile:
+    path: str
+    grid: Grid
+    """A raster's own. For points, one cell over their bounds."""
+    metres: float | None
+    """In one unit of its heights."""
+    points: int | None = None
+    """None for a raster."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the heights are for."""
+
+    name: str
+    extent: shapely.Geometry
+    crs: CRS | None
+
+
+def layer_place(name: str, geometries: np.ndarray, crs: CRS | None) -> Place:
+    """A layer without features lies everywhere."""
+    present = geometries[shapely.is_geometry(geometries) & ~shapely.is_empty(geometries)]
+    return Place(name, shapely.box(*(shapely.total_bounds(present) if len(present) else (-1e9, -1e9, 1e9, 1e9))), crs)
+
+
+def vertical_unit(crs: CRS | None) -> float | None:
+    return next(
+        (axis.unit_conversion_factor for axis in (crs.axis_info if crs else ()) if axis.direction == "up"), None
+    )
+
+
+def describe_raster(path: str) -> HeightFile:
+    with Raster(path) as raster:
+        dataset = raster.dataset
+        if dataset.count >= 3 and dataset.dtypes[0] == "uint8":
+            raise FootprintError(f"{path} is a colour picture, not a model of heights.")
+        unit = UNITS.get((dataset.units[0] or "").strip().lower())
+        return HeightFile(path, raster.grid, unit or vertical_unit(raster.grid.crs))
+
+
+def _describe(path: str) -> HeightFile:
+    if Path(path).suffix.lower() not in POINT_SUFFIXES:
+        return describe_raster(path)
+    from footprint_cli.elevation.las import describe_points
+
+    return describe_points(path)
+
+
+def _extent(bounds: np.ndarray) -> str:
+    return " ".join(f"{round(value, 6):.10g}" for value in bounds)
+
+
+def _with_crs(files: list[HeightFile], given: CRS | None, place: Place | None) -> list[HeightFile]:
+    for file in files:
+        if file.points is None and file.grid.transform.is_identity:
+            raise FootprintError(f"{file.path} has no position on the map.")
+    if not given and (bare := [file for file in files if not file.grid.crs]):
+        if not (place and shapely.intersects(place.extent, [file.grid.outline() for file in bare]).any()):
+            apart = (
+                f", and its extent ({_extent(bare[0].grid.outline().bounds)}) is not that of {place.name}"
+                if place
+                else ""
+            )
+            raise FootprintError(f"{bare[0].path} has no CRS{apart}. Give it with --height-crs.")
+        assert place.crs
+        log.info("%s has no CRS, so it takes that of %s (%s).", bare[0].path, place.name, place.crs.name)
+    flat: dict[int, CRS] = {}
+    placed = []
+    for file in files:
+        crs = given or file.grid.crs or (place and place.crs)
+        assert crs
+        grid = replace(file.grid, crs=flat.get(id(crs)) or flat.setdefault(id(crs), crs.to_2d()))
+        placed.append(replace(file, grid=grid, metres=vertical_unit(given) or file.metres))
+    return placed
+
+
+def _with_unit(files: list[HeightFile], unit: str | None) -> list[HeightFile]:
+    def across(file: HeightFile) -> float:
+        crs = file.grid.crs
+        return crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else 1.0
+
+    if unit:
+        return [replace(file, metres=UNITS[unit]) for file in files]
+    if guessed := [file for file in files if not file.metres and across(file) != 1]:
+        log.info("%s names no unit of height, so it takes that of its CRS. See --height-unit.", guessed[0].path)
+    return [replace(file, metres=file.metres or across(file)) for file in files]
+
+
+def height_files(names: tuple[str, ...], settings: HeightSettings, place: Place | None) -> list[HeightFile]:
+    """Each has a CRS and a unit. With a place, at least one lies on it."""
+    files = [_describe(path) for path in raster_paths(names, HEIGHT_SUFFIXES)]
+    if len({file.points is None for file in files}) > 1:
+        raise FootprintError(f"{', '.join(names)} holds both rasters and points. Give one kind.")
+    if not (files := [file for file in files if file.points != 0]):
+        raise FootprintError(f"{', '.join(names)} holds no points.")
+    if place and not place.crs:
+        raise FootprintError(f"{place.name} has no CRS, so heights cannot be placed on it.")
+    files = _with_unit(_with_crs(files, parse_crs(settings.crs), place), settings.unit)
+    if not (files[0].grid.local_crs and np.isfinite(files[0].grid.resolution)):
+        raise FootprintError(f"The coordinates of {files[0].path} are no place on Earth. See --height-crs.")
+    if not place:
+        return files
+    outlines = np.concatenate([reproject(np.array([file.grid.outline()]), file.grid.crs, place.crs) for file in files])
+    finite = np.isfinite(shapely.bounds(outlines)).all(axis=1)
+    if not shapely.intersects(place.extent, outlines[finite]).any():
+        raise FootprintError(
+            f"The heights do not overlap {place.name}: it spans {_extent(place.extent.bounds)}, and in its CRS "
+            f"{', '.join(names)} spans {_extent(shapely.total_bounds(outlines))}. See --height-crs."
+        )
+    return [file for file, near in zip(files, finite, strict=True) if near]

@@ -1,0 +1,119 @@
+"""The ground under a surface, on cells of about two metres."""
+
+import cv2
+import numpy as np
+
+from footprint_cli.elevation.layer import gaps
+
+CELL = 2.0
+REACH = 32
+"""Cells. What is narrower than twice this can be told from the ground."""
+ROUGHNESS = 0.5
+DROP_A_CELL, MAX_DROP = 0.3, 2.0
+PIT = 1.5
+MAX_EXTRAPOLATION = 10
+TREND_SIGMA = 10.0
+FOOT_OF_WALL = 0.15
+SQUARE = np.ones((3, 3), np.uint8)
+
+
+def lowest_cells(heights: np.ndarray, factor: int) -> np.ndarray:
+    """Of each `factor` by `factor` cells, the mean of those near the lowest. The lowest alone is biased on a slope."""
+    padded = np.pad(heights, [(0, -side % factor) for side in heights.shape], constant_values=np.nan)
+    rows, columns = (side // factor for side in padded.shape)
+    cells = padded.reshape(rows, factor, columns, factor).transpose(1, 3, 0, 2).reshape(-1, rows, columns)
+    low = cells <= np.fmin.reduce(cells) + ROUGHNESS
+    count = low.sum(axis=0)
+    return np.divide(np.where(low, cells, 0).sum(axis=0), count, out=gaps(rows, columns), where=count > 0)
+
+
+def _bare_cells(lowest: np.ndarray) -> np.ndarray:
+    """Without what stands on the ground, by ever wider openings (Pingel et al. 2013).
+
+    At each widening a hill loses only its slope, but a building goes all at once.
+    """
+    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+    known, beyond = np.isfinite(lowest), np.float32(1e9)
+    around = cv2.erode(np.where(known, lowest, beyond), ring)
+    known &= (around - lowest <= PIT) | (around == beyond)
+    before, bare = np.where(known, lowest, beyond), known.copy()
+    eroded = before
+    for radius in range(1, REACH + 1):
+        eroded = cv2.erode(eroded, SQUARE)
+        opened = cv2.dilate(np.where(known, eroded, -beyond), np.ones((2 * radius + 1,) * 2, np.uint8))
+        bare &= before - opened <= min(ROUGHNESS + DROP_A_CELL * radius, MAX_DROP)
+        before = opened
+    return np.where(bare, lowest, np.nan)
+
+
+def _along_rows(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's height on the line between its row's nearest known cells, and how far to trust it."""
+    known, columns = np.isfinite(heights), np.arange(heights.shape[1])
+    left = np.maximum.accumulate(np.where(known, columns, -1), axis=1)
+    right = np.minimum.accumulate(np.where(known, columns, len(columns))[:, ::-1], axis=1)[:, ::-1]
+    has_left, has_right = left >= 0, right < len(columns)
+    left, right = np.where(has_left, left, right), np.where(has_right, right, left)
+    first, second = (np.take_along_axis(heights, ends.clip(0, columns[-1]), axis=1) for ends in (left, right))
+    line = first + (second - first) * (columns - left) / np.maximum(right - left, 1)
+    nearness = 1 / (1 + abs(columns - left) * abs(right - columns))
+    beside = (has_left | has_right) & (abs(columns - left) <= MAX_EXTRAPOLATION)
+    return np.nan_to_num(line), nearness * np.where(has_left & has_right, 1, 1e-4 * beside)
+
+
+def bridged(heights: np.ndarray) -> np.ndarray:
+    """With its gaps filled along rows and columns, which is exact on an even slope."""
+    (across, across_weight), (down, down_weight) = _along_rows(heights), _along_rows(heights.T)
+    weight = across_weight + down_weight.T
+    blend = np.divide(
+        across * across_weight + (down * down_weight).T, weight, out=gaps(*weight.shape), where=weight > 0
+    )
+    return np.where(np.isnan(heights), blend, heights)
+
+
+def _trend(bare: np.ndarray) -> np.ndarray:
+    """At each cell, the plane that best fits the ground around it."""
+    filled = bridged(bare).astype(float)
+    weight = np.isfinite(bare) + 1e-3 * np.isfinite(filled)
+    total, (y, x), z = (
+        cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30,
+        np.indices(bare.shape),
+        np.nan_to_num(filled),
+    )
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(weight * values, (0, 0), TREND_SIGMA) / total
+
+    mx, my, mz = mean(x), mean(y), mean(z)
+    xx, yy, xy = mean(x * x) - mx * mx + 0.1, mean(y * y) - my * my + 0.1, mean(x * y) - mx * my
+    xz, yz = mean(x * z) - mx * mz, mean(y * z) - my * mz
+    return (mz + ((xz * yy - yz * xy) * (x - mx) + (yz * xx - xz * xy) * (y - my)) / (xx * yy - xy * xy)).astype(
+        np.float32
+    )
+
+
+def estimated(lowest: np.ndarray) -> np.ndarray:
+    """The ground under a surface. It is sought twice, the second time with the lie of the land taken out."""
+    trend = _trend(_bare_cells(lowest))
+    bare = _bare_cells(lowest - trend)
+    # A blurred wall lifts the cells at its foot.
+    beside = cv2.dilate((np.isfinite(lowest) & np.isnan(bare)).view(np.uint8), SQUARE).view(bool)
+    bare[beside & (bare > bridged(np.where(beside, np.nan, bare)) + FOOT_OF_WALL)] = np.nan
+    return trend + bridged(bare)
+
+
+def is_in_islands(lowest: np.ndarray) -> bool:
+    """As a surface is whose ground was masked out. Its roofs would pass for the ground."""
+    known = np.isfinite(lowest).view(np.uint8)
+    _, _, width, height = cv2.boundingRect(known)
+    return bool(known.sum() < 0.6 * width * height and cv2.erode(known, SQUARE).sum() < 0.8 * known.sum())
+
+
+def enlarged(ground: np.ndarray, factor: int) -> np.ndarray:
+    return cv2.resize(ground, None, fx=factor, fy=factor, interpolation=cv2.INTER_LINEAR)
+
+
+def above_ground(surface: np.ndarray, resolution: float) -> np.ndarray:
+    """For one small picture of heights."""
+    factor = max(round(CELL / resolution), 1)
+    ground = enlarged(estimated(lowest_cells(surface, factor)), factor)
+    return surface - ground[: surface.shape[0], : surface.shape[1]]

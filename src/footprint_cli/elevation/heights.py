@@ -1,0 +1,149 @@
+"""A surface with its ground, read in windows."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+
+from footprint_cli.elevation import ground
+from footprint_cli.elevation.files import HeightFile, Place, height_files
+from footprint_cli.elevation.layer import GROUND, LOW, TOP, Layer, aligned, assembled, gaps, near
+from footprint_cli.elevation.rasters import RasterLayer
+from footprint_cli.errors import FootprintError
+from footprint_cli.grid import Grid
+from footprint_cli.settings import HeightSettings
+from footprint_cli.window import Window
+
+FINEST, COARSEST = 0.25, 5.0
+SIDE = 128
+"""The ground is worked out in squares of this many of its cells, each with a margin."""
+MARGIN = 2 * ground.REACH
+PINHOLE = 2.5
+"""Gaps narrower than this many metres lie between points, and take the nearest height."""
+MAX_DATUM_GAP = 10.0
+
+
+def _layer(files: list[HeightFile], finest: float) -> Layer:
+    if files[0].points is None:
+        return RasterLayer(files, finest)
+    from footprint_cli.elevation.points import PointLayer
+
+    return PointLayer(files)
+
+
+def _square(row: int, column: int, side: int) -> Window:
+    return Window(0, 0, side, side).shifted(row * side, column * side)
+
+
+class Heights:
+    """Several threads may read at once. What a cell holds does not depend on the window that it is read in."""
+
+    def __init__(self, settings: HeightSettings, place: Place | None) -> None:
+        self.settings, self.place = settings, place
+        self.files = height_files(settings.surface, settings, place)
+        self.surface = _layer(self.files, FINEST)
+        self.grid = self.surface.grid
+        if self.grid.resolution > COARSEST:
+            raise FootprintError(
+                f"{self.files[0].path} has cells of {self.grid.resolution:.3g} m, too coarse to show buildings. "
+                f"It needs {COARSEST:g} m or finer."
+            )
+        self.factor = max(round(ground.CELL / self.grid.resolution), 1)
+        self.side = SIDE * self.factor
+        self._levels = lru_cache(8)(lambda row, column: self.surface.read(_square(row, column, self.side)))
+        self._coarse: Callable[[int, int], np.ndarray] = lru_cache(512)(self._coarsened)
+        self._ground: Callable[[int, int], np.ndarray] = lru_cache(512)(self._ground_of)
+        self.terrain = None
+        if settings.terrain and not settings.is_above_ground:
+            there = place or Place("the surface", self.files[0].grid.outline(), self.files[0].grid.crs)
+            self.files = self.files + (models := height_files(settings.terrain, settings, there))
+            self.terrain = _layer(models, ground.CELL / 2)
+            self._check_datums()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Heights, (self.settings, self.place)
+
+    def __str__(self) -> str:
+        source = "as given" if self.settings.terrain else "found in them"
+        count = len(self.files)
+        return f"{count} file{'s' * (count > 1)} on cells of {self.grid.resolution:.2g} m, the ground {source}"
+
+    def _coarsened(self, row: int, column: int) -> np.ndarray:
+        """(2, SIDE, SIDE): the lowest heights, and the ground where it is known."""
+        cells = _square(row, column, SIDE)
+        if near(self.surface.index, _square(row, column, self.side)):
+            found = np.stack(
+                [ground.lowest_cells(level, self.factor) for level in self._levels(row, column)[[LOW, GROUND]]]
+            )
+        else:
+            found = gaps(2, SIDE, SIDE)
+        if self.terrain:
+            found[1] = aligned(
+                partial(_terrain, self.terrain), self.terrain.grid, self.grid.scaled(1 / self.factor), cells
+            )
+        return found
+
+    def _ground_of(self, row: int, column: int) -> np.ndarray:
+        cells = _square(row, column, SIDE)
+        lowest, known = assembled(self._coarse, SIDE, cells.grown(MARGIN))
+        inner = cells.within(cells.grown(MARGIN))
+        found = ground.bridged(known)[inner]
+        can_estimate = not self.terrain and (self.files[0].points or not ground.is_in_islands(lowest))
+        if can_estimate and (np.isnan(found) & np.isfinite(lowest[inner])).any():
+            found = np.where(np.isnan(found), ground.estimated(lowest)[inner], found)
+        # The second pass reaches the corners that share no row or column with known ground.
+        return np.where(np.isnan(found), ground.bridged(found), found)
+
+    def _check_datums(self) -> None:
+        assert self.terrain
+        covered = self.grid.to_pixels(self.terrain.grid.to_map(self.terrain.index.geometries), self.terrain.grid.crs)
+        if not (pairs := self.surface.index.query(covered, "intersects")).size:
+            raise FootprintError("The ground model does not overlap the surface.")
+        x, y = shapely.centroid(covered[pairs[0, 0]] & self.surface.index.geometries[pairs[1, 0]]).coords[0]
+        lowest, known = self._coarse(int(y // self.side), int(x // self.side))
+        rises = (lowest - known)[np.isfinite(lowest - known)]
+        if len(rises) and not np.quantile(rises, 0.02) - MAX_DATUM_GAP < 0 < np.median(rises) + MAX_DATUM_GAP:
+            raise FootprintError(
+                f"The surface lies {np.median(rises):+.1f} m from the ground model, even in the open. They differ in "
+                "vertical datum or unit, or the surface is already above ground. Convert one, or leave out --terrain."
+            )
+
+    def levels(self, window: Window) -> np.ndarray:
+        return assembled(self._levels, self.side, window)
+
+    def ground(self, window: Window) -> np.ndarray:
+        if self.settings.is_above_ground:
+            return np.zeros(window.shape, np.float32)
+        outer = window.grown(self.factor).snapped(self.factor)
+        cells = assembled(self._ground, SIDE, Window(*(side // self.factor for side in outer)))
+        return ground.enlarged(cells, self.factor)[window.within(outer)]
+
+    @property
+    def pinhole(self) -> np.ndarray:
+        return np.ones((int(PINHOLE / self.grid.resolution) // 2 * 2 + 1,) * 2, np.uint8)
+
+    def covered(self, heights: np.ndarray) -> np.ndarray:
+        """Where there are heights, or no more than pinholes among them."""
+        return cv2.morphologyEx(np.isfinite(heights).view(np.uint8), cv2.MORPH_CLOSE, self.pinhole).view(bool)
+
+    def _above_ground(self, window: Window) -> np.ndarray:
+        outer = window.grown(len(self.pinhole))
+        top = self.levels(outer)[TOP]
+        if (holes := np.isnan(top) & self.covered(top)).any():
+            missing = np.isnan(top).view(np.uint8)
+            nearest = cv2.distanceTransformWithLabels(missing, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
+            top[holes] = top[missing == 0][nearest[holes] - 1]
+        return top[window.within(outer)] - self.ground(window)
+
+    def above_ground(self, grid: Grid, window: Window) -> np.ndarray:
+        """On any window of any grid."""
+        return aligned(self._above_ground, self.grid, grid, window)
+
+
+def _terrain(layer: Layer, window: Window) -> np.ndarray:
+    """A ground model's points need no classes."""
+    levels = layer.read(window)
+    return levels[GROUND] if np.isfinite(levels[GROUND]).any() else levels[LOW]

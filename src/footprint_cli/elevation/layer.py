@@ -1,0 +1,64 @@
+"""Heights on a lattice of square cells, whichever kind of file they came from."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import cv2
+import numpy as np
+import shapely
+
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.resampling import between_centres, reach_of, to_source_pixels
+from footprint_cli.window import Window
+
+TOP, LOW, GROUND, ROOF = range(4)
+"""A cell's highest and lowest height, and those of its points that are classed as ground and as building."""
+
+
+class Layer(Protocol):
+    grid: Grid
+    """The lattice, which goes on beyond this grid's shape."""
+    index: shapely.STRtree
+    """The outlines of its files, in the lattice's cells."""
+
+    def read(self, window: Window) -> np.ndarray:
+        """(4, H, W) float32 metres. Several threads call this at once."""
+
+
+def gaps(*shape: int) -> np.ndarray:
+    return np.full(shape, np.nan, np.float32)
+
+
+def index_of(grids: list[Grid], lattice: Grid) -> shapely.STRtree:
+    return shapely.STRtree([lattice.to_pixels(np.array([grid.outline()]), grid.crs)[0] for grid in grids])
+
+
+def near(index: shapely.STRtree, window: Window) -> list[int]:
+    return sorted(index.query(shapely.box(window.left, window.top, window.right, window.bottom)).tolist())
+
+
+def assembled(square: Callable[[int, int], np.ndarray], side: int, window: Window) -> np.ndarray:
+    """Any window of (..., side, side) squares, which are asked for by row and column."""
+    result = None
+    for place in window.snapped(side).split(side, side):
+        values, inside = square(place.top // side, place.left // side), place & window
+        result = gaps(*values.shape[:-2], *window.shape) if result is None else result
+        result[..., *inside.within(window)] = values[..., *inside.within(place)]
+    assert result is not None
+    return result
+
+
+def aligned(read: Callable[[Window], np.ndarray], source: Grid, grid: Grid, window: Window) -> np.ndarray:
+    """A window of `grid`, interpolated between the source's cells. A gap lends no height to its neighbours."""
+    to_source = to_source_pixels(source, grid, window)
+    if to_source is None or not math.isfinite(to_source.determinant):
+        return gaps(*window.shape)
+    needed = reach_of(to_source, window).grown(1)
+    values, matrix = read(needed), between_centres(to_source, needed, window)
+    known = np.isfinite(values)
+    total, weight = (
+        cv2.warpAffine(part, matrix, window.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        for part in (np.where(known, values, 0), known.astype(np.float32))
+    )
+    return np.divide(total, weight, out=gaps(*window.shape), where=weight > 0.4)

@@ -1,0 +1,56 @@
+"""Surface and ground models as a layer."""
+
+from functools import partial
+
+import numpy as np
+
+from footprint_cli.elevation.files import HeightFile
+from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
+from footprint_cli.imagery.raster import Raster
+from footprint_cli.imagery.working_grid import working_grid
+from footprint_cli.window import Window
+
+USUAL_NODATA = (-9999, -32767, -32768)
+EARTH = (-450, 9000)
+"""Metres. What lies outside is a nodata value that the file does not declare."""
+ZERO_IS_FILL_BELOW = 40
+"""Zeros are fill where everything else is at least this many metres higher."""
+
+
+def read_metres(file: HeightFile, step: int, window: Window) -> np.ndarray:
+    """Any window of the file's every `step`th pixel."""
+    heights, inside = gaps(*window.shape), window & Window(0, 0, *(side // step for side in file.grid.shape))
+    if not inside.area:
+        return heights
+    pixels = Window(*(step * side for side in inside))
+    with Raster(file.path) as raster, raster.reading(pixels):
+        stored = raster.dataset.read(1, window=pixels.ranges, out_shape=inside.shape, masked=True)
+        scale, offset = raster.dataset.scales[0], raster.dataset.offsets[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        metres = (stored.data.astype(np.float32) * scale + offset) * (file.metres or 1)
+    known = (
+        ~np.ma.getmaskarray(stored) & ~np.isin(stored.data, USUAL_NODATA) & (metres > EARTH[0]) & (metres < EARTH[1])
+    )
+    if (others := known & (stored.data != 0)).any() and metres[others].min() > offset + ZERO_IS_FILL_BELOW:
+        known = others
+    heights[inside.within(window)] = np.where(known, metres, np.nan)
+    return heights
+
+
+class RasterLayer:
+    """Where files overlap, the finest that has a height counts."""
+
+    def __init__(self, files: list[HeightFile], finest: float) -> None:
+        """Cells are no finer than about `finest` metres."""
+        self.files = sorted(files, key=lambda file: round(file.grid.resolution, 3))
+        self.grid = working_grid(self.files[0].grid, max(self.files[0].grid.resolution, finest))
+        self.index = index_of([file.grid for file in self.files], self.grid)
+
+    def read(self, window: Window) -> np.ndarray:
+        levels = gaps(4, *window.shape)
+        for file in map(self.files.__getitem__, near(self.index, window)):
+            step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
+            found = aligned(partial(read_metres, file, step), file.grid.scaled(1 / step), self.grid, window)
+            np.copyto(levels[TOP], found, where=np.isnan(levels[TOP]))
+        levels[LOW] = levels[TOP]
+        return levels

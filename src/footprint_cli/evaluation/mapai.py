@@ -1,0 +1,35 @@
+"""The MapAI competition's IoU and Boundary IoU: of each picture, as the mean of buildings and background."""
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import geometry_mask
+
+from footprint_cli.evaluation.tiles import Tiles
+
+BAND = 0.02
+"""Of a picture's diagonal."""
+
+
+def _iou(first: np.ndarray, second: np.ndarray) -> float:
+    """A class that neither has is right."""
+    union = np.count_nonzero(first | second)
+    return np.count_nonzero(first & second) / union if union else 1.0
+
+
+def _band(mask: np.ndarray) -> np.ndarray:
+    """The picture's border counts as a boundary, as in Cheng et al. (2021)."""
+    square = np.ones((2 * max(round(BAND * np.hypot(*mask.shape)), 1) + 1,) * 2, np.uint8)
+    return mask & (cv2.erode(mask.view(np.uint8), square, borderValue=[0]) == 0)
+
+
+def measure_mapai(tiles: Tiles, own: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
+    trees, rows = [shapely.STRtree(regions) for regions in (own, true)], []
+    for origin, size in zip(tiles.origins(np.arange(len(tiles.sizes))), tiles.sizes, strict=True):
+        found = (tree.geometries[tree.query(shapely.box(*origin, *(origin + size)))] for tree in trees)
+        shape, place = tuple(size[::-1].tolist()), Affine.translation(*origin)
+        first, second = (geometry_mask(near, shape, place) if len(near) else np.ones(shape, bool) for near in found)
+        classes = ((first, second), (~first, ~second))
+        rows.append(np.mean([(_iou(a, b), _iou(_band(a), _band(b))) for a, b in classes], axis=0))
+    return dict(zip(("mapai_iou", "mapai_boundary_iou"), np.transpose(rows), strict=True))

@@ -1,0 +1,1 @@
+"""From a picture of one roof to its faces."""

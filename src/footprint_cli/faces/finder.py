@@ -1,0 +1,80 @@
+"""Roof faces from either kind of model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from footprint_cli.card import ModelCard, PolyRoofDesign
+from footprint_cli.errors import FootprintError
+from footprint_cli.faces.framing import scaled
+from footprint_cli.footprints import Footprints
+from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.polygonizer.outline import outline_fields
+from footprint_cli.polygonizer.rules import pixel_rules
+from footprint_cli.settings import Method, OutlineSettings
+from footprint_cli.tile import Tile
+from footprint_cli.window import Window
+
+ROOFS_A_BATCH = 8
+RIDGE_THRESHOLD = 0.4
+TOLERANCE = 1.5
+"""In the model's pixels."""
+MIN_FACE = 1e-3
+"""As a share of the model's picture."""
+
+Faces = Callable[[Sequence[np.ndarray]], list[Footprints]]
+"""From square pictures of the model's size to the faces in each."""
+
+
+@dataclass(frozen=True)
+class FieldFaces:
+    """Faces from EA-DBFFN, to which a ridge is a wall that two buildings share."""
+
+    predictor: NetworkPredictor
+    method: Method = OutlineSettings.method
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+        rules = pixel_rules(OutlineSettings(self.method, edge_threshold=RIDGE_THRESHOLD, tolerance=TOLERANCE), 1)
+        tiles = [Tile(picture, np.ones(picture.shape[:2], bool)) for picture in pictures]
+        return [outline_fields(fields, rules) for fields in self.predictor(tiles)]
+
+
+@dataclass(frozen=True)
+class RoofFinder:
+    card: ModelCard
+    faces: Faces
+
+    @classmethod
+    def using(cls, predictor: NetworkPredictor, method: Method = OutlineSettings.method) -> "RoofFinder":
+        card, settings = predictor.card, predictor.settings
+        if not card.roof_size:
+            raise FootprintError(f"{predictor.name} finds buildings, not roof faces. Give a roof model with --model.")
+        if not isinstance(card.architecture, PolyRoofDesign):
+            return cls(card, FieldFaces(predictor, method))
+        from footprint_cli.faces.graph_faces import GraphFaces
+        from footprint_cli.networks.storage import load_model
+
+        return cls(
+            card,
+            GraphFaces(
+                load_model(settings.model)[0], predictor.device, predictor.workers, settings.precision == "float32"
+            ),
+        )
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+        """Each picture is one roof with its margin. Faces are in its pixels, with a `score`. Threads may share this."""
+        side, squares, placings = self.card.roof_size, [], []
+        for picture in pictures:
+            pixels, growth = scaled(picture, side)
+            top, left = ((length - side) // 2 for length in pixels.shape[:2])
+            square = Tile(pixels, np.ones(pixels.shape[:2], bool)).crop(Window(top, left, top + side, left + side))
+            squares.append(square.pixels)
+            placings.append((np.array([left, top]), growth))
+        return [self._placed(found, *placing) for found, placing in zip(self.faces(squares), placings, strict=True)]
+
+    def _placed(self, found: Footprints, corner: np.ndarray, growth: np.ndarray) -> Footprints:
+        found = found[shapely.area(found.polygons) >= MIN_FACE * self.card.roof_size**2]
+        polygons = shapely.transform(found.polygons, lambda points: (points + corner) / growth)
+        return Footprints(polygons, {"score": found.columns["score"].astype(float).round(3)})

@@ -1,0 +1,136 @@
+"""The roofs of a run, each ready to show to a model: cut from imagery by its building, or a picture of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+from affine import Affine
+from geopandas import GeoDataFrame
+from pyproj import CRS
+from rasterio.features import geometry_mask
+
+from footprint_cli.elevation.files import Place, layer_place
+from footprint_cli.elevation.scene import image_place
+from footprint_cli.errors import FootprintError
+from footprint_cli.faces.framing import MARGIN
+from footprint_cli.grid import Grid
+from footprint_cli.imagery.image import Image
+from footprint_cli.settings import ImagerySettings
+from footprint_cli.vector.read import polygon_parts, read_frame, require_crs
+from footprint_cli.window import Window
+
+COARSEST = 0.25
+MIN_PLAIN_SIDE, MAX_SIDE = 48, 8192
+MAX_PICTURE_METRES = 150
+EAVES = 0.3
+MIN_IMAGED_SHARE = 0.9
+STRIP = 2048
+
+
+@dataclass(frozen=True)
+class View:
+    pixels: np.ndarray
+    grid: Grid
+    label: object
+    """The building's id, or the picture's name."""
+    building: shapely.Polygon | None = None
+    neighbours: np.ndarray = field(default_factory=lambda: np.empty(0, object))
+    """In the view's pixels, like the building."""
+
+
+@dataclass(frozen=True)
+class Views:
+    readers: list[Callable[[], View | None]]
+    """None is a building that the imagery does not show. Several threads call these."""
+    label: tuple[str, str]
+    """The field's name and type."""
+    place: Place
+
+
+def _check_resolution(image: Image) -> None:
+    image.check_georeferencing()
+    if (size := image.series[-1].grid.resolution) > 1.05 * COARSEST:
+        raise FootprintError(
+            f"{image.series[-1].sheets[0].path} has pixels of {size:.3g} m, too coarse to show roof faces. "
+            f"They need {COARSEST:g} m or finer, and are best at 0.1 m."
+        )
+
+
+def _ids(frame: GeoDataFrame, path: str | Path, id_field: str | None) -> tuple[np.ndarray, str]:
+    if not id_field:
+        return frame.index.to_numpy(), "int"
+    if not (names := [name for name in frame if name != frame.geometry.name]):
+        raise FootprintError(f"{path} has no field '{id_field}'.")
+    ids = frame[names[0]].convert_dtypes()
+    whole = ids.dtype.kind in "iu"
+    return (ids if whole else ids.astype("string")).to_numpy(object, na_value=None), "int" if whole else "str"
+
+
+def building_views(image: Image, resolution: float, path: str | Path, layer: str | None, id_field: str | None) -> Views:
+    _check_resolution(image)
+    image.fit_to(max(image.source_grid.resolution, image.series[-1].grid.resolution / 3, resolution))
+    grid, frame = image.grid, read_frame(path, layer, (id_field.lower(),) if id_field else ())
+    if len(frame):
+        require_crs(path, frame.crs)
+    ids, id_type = _ids(frame, path, id_field)
+    in_pixels = grid.to_pixels(frame.geometry.to_numpy(), frame.crs)
+    in_pixels[~np.isfinite(shapely.bounds(in_pixels).reshape(-1, 4)).all(axis=1)] = None
+    polygons, source = polygon_parts(in_pixels)
+    index, bounds = shapely.STRtree(polygons), shapely.bounds(polygons).reshape(-1, 4)
+    shown = np.unique(index.query(image.sheet_outlines(), "intersects")[1])
+    if len(frame) and not len(shown):
+        raise FootprintError(f"No building of {path} lies on the imagery. Check the CRS of both.")
+
+    def read(number: int) -> View | None:
+        low, high = bounds[number].reshape(2, 2)
+        margin = MARGIN * (high - low).max() + EAVES / image.resolution
+        window = Window(*np.rint([*(low - margin)[::-1], *(high + margin)[::-1]]).astype(int).tolist())
+        if max(window.shape) > MAX_SIDE:
+            return None
+        others = np.setdiff1d(index.query(shapely.box(*(low - margin), *(high + margin))), number)
+        moved = shapely.transform(polygons[[number, *others]], lambda points: points - (window.left, window.top))
+        tile = image.read(window)
+        if not tile.valid.all():
+            inside = geometry_mask(moved[:1], window.shape, Affine.identity(), all_touched=True, invert=True)
+            if tile.valid[inside].mean() < MIN_IMAGED_SHARE:
+                return None
+        return View(tile.pixels, grid.cropped(window), ids[source[number]], moved[0], moved[1:])
+
+    # Neighbours are read one after another, while their pixels and heights are still at hand.
+    order = shown[np.lexsort((bounds[shown, 0], bounds[shown, 1] // STRIP))]
+    return Views([partial(read, number) for number in order.tolist()], ("building_id", id_type), image_place(image))
+
+
+def _opened(path: str, settings: ImagerySettings) -> Image:
+    image, whole_scene = Image(path, None, settings), False
+    sheet = image.sheets[0]
+    if sheet.needs_warping or not sheet.grid.transform.is_identity:
+        _check_resolution(image)
+        image.fit_to(image.source_grid.resolution)
+        whole_scene = max(image.grid.shape) * image.resolution > MAX_PICTURE_METRES
+    elif max(image.grid.shape) < MIN_PLAIN_SIDE:
+        raise FootprintError(f"{path} is under {MIN_PLAIN_SIDE} pixels long, too coarse to show roof faces.")
+    if whole_scene or max(image.grid.shape) > MAX_SIDE:
+        raise FootprintError(f"{path} is too large to be a picture of one roof. Give its buildings with --buildings.")
+    return image
+
+
+def picture_views(paths: list[str], settings: ImagerySettings) -> Views:
+    images = [_opened(path, settings) for path in paths]
+    crs: CRS | None = images[0].crs
+    if odd := [image for image in images if bool(image.crs) != bool(crs)]:
+        raise FootprintError(
+            f"Only one of {paths[0]} and {odd[0].sheets[0].path} is georeferenced. Run each kind by itself."
+        )
+    names = [Path(path).name for path in paths]
+
+    def read(image: Image, name: str) -> View:
+        with image:
+            return View(image.read(image.grid.window).pixels, image.grid, name)
+
+    labelled = zip(images, names if len(set(names)) == len(names) else paths, strict=True)
+    place = layer_place("the imagery", np.array([image.grid.outline(crs) for image in images]), crs)
+    return Views([partial(read, *pair) for pair in labelled], ("image", "str"), place)

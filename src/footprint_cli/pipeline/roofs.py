@@ -1,0 +1,121 @@
+"""`footprint roofs`."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli import __version__
+from footprint_cli.elevation.heights import Heights
+from footprint_cli.elevation.measures import face_planes
+from footprint_cli.errors import require
+from footprint_cli.faces.finder import ROOFS_A_BATCH, RoofFinder
+from footprint_cli.faces.trimming import own_faces
+from footprint_cli.footprints import Footprints
+from footprint_cli.imagery.image import Image
+from footprint_cli.imagery.raster import bounded_gdal_cache, raster_paths
+from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.pipeline.roof_views import View, building_views, picture_views
+from footprint_cli.pipeline.threads import core_count, in_order
+from footprint_cli.progress import Reporter, silent
+from footprint_cli.settings import HeightSettings, HeightUnit, ImagerySettings, Inputs, NetworkSettings
+from footprint_cli.vector.write import Destination
+
+
+@dataclass(frozen=True)
+class RoofSummary:
+    output: str
+    roofs: int
+    faces: int
+    without_faces: int
+    """Roofs in which the model found none, or that the imagery shows only in part."""
+    seconds: float
+    device: str
+
+
+@dataclass(frozen=True)
+class _Work:
+    finder: RoofFinder
+    label: str
+    crs: CRS | None
+    heights: Heights | None
+
+    def __call__(self, readers: list[Callable[[], View | None]]) -> list[Footprints]:
+        views = [view for read in readers if (view := read())]
+        return list(map(self._on_map, views, self.finder([view.pixels for view in views]) if views else ()))
+
+    def _on_map(self, view: View, faces: Footprints) -> Footprints:
+        if view.building:
+            faces = own_faces(faces, view.building, view.neighbours)
+        columns = {self.label: np.full(len(faces), view.label, object), **faces.columns}
+        polygons = view.grid.to_map(faces.polygons, self.crs)
+        if self.crs:
+            across, down = view.grid.ground_steps
+            columns["area_m2"] = (shapely.area(faces.polygons) * abs((across.conjugate() * down).imag)).round(2)
+        if self.heights:
+            columns |= face_planes(self.heights, polygons, self.crs)
+        return Footprints(shapely.orient_polygons(polygons), columns, self.crs)
+
+
+def roofs(
+    images: Inputs,
+    output: str | Path,
+    *,
+    model: str | Path,
+    buildings: str | Path | None = None,
+    buildings_layer: str | None = None,
+    id_field: str | None = None,
+    src_crs: str | None = None,
+    bands: tuple[int, ...] | None = None,
+    stretch: tuple[float, float] | None = None,
+    height: Inputs | None = None,
+    height_crs: str | None = None,
+    height_unit: HeightUnit | None = None,
+    device: str = NetworkSettings.device,
+    layer: str | None = None,
+    dst_crs: str | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Reporter = silent,
+) -> RoofSummary:
+    """Write the roof faces of each building in the imagery. Without `buildings`, each image is one roof."""
+    started, cores, paths = time.monotonic(), core_count(threads), raster_paths(images)
+    require(buildings or not (buildings_layer or id_field), "--buildings-layer and --id-field need --buildings.")
+    require(Path(output).suffix.lower() != ".json", "Roof faces cannot be written as COCO. For GeoJSON, use .geojson.")
+    reading = ImagerySettings(src_crs, None, bands, stretch)
+    elevation = HeightSettings.of(height, None, height_crs, height_unit)
+    predictor = NetworkPredictor(NetworkSettings(str(model), device))
+    predictor.workers = cores
+    finder = RoofFinder.using(predictor)
+    with ExitStack() as stack:
+        stack.enter_context(bounded_gdal_cache())
+        if buildings:
+            image = stack.enter_context(Image(paths, None, reading))
+            views = building_views(image, predictor.resolution, buildings, buildings_layer, id_field)
+        else:
+            views = picture_views(paths, reading)
+        destination = Destination(Path(output), layer, usual_layer="roofs")
+        crs = destination.check(overwrite, views.place.crs, dst_crs)
+        heights = Heights(elevation, views.place) if elevation else None
+        measured = ["score", *["area_m2"] * bool(crs), *["slope_deg", "aspect_deg"] * bool(heights)]
+        types = dict([views.label]) | dict.fromkeys(measured, "float")
+        record = {"version": __version__, "model": predictor.name, "model_sha256": predictor.digest}
+        write = stack.enter_context(destination.writer(crs, types, {**record, "licence": predictor.card.licence}))
+
+        work, total, pool = _Work(finder, views.label[0], crs, heights), len(views.readers), ThreadPoolExecutor(cores)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        starts, faces, found = range(0, total, ROOFS_A_BATCH), 0, 0
+        tasks = (partial(work, views.readers[first : first + ROOFS_A_BATCH]) for first in starts)
+        for first, batch in zip(starts, in_order(pool, tasks, 2 * cores), strict=True):
+            if batch := list(filter(len, batch)):
+                write(Footprints.joined(batch))
+            faces, found = faces + sum(map(len, batch)), found + len(batch)
+            progress("Finding roof faces", min(first + ROOFS_A_BATCH, total), total)
+    return RoofSummary(str(output), total, faces, total - found, round(time.monotonic() - started, 2), predictor.device)

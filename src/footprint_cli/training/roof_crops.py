@@ -1,0 +1,66 @@
+"""The stream of training samples for roofs: each is one whole roof."""
+
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from footprint_cli.card import PolyRoofDesign
+from footprint_cli.faces.framing import scaled
+from footprint_cli.tile import Tile
+from footprint_cli.training.augmentation import recolour
+from footprint_cli.training.crops import Samples
+from footprint_cli.training.targets import Array, Sample, draw_sample
+from footprint_cli.training.walls import Walls
+from footprint_cli.window import Window
+
+MAX_OVERSIZE = 1.04
+MAX_SLIP = 0.015
+"""Of the crop's side. The two keep a roof inside the crop, given its margin."""
+
+
+class RoofSample(NamedTuple, Generic[Array]):
+    """For PolyRoof. A batch pads the last two with zeros."""
+
+    pixels: Array
+    interior: Array
+    edge: Array
+    vertices: Array
+    """(V, 3): x, y and 1."""
+    sides: Array
+    """(S, 3): the vertex that each starts at, the one that it ends at, and its face, counted from 1."""
+
+
+class RoofCrops(Samples):
+    def _roof(self, index: int) -> tuple[Sample[np.ndarray], Walls]:
+        rng, size = np.random.default_rng([self.recipe.seed, index]), self.recipe.crop_size
+        store, scene = self.draw_scene(rng)
+        source, zoom = store.pixels(scene)[..., :3], self.recipe.augmentation.scale
+        pixels, stretch = scaled(source, round(size * rng.uniform(1 / zoom, min(zoom, MAX_OVERSIZE))))
+        view = np.diag([*stretch, 1])
+        for axis in (0, 1):
+            if rng.random() < 0.5:
+                pixels = np.flip(pixels, 1 - axis)
+                view[axis] = [0, 0, pixels.shape[1 - axis]] - view[axis]
+        if rng.random() < 0.5:
+            pixels, view = pixels.swapaxes(0, 1), view[[1, 0, 2]]
+        top, left = ((np.array(pixels.shape[:2]) - size) / 2 + rng.uniform(-1, 1, 2) * MAX_SLIP * size).astype(int)
+        crop = Tile(pixels, np.ones(pixels.shape[:2], bool)).crop(Window(top, left, top + size, left + size))
+        view[:2, 2] -= left, top
+        walls = store.walls(scene, Window(0, 0, *source.shape[:2])).moved(view[:2])
+        if np.linalg.det(view) < 0:
+            walls = walls._replace(start=walls.end, end=walls.start)
+        pixels = recolour(rng, np.ascontiguousarray(crop.pixels), self.recipe.augmentation) * crop.valid[..., None]
+        # The black around a roof counts as ground.
+        return draw_sample(pixels, np.ones_like(crop.valid), walls, False, self.recipe.targets), walls
+
+    def drawn(self, index: int) -> Sample[np.ndarray]:
+        return self._roof(index)[0]
+
+    def __getitem__(self, index: int) -> Sample[np.ndarray] | RoofSample[np.ndarray]:
+        sample, walls = self._roof(index)
+        if not isinstance(self.recipe.architecture, PolyRoofDesign):
+            return sample
+        points, ends = np.unique([walls.start, walls.end], return_inverse=True)
+        vertices = np.column_stack([points.real, points.imag, np.ones(len(points))]).astype(np.float32)
+        sides = np.column_stack([*ends, walls.building + 1])
+        return RoofSample(sample.pixels, sample.interior, sample.edge, vertices, sides)

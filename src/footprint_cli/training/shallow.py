@@ -1,0 +1,60 @@
+"""Training the shallow models, on a bounded sample of pixels."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from footprint_cli.card import ModelCard, Trees
+from footprint_cli.errors import FootprintError
+from footprint_cli.evaluation.runs import Contender
+from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.progress import Reporter
+from footprint_cli.settings import NetworkSettings
+from footprint_cli.training.crops import Samples
+from footprint_cli.training.validation import Figures, Validation
+from footprint_cli.trees.engine import TreeEngine
+from footprint_cli.trees.features import feature_names, features
+from footprint_cli.trees.fitting import forest_of
+from footprint_cli.trees.forest import save_forest
+
+PIXELS_A_CROP = 500
+RIM = np.ones((7, 7), np.uint8)
+CALIBRATING_SHARE = 0.1
+
+
+def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporter) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` rows of features, and for each whether it is a building and whether it is on one's rim."""
+    rng, total, rows, labels = np.random.default_rng(crops.recipe.seed), math.ceil(count / PIXELS_A_CROP), [], []
+    for index in range(total):
+        sample = crops.drawn(index)
+        building, valid = sample.interior > 0.5, np.flatnonzero(sample.valid)
+        rim = building & (cv2.erode(building.view(np.uint8), RIM) == 0)
+        chosen = rng.choice(valid, min(PIXELS_A_CROP, len(valid)), replace=False)
+        rows.append(features(sample.pixels, card).reshape(building.size, -1)[chosen])
+        labels.append(np.column_stack([building.flat[chosen], rim.flat[chosen]]))
+        progress("Sampling pixels", index + 1, total)
+    return np.concatenate(rows), np.concatenate(labels)
+
+
+def train_trees(
+    learner: Any, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
+) -> Figures:
+    design = card.architecture
+    assert isinstance(design, Trees)
+    rows, labels = sample_pixels(crops, card, design.pixels, progress)
+    spare = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
+    if not all(0 < labels[part, 0].mean() < 1 for part in (spare, ~spare)):
+        raise FootprintError("The sampled pixels are all of one class. Check the labels, and the picture of samples.")
+    passes = 1 + design.boundary_mask
+    fitted = learner.fit(np.tile(rows[~spare], (passes, 1)).astype(np.float32), labels[~spare, :passes].T.ravel())
+    forest = forest_of(design, fitted).calibrated(rows[spare], labels[spare, 0])
+    gains = fitted.feature_importances_.astype(float)
+    shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
+    figures = validation.of(Contender("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
+    importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
+    save_forest(output, forest, replace(card, figures=figures, importances=importances))
+    return figures

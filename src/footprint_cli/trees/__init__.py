@@ -1,0 +1,1 @@
+"""The shallow models: ensembles of trees that classify single pixels."""
