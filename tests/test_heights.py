@@ -321,6 +321,13 @@ def test_a_face_gets_its_slope_and_true_aspect_in_spite_of_a_chimney(slope, aspe
     assert [found["slope_deg"][0], found["aspect_deg"][0]] == pytest.approx([slope, aspect], abs=0.3, nan_ok=True)
 
 
+def test_a_face_that_is_no_plane_gets_no_slope(tmp_path):
+    gable = 300 - abs(np.indices((100, 100), np.float32)[0] - 48) * 0.3
+    heights = Heights(HeightSettings((str(write_raster(tmp_path / "dsm.tif", gable)),)), None)
+    found = face_planes(heights, np.array([shapely.box(500_010, 5_299_980, 500_018, 5_299_991.2)]), CRS(32633))
+    assert np.isnan(list(found.values())).all()
+
+
 @needs_lidar
 def test_a_copc_file_gives_the_same_heights_square_by_square(tmp_path, measure, monkeypatch):
     footprint_cli.infer(LIDAR / "swiss.tif", found := tmp_path / "swiss.gpkg", height=LIDAR / "swiss.copc.laz")

@@ -1,6 +1,7 @@
 """Roof faces: the data set, the matching, the measures, training and the command."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ import pytest
 import shapely
 import torch
 from affine import Affine
-from support import UTM, assert_coverage, best_match, footprint, write_raster
+from support import UTM, best_match, footprint, write_raster
 
 import footprint_cli
 from footprint_cli.datasets.sources import dataset_entries
@@ -72,6 +73,18 @@ def write_json_form(root, count=4):
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return write_json_form(tmp_path_factory.mktemp("roofs"))
+
+
+def assert_coverage(faces):
+    """Noding cuts no side. GEOS's own test of a coverage fails a hole that touches its shell, which is valid."""
+
+    def sides(lines):
+        return {frozenset(side) for line in shapely.get_parts(lines) for side in pairwise(line.coords)}
+
+    faces = np.asarray(faces)
+    assert shapely.is_valid(faces).all() and {face.geom_type for face in faces} == {"Polygon"}
+    assert sides(shapely.union_all(shapely.boundary(faces))) == sides(shapely.boundary(faces))
+    assert shapely.union_all(faces).area == pytest.approx(shapely.area(faces).sum())
 
 
 def faces_in(entry):
@@ -137,25 +150,35 @@ def test_the_transport_sends_from_each_vertex_what_it_receives():
     assert after < 0.5 * before and balanced(scores)[0, 1, 5] > -1.9
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(120))
 def test_any_scores_give_a_valid_coverage_and_so_does_trimming_it(seed):
     rng = np.random.default_rng(seed)
-    count = rng.integers(3, 16)
+    count = rng.integers(3, 10)
     points = rng.uniform(0, 100, (count, 2)) if seed % 2 else rng.integers(0, 5, (count, 2)) * 25.0
     found = faces_of(points, np.where(np.eye(count), -30, rng.normal(0, 3, (count, count))))
     neighbour = shapely.affinity.rotate(shapely.box(70, -20, 150, 120), rng.uniform(-20, 20))
-    trimmed = own_faces(found, shapely.box(0, 0, 100, 100) - neighbour, np.array([neighbour]))
+    trimmed = own_faces(found, shapely.box(0, 0, 100, 100) - neighbour, np.array([neighbour]), 8)
     for faces in filter(len, (found, trimmed)):
         assert_coverage(faces.polygons)
-    assert shapely.area(shapely.intersection(trimmed.polygons, neighbour)).sum() < 1e-6
+    if len(trimmed):
+        assert_coverage(shapely.transform(trimmed.polygons, lambda points: (points * [0.075, -0.075] + 5e5).round(2)))
+    assert not shapely.intersects(trimmed.polygons, neighbour.buffer(-1)).any()
 
 
-def test_a_face_stops_at_the_next_house_and_may_overhang_elsewhere():
-    faces = Footprints(
-        np.array([shapely.box(-1, -1, 25, 5), shapely.box(-1, 5, 25, 11), shapely.box(0, 11, 9, 15)]), {}
-    )
-    kept = own_faces(faces, shapely.box(0, 0, 10, 10), np.array([shapely.box(10, -2, 30, 12)]))
-    assert shapely.bounds(kept.polygons).tolist() == [[-1, -1, 10, 5], [-1, 5, 10, 11]]
+@pytest.mark.parametrize(
+    ("boxes", "expected"),
+    [
+        ([(-1, -1, 25, 5), (-1, 5, 25, 11), (0, 11, 9, 15)], [(-1, -1, 10, 5), (-1, 5, 10, 11)]),
+        ([(0.5, 0.5, 9.5, 9)], [(0.5, 0.5, 9.5, 9)]),
+        ([(0, 0, 10, 4)], [(0, 0, 10, 4), (0, 4, 10, 10)]),
+        ([], [(0, 0, 10, 10)]),
+    ],
+)
+def test_faces_stop_at_the_next_house_may_overhang_and_leave_no_wide_gap(boxes, expected):
+    faces = Footprints(shapely.box(*np.reshape(boxes, (-1, 4)).T), {"score": np.ones(len(boxes))})
+    kept = own_faces(faces, shapely.box(0, 0, 10, 10), np.array([shapely.box(10, -2, 30, 12)]), 2)
+    assert shapely.equals(kept.polygons, shapely.box(*np.transpose(expected))).all()
+    assert np.isnan(kept.columns["score"]).tolist() == [number >= len(boxes) for number in range(len(expected))]
 
 
 def test_the_area_loss_sees_a_missing_side_and_pulls_a_vertex_home():

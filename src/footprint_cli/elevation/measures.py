@@ -18,6 +18,8 @@ MAX_CELLS = 1 << 24
 MIN_COVER = 0.25
 LOWEST_ROOF = 1.5
 MIN_PLANE_CELLS = 5
+MAX_PLANE_ERROR = 0.35
+"""Metres. A face that has half of its cells further than this from its plane is no plane."""
 FLAT = 2.0
 """Degrees. A flatter face has no aspect."""
 
@@ -87,14 +89,14 @@ def building_heights(
 
 
 def _plane(places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The rise along each axis. Chimneys, branches and cells of the next face lose their weight, round by round."""
+    """The rise along each axis, or NaN. Chimneys, branches and cells of the next face lose weight, round by round."""
     terms, weights = np.column_stack([places - places.mean(axis=0), np.ones(len(places))]), np.ones(len(places))
     for turn in range(12):
         plane = np.linalg.lstsq(terms * weights[:, None], values * weights)[0]
         errors = abs(values - terms @ plane)
         spread = max(float(np.median(errors)), 0.02)
         weights = (errors + 0.02) ** -0.5 if turn < 6 else (1 - (errors / (5 * spread)) ** 2).clip(0)
-    return plane[:2]
+    return plane[:2] if spread <= MAX_PLANE_ERROR else np.full(2, np.nan)
 
 
 def face_planes(heights: Heights, polygons: np.ndarray, crs: CRS | None) -> dict[str, np.ndarray]:

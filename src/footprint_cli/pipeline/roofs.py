@@ -28,6 +28,8 @@ from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import HeightSettings, HeightUnit, ImagerySettings, Inputs, NetworkSettings
 from footprint_cli.vector.write import Destination
 
+NARROWEST_REMAINDER = 2.0
+
 
 @dataclass(frozen=True)
 class RoofSummary:
@@ -35,7 +37,7 @@ class RoofSummary:
     roofs: int
     faces: int
     without_faces: int
-    """Roofs in which the model found none, or that the imagery shows only in part."""
+    """Buildings that the imagery shows only in part, and pictures in which the model found none."""
     seconds: float
     device: str
 
@@ -53,7 +55,7 @@ class _Work:
 
     def _on_map(self, view: View, faces: Footprints) -> Footprints:
         if view.building:
-            faces = own_faces(faces, view.building, view.neighbours)
+            faces = own_faces(faces, view.building, view.neighbours, NARROWEST_REMAINDER / view.grid.resolution)
         columns = {self.label: np.full(len(faces), view.label, object), **faces.columns}
         polygons = view.grid.to_map(faces.polygons, self.crs)
         if self.crs:
