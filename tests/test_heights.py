@@ -22,6 +22,7 @@ from footprint_cli.elevation import las, points
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.measures import _cells_inside, face_planes
 from footprint_cli.errors import FootprintError
+from footprint_cli.imagery import strips
 from footprint_cli.settings import HeightSettings
 from footprint_cli.tile import GROUND_BYTE, Tile
 from footprint_cli.towns import generate_town
@@ -119,6 +120,14 @@ def test_any_form_of_surface_gives_the_same_heights(form, town, surface, tmp_pat
         options = {"height_unit": "ft"} if form == "option" else {}
     # Two of the forms are blurred to 0.6 m, which lifts the ground at the foot of a wall.
     assert measure(path, **options) == pytest.approx(town.heights, abs=0.4 if form in ("degrees", "sheets") else 0.3)
+
+
+def test_a_wide_surface_in_strips_is_decoded_once(town, surface, tmp_path, measure, monkeypatch):
+    path = write_raster(tmp_path / "dsm.tif", np.pad(surface, [(0, 0), (0, 2000)], constant_values=-1), nodata=-1)
+    whole, decoded, pack = measure(path), [], strips.pack
+    monkeypatch.setattr(strips, "MAX_CACHED_BYTES", 0)
+    monkeypatch.setattr(strips, "pack", lambda planes: decoded.append(1) or pack(planes))
+    assert (measure(path) == whole).all() and len(decoded) == (640 // 32) * 6
 
 
 @pytest.mark.parametrize("terrain", [None, "0"])

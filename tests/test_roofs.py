@@ -92,7 +92,7 @@ def faces_in(entry):
         return example.polygons
 
 
-@pytest.mark.parametrize(("encoding", "newline", "comma"), [("utf-8", "\n", ","), ("utf-8-sig", ",\r\n\r\n", ", ")])
+@pytest.mark.parametrize(("encoding", "newline", "comma"), [("utf-8", "\n", ","), ("utf-8-sig", ";\r\n\r\n", "; ")])
 def test_the_original_layout_gives_the_same_faces_in_two_splits(encoding, newline, comma, data, tmp_path):
     images, labels = (tmp_path / "RoofOpt" / name for name in ("dt_roof_image", "dt_roof_label"))
     images.mkdir(parents=True), labels.mkdir()
@@ -104,7 +104,7 @@ def test_the_original_layout_gives_the_same_faces_in_two_splits(encoding, newlin
     train, val = (dataset_entries("roofopt", tmp_path, split, 0.075) for split in ("train", "val"))
     assert len({entry.name for entry in train + val}) == 30 and 0 < len(val) < 8
     assert list(faces_in(val[0])) == list(faces_in(dataset_entries("roofopt", data, "val", 0.075)[1]))
-    for text, cause in (("0,1,9", "not listed"), ("0,1,-2", "not listed"), ("0;1;2", "Expected"), ("", "no faces")):
+    for text, cause in (("0,1,9", "not listed"), ("0,1,-2", ">= 0"), ("0,1,nan", "Expected"), ("", "no faces")):
         (labels / val[0].name).with_suffix(".faces").write_text(text)
         with pytest.raises(FootprintError, match=cause):
             faces_in(val[0])

@@ -19,6 +19,7 @@ from footprint_cli.elevation.scene import Scene, place_of, read_with_height
 from footprint_cli.errors import FootprintError
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.imagery.strips import StripsByFile
 from footprint_cli.settings import HeightSettings
 from footprint_cli.vector.read import polygon_parts, read_polygons
 
@@ -55,7 +56,7 @@ def with_height_files(entries: list[Entry], resolution: float) -> list[Entry]:
             return replace(example, read=partial(read_with_height, example.read, heights, grid))
         if (raster := describe_raster(str(file))).grid.shape != grid.shape:
             raise FootprintError(f"{file} is not the size of its image.")
-        metres = above_ground(read_metres(raster, 1, grid.window), resolution)
+        metres = above_ground(read_metres(raster, 1, grid.window, StripsByFile()), resolution)
         return replace(example, read=example.read(grid.window).with_height(metres).crop)
 
     changed = []

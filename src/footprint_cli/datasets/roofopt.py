@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -22,10 +23,12 @@ from footprint_cli.vector.read import polygon_parts
 
 VALIDATION_EVERY = 10
 
+Coordinate = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+
 
 class _Roof(msgspec.Struct):
-    vertices: list[tuple[float, float]]
-    faces: list[list[int]]
+    vertices: list[tuple[Coordinate, Coordinate]]
+    faces: list[list[Annotated[int, msgspec.Meta(ge=0)]]]
 
 
 def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
@@ -36,7 +39,7 @@ def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
         except (ValueError, msgspec.DecodeError) as error:
             raise FootprintError(f"Cannot read {file}: {error}.") from error
         return [
-            _entry(file.parent / split / name, [file], partial(msgspec.json.decode, roof, type=_Roof))
+            _entry(file.parent / split / name, [file], partial(msgspec.json.decode, roof, type=_Roof, strict=False))
             for name, roof in roofs.items()
         ]
     entries = []
@@ -49,25 +52,25 @@ def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
 
 def _read_original(vertices: Path, faces: Path) -> _Roof:
     rows = {
-        name: [row for line in file.read_text("utf-8-sig").splitlines() if (row := re.findall(r"[^,\s]+", line))]
+        name: [row for line in file.read_text("utf-8-sig").splitlines() if (row := re.findall(r'[^,;"\s]+', line))]
         for name, file in (("vertices", vertices), ("faces", faces))
     }
     return msgspec.convert(rows, _Roof, strict=False)
 
 
 def _entry(image: Path, labels: list[Path], read: Callable[[], _Roof]) -> Entry:
+    source = " and ".join(map(str, labels))
+
     def faces() -> np.ndarray:
         try:
             roof = read()
-            if min(map(min, filter(None, roof.faces)), default=0) < 0:
-                raise IndexError
             rings = {frozenset(face): [roof.vertices[index] for index in face] for face in roof.faces}
             polygons = [shapely.Polygon(ring) for corners, ring in rings.items() if len(corners) > 2]
         except (ValueError, IndexError, msgspec.DecodeError) as error:
             cause = "a face names a vertex that is not listed" if isinstance(error, IndexError) else error
-            raise FootprintError(f"Cannot read the roof of {image.name} in {labels[0]}: {cause}.") from error
+            raise FootprintError(f"Cannot read the roof of {image.name} in {source}: {cause}.") from error
         if not len(parts := polygon_parts(np.array(polygons, dtype=object))[0]):
-            raise FootprintError(f"The roof of {image.name} in {labels[0]} has no faces.")
+            raise FootprintError(f"The roof of {image.name} in {source} has no faces.")
         return parts
 
     @contextmanager

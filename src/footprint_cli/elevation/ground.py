@@ -74,11 +74,8 @@ def _trend(bare: np.ndarray) -> np.ndarray:
     """At each cell, the plane that best fits the ground around it."""
     filled = bridged(bare).astype(float)
     weight = np.isfinite(bare) + 1e-3 * np.isfinite(filled)
-    total, (y, x), z = (
-        cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30,
-        np.indices(bare.shape),
-        np.nan_to_num(filled),
-    )
+    total, z = cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30, np.nan_to_num(filled)
+    y, x = np.indices(bare.shape, sparse=True)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return cv2.GaussianBlur(weight * values, (0, 0), TREND_SIGMA) / total

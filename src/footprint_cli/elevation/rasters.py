@@ -7,6 +7,7 @@ import numpy as np
 from footprint_cli.elevation.files import HeightFile
 from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
 from footprint_cli.imagery.raster import Raster
+from footprint_cli.imagery.strips import StripsByFile, windowed
 from footprint_cli.imagery.working_grid import working_grid
 from footprint_cli.window import Window
 
@@ -17,14 +18,15 @@ ZERO_IS_FILL_BELOW = 40
 """Zeros are fill where everything else is at least this many metres higher."""
 
 
-def read_metres(file: HeightFile, step: int, window: Window) -> np.ndarray:
+def read_metres(file: HeightFile, step: int, window: Window, strips_of: StripsByFile) -> np.ndarray:
     """Any window of the file's every `step`th pixel."""
     heights, inside = gaps(*window.shape), window & Window(0, 0, *(side // step for side in file.grid.shape))
     if not inside.area:
         return heights
     pixels = Window(*(step * side for side in inside))
     with Raster(file.path) as raster, raster.reading(pixels):
-        stored = raster.dataset.read(1, window=pixels.ranges, out_shape=inside.shape, masked=True)
+        with windowed(raster.dataset, pixels, inside.shape, strips_of) as (dataset, request):
+            stored = dataset.read(1, masked=True, **request)
         scale, offset = raster.dataset.scales[0], raster.dataset.offsets[0]
     with np.errstate(over="ignore", invalid="ignore"):
         metres = (stored.data.astype(np.float32) * scale + offset) * (file.metres or 1)
@@ -44,13 +46,15 @@ class RasterLayer:
         """Cells are no finer than about `finest` metres."""
         self.files = sorted(files, key=lambda file: round(file.grid.resolution, 3))
         self.grid = working_grid(self.files[0].grid, max(self.files[0].grid.resolution, finest))
-        self.index = index_of([file.grid for file in self.files], self.grid)
+        self.index, self._strips = index_of([file.grid for file in self.files], self.grid), StripsByFile()
 
     def read(self, window: Window) -> np.ndarray:
         levels = gaps(4, *window.shape)
         for file in map(self.files.__getitem__, near(self.index, window)):
             step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
-            found = aligned(partial(read_metres, file, step), file.grid.scaled(1 / step), self.grid, window)
+            found = aligned(
+                partial(read_metres, file, step, strips_of=self._strips), file.grid.scaled(1 / step), self.grid, window
+            )
             np.copyto(levels[TOP], found, where=np.isnan(levels[TOP]))
         levels[LOW] = levels[TOP]
         return levels

@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import product
 
 import cv2
@@ -18,7 +18,7 @@ from footprint_cli.grid import Grid
 from footprint_cli.imagery.bands import Stretch, colour_bands, palette_of, to_bytes
 from footprint_cli.imagery.coverage import covered_windows
 from footprint_cli.imagery.raster import Raster
-from footprint_cli.imagery.strips import Strips, needs_strips
+from footprint_cli.imagery.strips import StripsByFile, windowed
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -31,7 +31,6 @@ FILL_WIDTH, FILL_LENGTH = 31, 101
 PROBE = 4
 SAMPLE_SIDE = 128
 MAX_IDLE_FILES = 48
-MAX_STRIPED_FILES = 4
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ def _wide(mask: np.ndarray, rectangle: tuple[int, int], beyond: bool) -> np.ndar
 
 
 class OpenSheet(Raster):
-    def __init__(self, sheet: Sheet, strips_of: Callable[[str], Strips]) -> None:
+    def __init__(self, sheet: Sheet, strips_of: StripsByFile) -> None:
         super().__init__(sheet.path)
         self._strips_of = strips_of
         self.sheet, first = sheet, sheet.bands[0] - 1
@@ -143,14 +142,8 @@ class OpenSheet(Raster):
 
     def values(self, window: Window, shape: tuple[int, int], dtype: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The colour bands averaged down to `shape`, from overviews if there are any, and the declared validity."""
-        dataset, request = self.dataset, {"window": window.ranges, "out_shape": shape}
         valid = np.ones(shape, bool)
-        with self.reading(window), ExitStack() as stack:
-            if needs_strips(dataset, window, shape):
-                dataset, request = (
-                    stack.enter_context(self._strips_of(self.path).excerpt(dataset, window)),
-                    {"out_shape": shape},
-                )
+        with self.reading(window), windowed(self.dataset, window, shape, self._strips_of) as (dataset, request):
             bands = dataset.read(self.sheet.bands, resampling=Resampling.average, out_dtype=dtype, **request)
             if self.masked:
                 valid &= dataset.read_masks(self.sheet.bands[0], **request) > 0
@@ -186,21 +179,17 @@ class OpenSheets:
     def __init__(self) -> None:
         self._idle: list[OpenSheet] = []
         self._lock = threading.Lock()
-        self._strips = lru_cache(MAX_STRIPED_FILES)(lambda path: Strips())
+        self._strips = StripsByFile()
 
     def __reduce__(self) -> tuple[type["OpenSheets"], tuple[()]]:
         return OpenSheets, ()
-
-    def _strips_of(self, path: str) -> Strips:
-        with self._lock:
-            return self._strips(path)
 
     @contextmanager
     def borrowed(self, sheet: Sheet) -> Iterator[OpenSheet]:
         with self._lock:
             at = next((index for index, file in enumerate(self._idle) if file.sheet is sheet), None)
             idle = None if at is None else self._idle.pop(at)
-        file = idle or OpenSheet(sheet, self._strips_of)
+        file = idle or OpenSheet(sheet, self._strips)
         try:
             yield file
         finally:
@@ -210,6 +199,6 @@ class OpenSheets:
                     self._idle.pop().close()
 
     def close(self) -> None:
-        self._strips.cache_clear()
+        self._strips.clear()
         while self._idle:
             self._idle.pop().close()

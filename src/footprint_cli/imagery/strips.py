@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -17,11 +19,12 @@ MAX_CACHED_BYTES = 40 << 20
 """GDAL's own cache serves windows whose rows are smaller than this."""
 PIECE_WIDTH = 512
 BAND_HEIGHT = 32
+MAX_STRIPED_FILES = 4
 KEPT_WINDOWS = 8
 """Rows stay for this many times a window's height, which covers a block and the start of the next."""
 
 
-def needs_strips(dataset: DatasetReader, window: Window, shape: tuple[int, int]) -> bool:
+def _needs_strips(dataset: DatasetReader, window: Window, shape: tuple[int, int]) -> bool:
     row_bytes = dataset.width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
     return (
         dataset.block_shapes[0][1] == dataset.width > 2 * window.shape[1]
@@ -76,3 +79,27 @@ class Strips:
             if mask:
                 copy.write_mask(mask[0])
             yield copy
+
+
+class StripsByFile:
+    def __init__(self) -> None:
+        self._latest, self._lock = lru_cache(MAX_STRIPED_FILES)(lambda path: Strips()), threading.Lock()
+
+    def __getitem__(self, path: str) -> Strips:
+        with self._lock:
+            return self._latest(path)
+
+    def clear(self) -> None:
+        self._latest.cache_clear()
+
+
+@contextmanager
+def windowed(
+    dataset: DatasetReader, window: Window, shape: tuple[int, int], strips_of: StripsByFile
+) -> Iterator[tuple[DatasetReader, dict[str, Any]]]:
+    """The dataset to read a window from, at this shape, and the arguments to read it with."""
+    if _needs_strips(dataset, window, shape):
+        with strips_of[dataset.name].excerpt(dataset, window) as excerpt:
+            yield excerpt, {"out_shape": shape}
+    else:
+        yield dataset, {"window": window.ranges, "out_shape": shape}
