@@ -19,7 +19,7 @@ demo: $(INSTALLED)
 	$(BIN)/footprint preview demo/town.tif demo/buildings.gpkg -o demo/preview.png --overwrite
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

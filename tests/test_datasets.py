@@ -156,7 +156,9 @@ def test_a_bad_file_is_named(tmp_path, layout, file):
 
 
 def imaged_area(files, **options):
-    (entry,) = source_entries(SceneSource(*map(str, files), **options), files[0].parent, "train", 0.3)
+    (entry,) = source_entries(
+        SceneSource(image=str(files[0]), labels=str(files[1]), **options), files[0].parent, "train", 0.3
+    )
     with entry.open() as example:
         rows, columns = np.nonzero(example.read(example.grid.window).valid)
         return set(

@@ -19,7 +19,7 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.faces.assignment import faces_of
 from footprint_cli.faces.trimming import own_faces
 from footprint_cli.footprints import Footprints
-from footprint_cli.networks.polyroof import Graph, PolyRoof
+from footprint_cli.networks.polyroof import Graph, PolyRoof, peaks
 from footprint_cli.networks.roof_graph import balanced
 from footprint_cli.presets import build_recipe, data_settings
 from footprint_cli.progress import silent
@@ -141,6 +141,19 @@ def test_faces_share_vertices_and_one_doubted_side_is_carried_by_the_rest():
         shapely.Polygon(xy(HIPPED[face])).normalize() for face in FACES
     }
     assert len(faces_of(xy(HIPPED), np.full((6, 6), -30.0))) == 0
+
+
+def test_a_vertex_that_was_found_twice_leaves_no_crack():
+    points, scores = xy(np.append(HIPPED, HIPPED[5] + 0.1)) * 10, np.pad(true_scores(), (0, 1), constant_values=-4)
+    scores[[2, 5, 2, 6], [5, 1, 6, 1]] = -4, -4, 4, 4
+    faces = faces_of(points, scores).polygons
+    assert len(faces) == 4 and shapely.union_all(faces).equals(shapely.box(-70, -40, 70, 40))
+
+
+def test_a_flat_top_is_one_peak():
+    logits = torch.full((1, 3, 16, 16), -9.0)
+    logits[0, 2, 4:6, 8:10] = 2
+    assert (peaks(logits, 8)[1] > 0.1).sum() == 1
 
 
 def test_the_transport_sends_from_each_vertex_what_it_receives():

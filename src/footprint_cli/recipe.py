@@ -54,9 +54,9 @@ class RoofOptSource(DatasetSource, tag="roofopt", frozen=True):
     pass
 
 
-class SceneSource(Source, tag="scene", frozen=True):
-    labels: str
+class SceneSource(Source, tag="scene", frozen=True, kw_only=True):
     image: str = ""
+    labels: str
     height: tuple[str, ...] = ()
     terrain: tuple[str, ...] = ()
     height_crs: str | None = None

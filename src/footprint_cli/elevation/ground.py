@@ -75,7 +75,7 @@ def _trend(bare: np.ndarray) -> np.ndarray:
     filled = bridged(bare).astype(float)
     weight = np.isfinite(bare) + 1e-3 * np.isfinite(filled)
     total, z = cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30, np.nan_to_num(filled)
-    y, x = np.indices(bare.shape, sparse=True)
+    y, x = np.arange(len(bare))[:, None], np.arange(bare.shape[1])
 
     def mean(values: np.ndarray) -> np.ndarray:
         return cv2.GaussianBlur(weight * values, (0, 0), TREND_SIGMA) / total

@@ -3,10 +3,12 @@
 import numpy as np
 import shapely
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import connected_components
 
 from footprint_cli.footprints import Footprints
 
 MIN_SCORE = -7.0
+SAME_VERTEX = 1.5
 MAX_SLOTS = 320
 TURN_PRICE = 1e-3
 """It only settles which way a face goes on at a vertex that several share."""
@@ -33,8 +35,18 @@ def _cycles(followers: np.ndarray) -> list[list[int]]:
     return cycles
 
 
+def _merged(points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One vertex for those that all but coincide. Faces that each took another would leave a crack between them."""
+    count, groups = connected_components(np.linalg.norm(points[:, None] - points, axis=2) < SAME_VERTEX)
+    best = np.full((count, count), -np.inf)
+    np.maximum.at(best, (groups[:, None], groups), scores)
+    np.fill_diagonal(best, -np.inf)
+    return points[np.unique(groups, return_index=True)[1]], best
+
+
 def faces_of(points: np.ndarray, scores: np.ndarray) -> Footprints:
     """(V, 2) points and (V, V) logits to valid faces that share their edges, each with a `score`."""
+    points, scores = _merged(points, scores)
     best = np.argsort(-scores, axis=None)[:MAX_SLOTS]
     start, end = np.unravel_index(best[scores.flat[best] > MIN_SCORE], scores.shape)
     while True:

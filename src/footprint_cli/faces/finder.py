@@ -18,7 +18,6 @@ from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
 ROOFS_A_BATCH = 8
-RIDGE_THRESHOLD = 0.4
 TOLERANCE = 1.5
 """In the model's pixels."""
 MIN_FACE = 1e-3
@@ -36,7 +35,7 @@ class FieldFaces:
     method: Method = OutlineSettings.method
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
-        rules = pixel_rules(OutlineSettings(self.method, edge_threshold=RIDGE_THRESHOLD, tolerance=TOLERANCE), 1)
+        rules = pixel_rules(OutlineSettings(self.method, tolerance=TOLERANCE), 1)
         tiles = [Tile(picture, np.ones(picture.shape[:2], bool)) for picture in pictures]
         return [outline_fields(fields, rules) for fields in self.predictor(tiles)]
 

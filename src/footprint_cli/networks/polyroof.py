@@ -36,7 +36,9 @@ class Graph(NamedTuple):
 
 def peaks(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The vertex map's highest peaks, at pixel centres, and their heights."""
-    heat = logits[:, VERTEX].detach().sigmoid()
+    # In sixteen bits neighbours often tie. These nudges differ within any three by three pixels.
+    rows, columns = (torch.arange(side, device=logits.device) % 3 for side in logits.shape[2:])
+    heat = logits[:, VERTEX].detach().sigmoid() + (3 * rows[:, None] + columns) * 1e-6
     padded = functional.pad(heat, (1, 1, 1, 1))
     across = padded[..., :-2].maximum(padded[..., 2:]).maximum(padded[..., 1:-1])
     highest = across[:, :-2].maximum(across[:, 2:]).maximum(across[:, 1:-1])
