@@ -140,7 +140,7 @@ def points(millions: int, folder: Path) -> None:
             cloud.x, cloud.y, cloud.z = x + 500_000, y + 5_300_000, 300 + x / 20 + 8 * roof
             cloud.classification = 2 + 4 * roof
             file.write_points(cloud)
-    x, y = np.mgrid[0:side:50, 0:side:50].reshape(2, -1) + header.offsets[:2, None]
+    x, y = np.mgrid[0:side:50, 0:side:50].reshape(2, -1) + np.array([[500_000], [5_300_000]])
     gpd.GeoSeries(shapely.box(x, y, x + 12, y + 12), crs=TOWN.grid.crs).to_file(folder / "houses.gpkg")
 
 

@@ -14,6 +14,8 @@ from footprint_cli.training.losses import segmentation_loss
 from footprint_cli.training.roof_crops import RoofSample
 
 VERTEX_SIGMA = 1.3
+VERTEX_WEIGHT = 40.0
+"""Without it the Dice loss rules, which has no gradient at a vertex that is missed altogether."""
 CAPTURE = 3.5
 """A peak within this many pixels of a true vertex stands for it."""
 DECOYS = 6
@@ -44,11 +46,12 @@ class RoofObjective(nn.Module):
         pairs = start * points.shape[1] + end
         joined = torch.zeros_like(graph.scores).flatten(1).scatter_add_(1, pairs, (face > 0).float()).clamp(max=1)
         everywhere = torch.ones_like(seen.logits[:, EDGE])
+        heat = _heat(truth, real, side)
         errors = (graph.points[:, : truth.shape[1]] - truth).norm(dim=2)
         terms = [
             segmentation_loss(seen.logits[:, INTERIOR], batch.interior.float(), everywhere, self.dice),
             segmentation_loss(seen.logits[:, EDGE], batch.edge.float(), everywhere, self.dice),
-            segmentation_loss(seen.logits[:, VERTEX], _heat(truth, real, side), everywhere, self.dice),
+            segmentation_loss(seen.logits[:, VERTEX], heat, 1 + VERTEX_WEIGHT * heat, self.dice),
             functional.binary_cross_entropy_with_logits(graph.scores.flatten(1), joined, reduction="sum")
             / joined.sum(),
             errors[real].mean(),
