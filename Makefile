@@ -59,3 +59,4 @@ bench: $(INSTALLED) peers
 	$(BIN)/python benchmarks/county.py "$(IMAGE)"
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/heights.py

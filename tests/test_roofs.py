@@ -343,6 +343,17 @@ def test_a_georeferenced_picture_of_one_roof_comes_out_on_the_map(tmp_path):
     assert found.union_all().hausdorff_distance(shapely.Polygon(np.transpose(FINE @ points[:4].T))) < 0.3
 
 
+def test_a_layer_without_buildings_gives_an_empty_layer(street, tmp_path):
+    folder, empty = street[0], tmp_path / "empty.gpkg"
+    gpd.read_file(folder / "buildings.gpkg")[:0].to_file(empty)
+    footprint_cli.roofs(
+        folder / "ortho.tif", tmp_path / "r.gpkg", model=MODEL, buildings=empty, height=folder / "dsm.tif"
+    )
+    footprint_cli.heights(empty, tmp_path / "h.gpkg", height=folder / "dsm.tif")
+    for name, field in (("r.gpkg", "slope_deg"), ("h.gpkg", "height_m")):
+        assert gpd.read_file(tmp_path / name)[field].empty
+
+
 def test_mistakes_are_named(street, town_files, data, tmp_path):
     ortho, buildings, output = street[0] / "ortho.tif", street[0] / "buildings.gpkg", tmp_path / "out.gpkg"
     gpd.GeoSeries([shapely.box(0, 0, 9, 9)], crs=UTM["crs"]).to_file(tmp_path / "far.gpkg")
