@@ -136,6 +136,13 @@ def test_a_surface_that_is_above_ground_already(terrain, town, tmp_path, measure
     assert measure(ndsm, terrain=terrain) == pytest.approx(town.heights, abs=0.01)
 
 
+def test_undeclared_centimetres_are_noticed(town, tmp_path, measure):
+    ndsm = write_raster(tmp_path / "ndsm.tif", (500 + 100 * town.above_ground()).astype("u2"))
+    with pytest.raises(FootprintError, match="--height-unit"):
+        measure(ndsm)
+    assert measure(ndsm, height_unit="cm") == pytest.approx(town.heights, abs=0.02)
+
+
 def test_a_surface_that_shows_no_ground_gives_no_wrong_heights(town, town_files, tmp_path, measure):
     ndsm = write_raster(tmp_path / "ndsm.tif", town.above_ground(), nodata=0)
     assert "--terrain 0" in footprint("heights", town_files[1], "--height", ndsm, "-o", tmp_path / "a.gpkg").stderr

@@ -235,7 +235,7 @@ def test_the_measures_by_hand(data, tmp_path):
 
 def test_polyroof_learns_a_few_roofs_and_roofs_takes_it(data, tmp_path):
     (tmp_path / "small.toml").write_text("[architecture]\nwidths = [16, 16, 32]\n[augmentation]\ncolour = 0")
-    quick = ["--epochs", 1, "--steps-per-epoch", 200, "--batch-size", 4, "--crop-size", 48, "--recipe", "small.toml"]
+    quick = ["--epochs", 1, "--steps-per-epoch", 450, "--batch-size", 4, "--crop-size", 48, "--recipe", "small.toml"]
     done = footprint("train", "--arch", "polyroof", "--dataset", "roofopt", "--root", data, *quick, cwd=tmp_path)
     card = footprint_cli.info(model := tmp_path / "model.safetensors")
     assert card.figures["roofopt val"]["segment_f1"] > 0.8 and "roof segment F1" in done.stdout

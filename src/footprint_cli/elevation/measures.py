@@ -9,6 +9,7 @@ from pyproj import CRS
 
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.layer import GROUND, ROOF, TOP, near
+from footprint_cli.errors import FootprintError
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.window import Window
 
@@ -17,6 +18,7 @@ MAX_CELLS = 1 << 24
 """A polygon whose bounds hold more is no building, and gets no height."""
 MIN_COVER = 0.25
 LOWEST_ROOF = 1.5
+MIN_TOWN, TALLEST_TOWN = 5, 250
 MIN_PLANE_CELLS = 5
 MAX_PLANE_ERROR = 0.35
 """Metres. A face that has half of its cells further than this from its plane is no plane."""
@@ -85,6 +87,11 @@ def building_heights(
             and (rise := _median(roof) - _median(ground[~inside])) > 2 * LOWEST_ROOF
         ):
             found[number] = rise
+    if not heights.settings.unit and np.isfinite(found).sum() >= MIN_TOWN and _median(found) > TALLEST_TOWN:
+        raise FootprintError(
+            f"Most buildings would be over {TALLEST_TOWN} m high, so {heights.files[0].path} is not in metres. "
+            "Give its unit with --height-unit."
+        )
     return found.clip(0).round(2)
 
 

@@ -47,7 +47,7 @@ def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprint
 
 def note_missing_heights(missing: int, count: int, settings: HeightSettings) -> None:
     if missing:
-        hint = " If the surface is already above ground and shows no ground, pass --terrain 0."
+        hint = " Heights in centimetres need --height-unit, and a surface that shows no ground needs --terrain 0."
         log.info(
             "%s of %s buildings have no height, for lack of data.%s",
             *(f"{missing:,}", f"{count:,}", hint * (2 * missing > count and not settings.terrain)),
