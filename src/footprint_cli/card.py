@@ -8,6 +8,7 @@ from footprint_cli.settings import Filter
 
 MODEL_FORMAT = 2
 COLOURS, HEIGHT = ("red", "green", "blue"), ("height",)
+INPUT_BANDS = {"imagery": COLOURS, "height": HEIGHT, "both": COLOURS + HEIGHT}
 MEANS = {"red": 123.675, "green": 116.28, "blue": 103.53, "height": 80.0}
 DEVIATIONS = {"red": 58.395, "green": 57.12, "blue": 57.375, "height": 40.0}
 """The colours' are ImageNet's."""

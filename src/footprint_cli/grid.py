@@ -19,6 +19,8 @@ from footprint_cli.window import Window
 
 WGS_84 = CRS.from_epsg(4326)
 _EARTH = Geod(ellps="WGS84")
+shared_crs = lru_cache(maxsize=64)(CRS.from_wkt)
+"""Files in one CRS get one object, which is quick to compare."""
 
 
 @lru_cache(maxsize=16)

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from footprint_cli.card import PRESETS, Credit, LightGBM, PolyRoofDesign, RandomForest, Trees, XGBoost
+from footprint_cli.card import INPUT_BANDS, PRESETS, Credit, LightGBM, PolyRoofDesign, RandomForest, Trees, XGBoost
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.headers import read_card
 from footprint_cli.recipe import Augmentation, LossWeights, Recipe, Targets
@@ -105,7 +105,7 @@ def _defaults(preset: str, asked: Changes) -> list[Changes]:
         if fixed := [key for key in ("architecture", "resolution") if key in asked]:
             raise FootprintError(f"A fine-tuned model keeps its {fixed[0]}. Leave that setting out, or --from.")
         card = read_card(str(start))
-        inputs = "imagery" if not card.needs_height else "both" if card.needs_imagery else "height"
+        inputs = next(name for name, bands in INPUT_BANDS.items() if bands == card.bands)
         size = {"crop_size": card.roof_size} if card.roof_size else {}
         layers.append(FINE_TUNING | {"architecture": card.architecture, "inputs": inputs} | size)
     return layers

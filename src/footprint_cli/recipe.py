@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from footprint_cli.card import COLOURS, HEIGHT, PRESETS, AnyDesign, Count, Credit, Weight
+from footprint_cli.card import INPUT_BANDS, PRESETS, AnyDesign, Count, Credit, Weight
 from footprint_cli.settings import HeightUnit, ModelInputs
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -182,7 +182,7 @@ class Recipe(Section, frozen=True):
 
     @property
     def bands(self) -> tuple[str, ...]:
-        return {"imagery": COLOURS, "height": HEIGHT, "both": COLOURS + HEIGHT}[self.inputs]
+        return INPUT_BANDS[self.inputs]
 
     @property
     def is_for_roofs(self) -> bool:

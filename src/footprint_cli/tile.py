@@ -22,6 +22,10 @@ class Tile:
     def blank(cls, shape: tuple[int, int], bands: int = 3) -> "Tile":
         return cls(np.zeros((*shape, bands), np.uint8), np.zeros(shape, bool))
 
+    @classmethod
+    def all_valid(cls, pixels: np.ndarray) -> "Tile":
+        return cls(pixels, np.ones(pixels.shape[:2], bool))
+
     def with_height(self, metres: np.ndarray) -> "Tile":
         """A gap, which is NaN, becomes 0: far below the ground's byte."""
         share = np.log1p(metres.clip(0, HIGHEST) / KNEE) / np.log1p(HIGHEST / KNEE)

@@ -58,6 +58,6 @@ def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> Ab
         return polygon_parts(np.array(shapes, dtype=object))[0]
 
     def read(window: Window) -> Tile:
-        return Tile(decode_picture(path, shape), np.ones(shape, bool)).crop(window)
+        return Tile.all_valid(decode_picture(path, shape)).crop(window)
 
     return nullcontext(Example(Grid(Affine.identity(), shape, None), read, polygons, plain_file=path))

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from footprint_cli.card import HEIGHT
-from footprint_cli.datasets.example import Entry, Example, identify
+from footprint_cli.datasets.example import Entry, Example, identify, labels_on
 from footprint_cli.elevation.files import HEIGHT_SUFFIXES, describe_raster, layer_place
 from footprint_cli.elevation.ground import above_ground
 from footprint_cli.elevation.heights import Heights
@@ -84,8 +84,7 @@ def labelled_heights(labels: Path, settings: HeightSettings, resolution: float, 
     scene = Scene(None, Heights(settings, layer_place(str(labels), polygons, crs)), resolution, HEIGHT)
 
     def on_grid() -> np.ndarray:
-        in_pixels = scene.grid.to_pixels(polygons, crs)
-        return polygon_parts(in_pixels[shapely.intersects(in_pixels, shapely.box(0, 0, *scene.grid.shape[::-1]))])[0]
+        return polygon_parts(labels_on(scene.grid, polygons, crs))[0]
 
     @contextmanager
     def opened() -> Iterator[Example]:

@@ -84,6 +84,12 @@ class Entry:
         return Entry(self.name, f"{self.identity} {how}", opened, self.image)
 
 
+def labels_on(grid: Grid, polygons: np.ndarray, crs: CRS | None) -> np.ndarray:
+    """Those that meet the grid, in its pixels."""
+    in_pixels = grid.to_pixels(polygons, crs)
+    return in_pixels[shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))]
+
+
 def identify(*files: Path) -> str:
     for file in files:
         if not file.exists():

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from footprint_cli.datasets.example import Entry, Example, identify
+from footprint_cli.datasets.example import Entry, Example, identify, labels_on
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
@@ -48,11 +48,10 @@ def _with_polygons(path: Path, labels: Path, resolution: float, merged: bool) ->
         polygons, crs = read_polygons(labels)
         if len(polygons):
             require_crs(labels, crs)
-        in_pixels = image.grid.to_pixels(polygons, crs)
-        inside = shapely.intersects(in_pixels, shapely.box(0, 0, *image.grid.shape[::-1]))
-        if len(polygons) and not inside.any():
+        inside = labels_on(image.grid, polygons, crs)
+        if len(polygons) and not len(inside):
             raise FootprintError(f"No building of {labels} lies on {path}. Check the CRS of both.")
-        return polygon_parts(in_pixels[inside])[0]
+        return polygon_parts(inside)[0]
 
     with Image(path, resolution) as image:
         yield Example(image.grid, image.read, on_image, merged)

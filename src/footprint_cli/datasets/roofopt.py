@@ -76,7 +76,7 @@ def _entry(image: Path, labels: list[Path], read: Callable[[], _Roof]) -> Entry:
     @contextmanager
     def opened() -> Iterator[Example]:
         pixels = decode_picture(image)
-        tile = Tile(pixels, np.ones(pixels.shape[:2], bool))
+        tile = Tile.all_valid(pixels)
         yield Example(Grid(Affine.identity(), tile.valid.shape, None), tile.crop, faces)
 
     return Entry(image.name, identify(image, *labels), opened)

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from footprint_cli import __version__
 from footprint_cli.datasets import benchmarks
 from footprint_cli.datasets.crowdai import crowdai
@@ -85,5 +83,5 @@ def source_entries(
 
 def town_example(seed: int, resolution: float, side: int = 768) -> AbstractContextManager[Example]:
     town = generate_town(seed, (side, side), resolution)
-    tile = Tile(town.pixels, np.ones(town.grid.shape, bool)).with_height(town.above_ground())
+    tile = Tile.all_valid(town.pixels).with_height(town.above_ground())
     return nullcontext(Example(town.grid, tile.crop, lambda: town.polygons))

@@ -10,7 +10,7 @@ import shapely
 
 from footprint_cli.elevation import ground
 from footprint_cli.elevation.files import HeightFile, Place, height_files
-from footprint_cli.elevation.layer import GROUND, LOW, TOP, Layer, aligned, assembled, gaps, near
+from footprint_cli.elevation.layer import GROUND, LOW, TOP, Layer, aligned, assembled, gaps, near, square_at
 from footprint_cli.elevation.rasters import RasterLayer
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
@@ -34,10 +34,6 @@ def _layer(files: list[HeightFile], finest: float) -> Layer:
     return PointLayer(files)
 
 
-def _square(row: int, column: int, side: int) -> Window:
-    return Window(0, 0, side, side).shifted(row * side, column * side)
-
-
 class Heights:
     """Several threads may read at once. What a cell holds does not depend on the window that it is read in."""
 
@@ -53,7 +49,7 @@ class Heights:
             )
         self.factor = max(round(ground.CELL / self.grid.resolution), 1)
         self.side = SIDE * self.factor
-        self._levels = lru_cache(8)(lambda row, column: self.surface.read(_square(row, column, self.side)))
+        self._levels = lru_cache(8)(lambda row, column: self.surface.read(square_at(row, column, self.side)))
         self._coarse: Callable[[int, int], np.ndarray] = lru_cache(512)(self._coarsened)
         self._ground: Callable[[int, int], np.ndarray] = lru_cache(512)(self._ground_of)
         self.terrain = None
@@ -73,8 +69,8 @@ class Heights:
 
     def _coarsened(self, row: int, column: int) -> np.ndarray:
         """(2, SIDE, SIDE): the lowest heights, and the ground where it is known."""
-        cells = _square(row, column, SIDE)
-        if near(self.surface.index, _square(row, column, self.side)):
+        cells = square_at(row, column, SIDE)
+        if near(self.surface.index, square_at(row, column, self.side)):
             found = np.stack(
                 [ground.lowest_cells(level, self.factor) for level in self._levels(row, column)[[LOW, GROUND]]]
             )
@@ -87,7 +83,7 @@ class Heights:
         return found
 
     def _ground_of(self, row: int, column: int) -> np.ndarray:
-        cells = _square(row, column, SIDE)
+        cells = square_at(row, column, SIDE)
         lowest, known = assembled(self._coarse, SIDE, cells.grown(MARGIN))
         inner = cells.within(cells.grown(MARGIN))
         found = ground.bridged(known)[inner]

@@ -4,7 +4,6 @@ import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from pyproj.exceptions import CRSError
 
 from footprint_cli.elevation.files import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
 from footprint_cli.errors import ReadError, extra
-from footprint_cli.grid import Grid
+from footprint_cli.grid import Grid, shared_crs
 
 with extra("lidar", "Reading points"):
     import laspy
@@ -26,8 +25,6 @@ POINTS_A_QUERY = 4_000_000
 NOISE = (7, 18)
 VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 4096, 4099
 UNIT_CODES = {9001: 1.0, 9002: FOOT, 9003: SURVEY_FOOT}
-
-_shared = lru_cache(maxsize=64)(CRS.from_wkt)
 
 
 class Points(NamedTuple):
@@ -60,7 +57,7 @@ def _declared(header: Any) -> tuple[CRS | None, float | None]:
     if crs and crs.is_geographic and max(abs(header.maxs[0]), abs(header.maxs[1])) > 360:
         # The keys of a user-defined projection give only its datum.
         crs = None
-    return crs and _shared(crs.to_wkt()), vertical_unit(crs) or unit
+    return crs and shared_crs(crs.to_wkt()), vertical_unit(crs) or unit
 
 
 def describe_points(path: str) -> HeightFile:

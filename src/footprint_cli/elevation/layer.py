@@ -38,6 +38,10 @@ def near(index: shapely.STRtree, window: Window) -> list[int]:
     return sorted(index.query(shapely.box(window.left, window.top, window.right, window.bottom)).tolist())
 
 
+def square_at(row: int, column: int, side: int) -> Window:
+    return Window(0, 0, side, side).shifted(row * side, column * side)
+
+
 def assembled(square: Callable[[int, int], np.ndarray], side: int, window: Window) -> np.ndarray:
     """Any window of (..., side, side) squares, which are asked for by row and column."""
     result = None

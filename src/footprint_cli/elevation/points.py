@@ -9,7 +9,7 @@ from affine import Affine
 
 from footprint_cli.elevation.files import HeightFile
 from footprint_cli.elevation.las import Points, parts_of, read_points
-from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, assembled, gaps, index_of, near
+from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, assembled, gaps, index_of, near, square_at
 from footprint_cli.grid import Grid, transformer
 from footprint_cli.packing import pack, unpack
 from footprint_cli.shelf import Shelf
@@ -47,7 +47,7 @@ class PointLayer:
 
     def _square(self, row: int, column: int) -> np.ndarray:
         levels = gaps(4, SIDE, SIDE)
-        for part in near(self.index, Window(0, 0, SIDE, SIDE).shifted(row * SIDE, column * SIDE).grown(1)):
+        for part in near(self.index, square_at(row, column, SIDE).grown(1)):
             with self._lock:
                 key = self._keys(part).get((row, column))
                 packed = key and self._shelf.get(key)

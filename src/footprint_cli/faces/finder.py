@@ -36,7 +36,7 @@ class FieldFaces:
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
         rules = pixel_rules(OutlineSettings(self.method, tolerance=TOLERANCE), 1)
-        tiles = [Tile(picture, np.ones(picture.shape[:2], bool)) for picture in pictures]
+        tiles = [Tile.all_valid(picture) for picture in pictures]
         return [outline_fields(fields, rules) for fields in self.predictor(tiles)]
 
 
@@ -68,7 +68,7 @@ class RoofFinder:
         for picture in pictures:
             pixels, growth = scaled(picture, side)
             top, left = ((length - side) // 2 for length in pixels.shape[:2])
-            square = Tile(pixels, np.ones(pixels.shape[:2], bool)).crop(Window(top, left, top + side, left + side))
+            square = Tile.all_valid(pixels).crop(Window(top, left, top + side, left + side))
             squares.append(square.pixels)
             placings.append((np.array([left, top]), growth))
         return [self._placed(found, *placing) for found, placing in zip(self.faces(squares), placings, strict=True)]

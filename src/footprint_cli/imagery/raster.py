@@ -3,18 +3,17 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from pyproj import CRS
 from rasterio.env import set_gdal_config
 from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
 from footprint_cli.errors import FootprintError, ReadError, require
-from footprint_cli.grid import Grid
+from footprint_cli.grid import Grid, shared_crs
 from footprint_cli.imagery.vrt import Sources
 from footprint_cli.settings import Inputs, as_names
 from footprint_cli.window import Window
@@ -70,13 +69,12 @@ def open_dataset(path: str) -> DatasetReader:
     return dataset
 
 
-_crs_of = lru_cache(maxsize=64)(CRS.from_wkt)
-
-
 def grid_of(dataset: DatasetReader) -> Grid:
     """It has no CRS unless the file has both a CRS and a transform."""
     placed = dataset.crs and not dataset.transform.is_identity
-    return Grid(dataset.transform, dataset.shape, _crs_of(dataset.crs.to_wkt(version="WKT2_2019")) if placed else None)
+    return Grid(
+        dataset.transform, dataset.shape, shared_crs(dataset.crs.to_wkt(version="WKT2_2019")) if placed else None
+    )
 
 
 class Raster(ExitStack):

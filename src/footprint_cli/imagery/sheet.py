@@ -168,8 +168,9 @@ class OpenSheet(Raster):
             # Beyond the file counts as black, so that a collar's thin tips are found too.
             valid &= ~_wide(black | ~valid, (COLLAR_WIDTH, COLLAR_WIDTH), beyond=True)
         elif not self.sheet.zero_is_data and not bands[:, ::FILL_WIDTH, ::FILL_WIDTH].any(axis=0).all():
+            zeros = np.asarray(~bands.any(axis=0))
             for rectangle in ((FILL_WIDTH, FILL_LENGTH), (FILL_LENGTH, FILL_WIDTH)):
-                valid &= ~_wide(np.asarray(~bands.any(axis=0)), rectangle, beyond=False)
+                valid &= ~_wide(zeros, rectangle, beyond=False)
         return Tile(to_bytes(bands, stretch), valid)
 
 

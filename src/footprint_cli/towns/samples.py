@@ -20,7 +20,7 @@ def sample_pictures(bands: tuple[str, ...]) -> list[np.ndarray]:
         noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 2 * grain, (SIDE, SIDE)), (0, 0), 0.7)
         picture = ((pixels - pixels.mean()) * contrast + 120 + noise[..., None]).clip(0, 255).astype(np.uint8)
         metres = town.above_ground() * contrast**2 + noise / 8
-        picture = Tile(picture, np.ones((SIDE, SIDE), bool)).with_height(metres).pixels[..., band_range(bands)].copy()
+        picture = Tile.all_valid(picture).with_height(metres).pixels[..., band_range(bands)].copy()
         picture[: 16 * seed] = 0
         pictures.append(picture)
     return pictures

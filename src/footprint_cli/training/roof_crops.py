@@ -44,7 +44,7 @@ class RoofCrops(Samples):
         if rng.random() < 0.5:
             pixels, view = pixels.swapaxes(0, 1), view[[1, 0, 2]]
         top, left = ((np.array(pixels.shape[:2]) - size) / 2 + rng.uniform(-1, 1, 2) * MAX_SLIP * size).astype(int)
-        crop = Tile(pixels, np.ones(pixels.shape[:2], bool)).crop(Window(top, left, top + size, left + size))
+        crop = Tile.all_valid(pixels).crop(Window(top, left, top + size, left + size))
         view[:2, 2] -= left, top
         walls = store.walls(scene, Window(0, 0, *source.shape[:2])).moved(view[:2])
         if np.linalg.det(view) < 0:

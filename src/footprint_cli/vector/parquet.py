@@ -16,19 +16,19 @@ TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_(), "int": pyarrow.int
 ROW_GROUP = 50_000
 
 
+def geo_metadata(name: str, crs: CRS | None, **about: object) -> dict[str, str]:
+    """For a table whose column of this name holds WKB."""
+    column = {"encoding": "WKB", "crs": crs and crs.to_json_dict(), **about}
+    return {"geo": json.dumps({"version": "1.1.0", "primary_column": name, "columns": {name: column}})}
+
+
 @contextmanager
 def parquet_writer(
     path: Path, crs: CRS | None, types: dict[str, str], description: str
 ) -> Iterator[Callable[[Footprints], None]]:
-    column = {
-        "encoding": "WKB",
-        "geometry_types": ["Polygon"],
-        "crs": crs and crs.to_json_dict(),
-        "orientation": "counterclockwise",
-    }
-    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    geo = geo_metadata("geometry", crs, geometry_types=["Polygon"], orientation="counterclockwise")
     fields = [*((name, TYPES[kind]) for name, kind in types.items()), ("geometry", pyarrow.binary())]
-    schema = pyarrow.schema(fields, {"geo": json.dumps(geo), "footprint": description})
+    schema = pyarrow.schema(fields, geo | {"footprint": description})
     waiting: list[Footprints] = []
 
     def flush() -> None:

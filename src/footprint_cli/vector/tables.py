@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from pyproj import CRS
 from footprint_cli.errors import FootprintError
 from footprint_cli.footprints import LAYER
 from footprint_cli.vector import ogr
+from footprint_cli.vector.parquet import geo_metadata
 from footprint_cli.vector.read import choose_layer, unreadable
 
 SUFFIXES = (*ogr.DRIVERS, ".parquet")
@@ -29,7 +31,7 @@ class Table:
     id_column: str = ""
     """The column that holds the features' ids, in a format that names one."""
 
-    @property
+    @cached_property
     def geometries(self) -> np.ndarray:
         return shapely.from_wkb(self.rows[self.geometry_column].to_numpy(zero_copy_only=False), on_invalid="fix")
 
@@ -62,17 +64,8 @@ def write_table(table: Table, path: Path) -> None:
     suffix = path.suffix.lower()
     with ogr.copy_of(path) as draft, ogr.writing(path):
         if suffix == ".parquet":
-            column: dict[str, object] = {
-                "encoding": "WKB",
-                "geometry_types": [],
-                "crs": table.crs and table.crs.to_json_dict(),
-            }
-            geo = {
-                "version": "1.1.0",
-                "primary_column": table.geometry_column,
-                "columns": {table.geometry_column: column},
-            }
-            pyarrow.parquet.write_table(table.rows.replace_schema_metadata({"geo": json.dumps(geo)}), draft)
+            geo = geo_metadata(table.geometry_column, table.crs, geometry_types=[])
+            pyarrow.parquet.write_table(table.rows.replace_schema_metadata(geo), draft)
             return
         options = {key.upper(): value for key, value in ogr.DRIVERS[suffix].items()}
         if suffix == ".gpkg" and table.id_column:
