@@ -222,6 +222,14 @@ def test_mapais_measures_by_hand():
     assert found["mapai_boundary_iou"] == pytest.approx([((300 + 376) / (312 + 752) + (288 + 376) / (300 + 752)) / 2])
 
 
+def test_trees_do_not_discard_a_networks_unfinished_run(scene, tmp_path):
+    (checkpoint := tmp_path / "m.work/checkpoint.safetensors").parent.mkdir()
+    checkpoint.touch()
+    with pytest.raises(FootprintError, match="unfinished run"):
+        footprint_cli.train(build_recipe("compact", scene, {"architecture": {"arch": "xgboost"}}), tmp_path / "m")
+    assert checkpoint.exists()
+
+
 def test_training_trees_without_their_extra_names_the_install_command(scene, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
     with pytest.raises(FootprintError, match=r'pip install "footprint-cli\[shallow\]"'):

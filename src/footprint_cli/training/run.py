@@ -11,7 +11,7 @@ import torch
 from msgspec.structs import replace
 
 from footprint_cli.card import ModelCard, Trees
-from footprint_cli.errors import require
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.files import check_output
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.networks.storage import save_model
@@ -30,6 +30,7 @@ from footprint_cli.trees.fitting import classifier
 log = logging.getLogger(__name__)
 
 NORMALISING_BATCHES = 8
+CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 120
 MAX_VALIDATING_SHARE = 0.1
 """Under a time budget, epochs go unvalidated once validation has taken this share of the time."""
@@ -89,6 +90,8 @@ def _train_shallow(
     started = time.monotonic()
     assert isinstance(card.architecture, Trees)
     _check_outputs(output, ("samples.png",), overwrite)
+    if not overwrite and (_work_folder(output) / CHECKPOINT).exists():
+        raise FootprintError(f"A network's unfinished run is aimed at {output}. Choose another output, or --overwrite.")
     learner = classifier(card.architecture, recipe.seed, core_count(None))
     crops, validation = prepare(recipe, card, root, _work_folder(output), team, progress)
     _show_samples(crops, output)
@@ -104,7 +107,7 @@ class _Run:
         self.started, self.validating_seconds, self.last_validation = time.monotonic(), 0.0, 0.0
         self.recipe, self.output, self.team, self.progress = recipe, output, team, progress
         self.work = _work_folder(output)
-        self.checkpoint = self.work / "checkpoint.safetensors"
+        self.checkpoint = self.work / CHECKPOINT
         resuming = self.checkpoint.exists() and not overwrite
         _check_outputs(output, ("log.csv", "curves.png", "samples.png"), overwrite or resuming)
         self.card, self.trainer = card, Trainer(recipe, card, team)
