@@ -104,11 +104,8 @@ def test_ranges_that_do_not_fit_the_imagery_are_noticed(exported, picture):
     assert not quantising.agree(exact, quantising.quantised(exact, [np.full_like(picture, 120)]), [picture])
 
 
-def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(
-    town_files, tmp_path, monkeypatch, exported, caplog
-):
+def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(town_files, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr("footprint_cli.networks.onnx_form.as_onnx", lambda _: exported.read_bytes())
     monkeypatch.setattr(quantising, "agree", lambda *_: False)
     for name in ("first.gpkg", "second.gpkg"):
         footprint_cli.infer(town_files[0], tmp_path / name, device="cpu")

@@ -9,10 +9,12 @@ from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
+import cv2
 import numpy as np
 from platformdirs import user_cache_path
 
 from footprint_cli.errors import FootprintError
+from footprint_cli.fields import FRAME
 from footprint_cli.files import source_digest, staged
 from footprint_cli.headers import read_card
 from footprint_cli.networks.runtime import core, openvino, operations
@@ -29,7 +31,7 @@ def _derive(model: Path, precision: str) -> Any:
     from footprint_cli.towns.samples import sample_pictures
 
     log.info("Preparing the model for the CPU. Later runs skip this.")
-    exact = core.read_model(as_onnx(model))
+    exact = core.read_model(as_onnx(model, by_cells=True))
     if precision == "float32":
         return exact
     *pictures, trial = sample_pictures(read_card(model).bands)
@@ -55,7 +57,21 @@ def _cached(model: Path, digest: str, precision: str) -> Any:
 
 
 def _infer(request: Any, picture: np.ndarray) -> np.ndarray:
-    return request.infer(picture[None])[0][0]
+    """The result lasts until the request's next one."""
+    return request.infer(picture[None], share_inputs=True, share_outputs=True)[0][0]
+
+
+def _by_pixels(cells: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """The network's last step, a pixel shuffle and a bilinear enlargement, for which OpenVINO is ten times as slow."""
+    (height, width), stride = picture.shape[:2], len(picture) // len(cells)
+    planes = cv2.split(cells)
+    probabilities, frame = planes[: FRAME * stride**2], planes[FRAME * stride**2 :]
+    rows = [
+        cv2.merge(probabilities[first : first + stride]).reshape(-1, width)
+        for first in range(0, len(probabilities), stride)
+    ]
+    interior, edge = (np.hstack(part).reshape(height, width) for part in (rows[:stride], rows[stride:]))
+    return cv2.merge([interior, edge, *(cv2.resize(plane, (width, height)) for plane in frame)])
 
 
 def _settle_bindings() -> None:
@@ -94,6 +110,6 @@ class CpuEngine:
             requests = self._requests(pictures[0].shape)
         request = requests.get()
         try:
-            return [_infer(request, picture) for picture in pictures]
+            return [_by_pixels(_infer(request, picture), picture) for picture in pictures]
         finally:
             requests.put(request)

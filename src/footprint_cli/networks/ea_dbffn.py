@@ -51,11 +51,16 @@ class EADBFFN(nn.Module):
 
     def explained(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
         """With the deepest features, `feature_width` of them, for a student to learn from."""
+        (logits, frame), deepest = self.by_cells(pixels)
+        frame = functional.interpolate(frame.contiguous(), scale_factor=self.stride, mode="bilinear")
+        return Prediction(functional.pixel_shuffle(logits, self.stride), frame), deepest
+
+    def by_cells(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
+        """For cells of `stride` pixels a side. A cell has one frame, and logits for each of its pixels."""
         image = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
         pyramid = self.encoder(image)
         pyramid, deepest = self.context(image, pyramid) if self.context else (pyramid, pyramid[-1])
         features = self.upsampler(pyramid)
         logits = self.decoder(features)
         frame = 2 * self.field(torch.cat([features, logits.detach().sigmoid()], dim=1)).tanh()
-        frame = functional.interpolate(frame.contiguous(), scale_factor=self.stride, mode="bilinear")
-        return Prediction(functional.pixel_shuffle(logits, self.stride), frame), deepest
+        return Prediction(logits, frame), deepest

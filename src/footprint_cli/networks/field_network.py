@@ -31,15 +31,15 @@ def ready(network: EADBFFN, device: torch.device, precision: torch.dtype) -> EAD
 
 
 class FieldNetwork(nn.Module):
-    """(N, H, W, bands) bytes to the (N, H, W, 6) bytes of `footprint_cli.fields`."""
+    """(N, H, W, bands) bytes to the (N, H, W, 6) bytes of `footprint_cli.fields`, or to those of its cells."""
 
-    def __init__(self, network: EADBFFN) -> None:
+    def __init__(self, network: EADBFFN, by_cells: bool = False) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.by_cells = network, by_cells
 
     def forward(self, pixels: Tensor) -> Tensor:
-        logits, frame = self.network(pixels)
+        logits, frame = self.network.by_cells(pixels)[0] if self.by_cells else self.network(pixels)
         # Adding a half turns the cast's truncation into rounding.
-        probabilities = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5).to(torch.uint8)
-        frame = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5).to(torch.uint8)
-        return torch.cat([part.permute(0, 2, 3, 1) for part in (probabilities, frame)], dim=3).contiguous()
+        probabilities = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5)
+        frame = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5)
+        return torch.cat([probabilities.to(torch.uint8), frame.to(torch.uint8)], dim=1).permute(0, 2, 3, 1).contiguous()

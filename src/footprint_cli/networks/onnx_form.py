@@ -15,7 +15,7 @@ ONNX_FORMAT = 1
 OPSET = 18
 
 
-def as_onnx(model: str | Path) -> bytes:
+def as_onnx(model: str | Path, by_cells: bool = False) -> bytes:
     network, card = load_model(model)
     multiple = card.architecture.size_multiple
     example = torch.zeros(2, 4 * multiple, 5 * multiple, len(card.bands), dtype=torch.uint8)
@@ -23,7 +23,7 @@ def as_onnx(model: str | Path) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            FieldNetwork(ready(network, torch.device("cpu"), torch.float32)).eval(),
+            FieldNetwork(ready(network, torch.device("cpu"), torch.float32), by_cells).eval(),
             (example,),
             input_names=["pixels"],
             output_names=["fields"],

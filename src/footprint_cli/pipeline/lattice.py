@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from footprint_cli.window import Window
 
-MAX_MARGIN = 80
+MAX_MARGIN = 112
 ALIGNMENT = 16
 """Cores start on multiples of this: the polygonizer's largest cell, and the compact network's coarsest stride."""
 
 
 def margin_of(tile_size: int) -> int:
     """Pixels of context that a tile has on each side of its core. Small tiles get less, or little would be core."""
-    return min(tile_size // 5 // ALIGNMENT * ALIGNMENT, MAX_MARGIN)
+    return min(tile_size // 4 // ALIGNMENT * ALIGNMENT, MAX_MARGIN)
 
 
 def _round_up(value: float, multiple: int) -> int:
