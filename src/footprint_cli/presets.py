@@ -62,14 +62,20 @@ ROOFS: Changes = {
 FINE_TUNING: Changes = {"epochs": 10, "steps_per_epoch": 150, "learning_rate": 3e-4, "losses": {"ramp_epochs": 0}}
 
 
-def data_settings(dataset: str | None, root: Path, scene: Changes) -> Changes:
+def data_settings(dataset: str | None, root: Path, scene: Changes, **reading: Any) -> Changes:
     """The sources for a data set and for a user's own scene, each with its validation split."""
-    train: list[Changes] = [{"dataset": dataset}] if dataset else []
+    require(
+        dataset or scene or not reading,
+        "--src-crs, --res, --bands and --stretch need --image or --dataset. In a recipe, give them to the source.",
+    )
+    source = {"dataset": dataset} | (reading if dataset == "folder" or not scene else {})
+    train = [source] if dataset else []
     has_split = dataset and (dataset != "folder" or ((root / "val").is_dir() and (root / "train").is_dir()))
-    validation: list[Changes] = [{"dataset": dataset, "name": f"{dataset} val"}] if has_split else []
+    validation = [source | {"name": f"{dataset} val"}] if has_split else []
     if scene:
-        train.append(scene | {"dataset": "scene", "part": "kept"})
-        validation.append(scene | {"dataset": "scene", "part": "held-out", "name": "the held-out strip"})
+        source = scene | reading | {"dataset": "scene"}
+        train.append(source | {"part": "kept"})
+        validation.append(source | {"part": "held-out", "name": "the held-out strip"})
     return {"train": train, "validation": validation} if train else {}
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from footprint_cli.card import INPUT_BANDS, PRESETS, AnyDesign, Count, Credit, Weight
-from footprint_cli.settings import HeightUnit, ModelInputs
+from footprint_cli.settings import HeightUnit, ImagerySettings, ModelInputs
 
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -22,7 +22,18 @@ class Source(Section, tag_field="dataset", frozen=True, kw_only=True):
     """Labels a validation source's figures on the model card."""
 
 
-class DatasetSource(Source, tag="folder", frozen=True):
+class FileSource(Source, frozen=True, kw_only=True):
+    src_crs: str | None = None
+    res: Positive | None = None
+    bands: tuple[int, ...] | None = None
+    stretch: tuple[float, float] | None = None
+
+    @property
+    def reading(self) -> ImagerySettings:
+        return ImagerySettings(self.src_crs, self.res, self.bands, self.stretch)
+
+
+class DatasetSource(FileSource, tag="folder", frozen=True):
     root: str = "."
 
     @property
@@ -54,7 +65,7 @@ class RoofOptSource(DatasetSource, tag="roofopt", frozen=True):
     pass
 
 
-class SceneSource(Source, tag="scene", frozen=True, kw_only=True):
+class SceneSource(FileSource, tag="scene", frozen=True, kw_only=True):
     image: str = ""
     labels: str
     height: tuple[str, ...] = ()

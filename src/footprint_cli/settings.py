@@ -69,6 +69,9 @@ class ImagerySettings:
     bands: tuple[int, ...] | None = None
     stretch: tuple[float, float] | None = None
 
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
     def __post_init__(self) -> None:
         require(self.res is None or 0 < self.res < math.inf, "The resolution must be above 0 metres.")
         require(
@@ -76,6 +79,9 @@ class ImagerySettings:
             "Give one band or three, counted from 1.",
         )
         require(not self.stretch or self.stretch[0] < self.stretch[1], "The stretch must run from low to high.")
+
+
+AS_SAVED = ImagerySettings()
 
 
 @dataclass(frozen=True)
@@ -142,6 +148,26 @@ class ScoringSettings:
     def __post_init__(self) -> None:
         require(self.min_area >= 0, "The minimum area must be 0 or more.")
         require(self.boundary_width is None or self.boundary_width > 0, "The boundary width must be above 0.")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is scored on: a reference, with the inputs that models need, or a data set."""
+
+    truth: str | Path | None
+    image: str | Path | None
+    reading: ImagerySettings
+    aoi: str | Path | None
+    heights: HeightSettings
+    dataset: str | None
+    root: Path
+
+    def __post_init__(self) -> None:
+        require((self.truth is None) != (self.dataset is None), "Give the reference with either --truth or --dataset.")
+        require(
+            self.image or self.dataset or not self.reading,
+            "--src-crs, --res, --bands and --stretch need --image or --dataset.",
+        )
 
 
 @dataclass(frozen=True)

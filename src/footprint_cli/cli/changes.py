@@ -15,6 +15,7 @@ def changes(
     new: Annotated[str, Argument(help="The newer buildings.")],
     output: Annotated[Path, Option("--output", "-o", help="The GeoPackage to write.")],
     image: Annotated[str | None, Option(help="The newer imagery. Buildings outside it are not checked.")] = None,
+    src_crs: options.SourceCrs = None,
     shift: Annotated[float, Option(help="Metres that a roof may lean between the two.")] = ChangeSettings.shift,
     min_iou: Annotated[float, Option(help="Below this IoU a building is modified.")] = ChangeSettings.min_iou,
     min_change: Annotated[
@@ -32,6 +33,7 @@ def changes(
             new,
             output,
             image=image,
+            src_crs=src_crs,
             shift=shift,
             min_iou=min_iou,
             min_change=min_change,

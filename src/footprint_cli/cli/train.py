@@ -22,6 +22,10 @@ def train(
         str | None,
         Option(help="Polygons within which every building is labelled, or 'all'. [default: around the labels]"),
     ] = None,
+    src_crs: options.SourceCrs = None,
+    res: options.Resolution = None,
+    bands: options.Bands = None,
+    stretch: options.Stretch = None,
     height: options.Height = None,
     terrain: options.Terrain = None,
     height_crs: options.HeightCrs = None,
@@ -101,7 +105,9 @@ def train(
         height_crs=height_crs,
         height_unit=height_unit,
     )
-    settings = build_recipe(preset, *map(read_recipe, recipe or []), data_settings(dataset, root, scene), changes)
+    reading = _given(src_crs=src_crs and absolute(src_crs), res=res, bands=options.band_numbers(bands), stretch=stretch)
+    data = data_settings(dataset, root, scene, **reading)
+    settings = build_recipe(preset, *map(read_recipe, recipe or []), data, changes)
     leads = os.environ.get("RANK", "0") == "0"
     with job(quiet or not leads) as progress:
         summary = footprint_cli.train(

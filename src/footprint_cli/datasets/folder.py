@@ -7,6 +7,7 @@ from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.labelled import VECTOR_SUFFIXES, labelled_image
 from footprint_cli.errors import FootprintError
 from footprint_cli.imagery.raster import RASTER_SUFFIXES
+from footprint_cli.settings import AS_SAVED, ImagerySettings
 
 Split = Literal["train", "val"]
 
@@ -26,15 +27,15 @@ def _files(root: Path, folders: tuple[str, ...], suffixes: tuple[str, ...]) -> l
     return sorted(file for file in found if file.suffix.lower() in suffixes)
 
 
-def pairs(root: Path, resolution: float, as_pixels: bool = False) -> list[Entry]:
+def pairs(root: Path, resolution: float, reading: ImagerySettings = AS_SAVED, as_pixels: bool = False) -> list[Entry]:
     """`as_pixels` ignores any georeferencing, and takes the images to have the model's resolution."""
     images = _files(root, IMAGE_FOLDERS, RASTER_SUFFIXES)
     labels = {file.stem: file for file in _files(root, LABEL_FOLDERS, RASTER_SUFFIXES + VECTOR_SUFFIXES)}
     if unlabelled := [image for image in images if image.stem not in labels]:
         raise FootprintError(f"{unlabelled[0]} has no label file of the same name ({len(unlabelled)} such images).")
-    return [labelled_image(image, labels[image.stem], resolution, as_pixels=as_pixels) for image in images]
+    return [labelled_image(image, labels[image.stem], resolution, reading, as_pixels=as_pixels) for image in images]
 
 
-def folder(root: Path, split: Split, resolution: float) -> list[Entry]:
+def folder(root: Path, split: Split, resolution: float, reading: ImagerySettings = AS_SAVED) -> list[Entry]:
     """A folder without `train` and `val` is all of whichever split is asked for."""
-    return pairs(root / split if (root / split).is_dir() else root, resolution)
+    return pairs(root / split if (root / split).is_dir() else root, resolution, reading)

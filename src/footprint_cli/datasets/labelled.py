@@ -16,6 +16,7 @@ from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
+from footprint_cli.settings import AS_SAVED, ImagerySettings
 from footprint_cli.tile import Tile
 from footprint_cli.vector.read import polygon_parts, read_polygons, require_crs
 from footprint_cli.window import Window
@@ -27,7 +28,12 @@ BLACK = 6
 
 
 def labelled_image(
-    image: Path, labels: Path, resolution: float, merged: bool = False, as_pixels: bool = False
+    image: Path,
+    labels: Path,
+    resolution: float,
+    reading: ImagerySettings = AS_SAVED,
+    merged: bool = False,
+    as_pixels: bool = False,
 ) -> Entry:
     opener = (
         partial(_with_mask, as_pixels=as_pixels)
@@ -36,35 +42,39 @@ def labelled_image(
     )
     return Entry(
         image.name,
-        f"{identify(image, labels)} {resolution} {merged} {as_pixels}",
-        partial(opener, image, labels, resolution),
+        f"{identify(image, labels)} {resolution} {reading} {merged} {as_pixels}",
+        partial(opener, image, labels, resolution, reading),
         image,
     )
 
 
 @contextmanager
-def _with_polygons(path: Path, labels: Path, resolution: float, merged: bool) -> Iterator[Example]:
+def _with_polygons(
+    path: Path, labels: Path, resolution: float, reading: ImagerySettings, merged: bool
+) -> Iterator[Example]:
     def on_image() -> np.ndarray:
         polygons, crs = read_polygons(labels)
-        if len(polygons):
+        if len(polygons) and image.crs:
             require_crs(labels, crs)
         inside = labels_on(image.grid, polygons, crs)
         if len(polygons) and not len(inside):
             raise FootprintError(f"No building of {labels} lies on {path}. Check the CRS of both.")
         return polygon_parts(inside)[0]
 
-    with Image(path, resolution) as image:
+    with Image(path, resolution, reading) as image:
         yield Example(image.grid, image.read, on_image, merged)
 
 
 @contextmanager
-def _with_mask(path: Path, labels: Path, resolution: float, as_pixels: bool) -> Iterator[Example]:
-    """An image without georeferencing is taken to have the model's resolution."""
-    with Image(path) as image, Raster(labels) as mask:
+def _with_mask(
+    path: Path, labels: Path, resolution: float, reading: ImagerySettings, as_pixels: bool
+) -> Iterator[Example]:
+    """An image without georeferencing is taken to have the model's resolution, unless `reading` gives one."""
+    with Image(path, None, reading) as image, Raster(labels) as mask:
         whole = image.grid.window
         if mask.grid.shape != image.grid.shape:
             raise FootprintError(f"The mask {labels} is not the size of {path}.")
-        if image.crs and not as_pixels:
+        if fitted := bool(reading.res or (image.crs and not as_pixels)):
             image.fit_to(resolution)
             grid, read = image.grid, image.read
         else:
@@ -73,13 +83,13 @@ def _with_mask(path: Path, labels: Path, resolution: float, as_pixels: bool) -> 
             grid, read = Grid(Affine.identity(), whole.shape, None), Tile(tile.pixels * valid[..., None], valid).crop
 
         def on_grid(polygons: np.ndarray) -> np.ndarray:
-            return grid.to_pixels(image.source_grid.to_map(polygons, grid.crs)) if grid.crs else polygons
+            return grid.to_pixels(image.source_grid.to_map(polygons, grid.crs)) if fitted else polygons
 
         def overhanging(buildings: Callable[[Window], np.ndarray], window: Window) -> np.ndarray:
             """Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
             outer = window.grown(OVERHANG)
             inside, (pixels, imaged) = outer & whole, np.zeros((2, *outer.shape), np.uint8)
-            imaged[inside.within(outer)] = True if grid.crs else valid[inside.within(whole)]
+            imaged[inside.within(outer)] = True if fitted else valid[inside.within(whole)]
             pixels[inside.within(outer)] = buildings(inside) & imaged[inside.within(outer)]
             grown = cv2.dilate(pixels, np.ones((2 * OVERHANG + 1,) * 2, np.uint8))
             return np.where(imaged, pixels, grown)[window.within(outer)]

@@ -1,6 +1,7 @@
 """A user's own image and labels: the ground that is labelled, and its split by place."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,14 +28,15 @@ MIN_BUILDINGS_TO_SPLIT = 10
 def _whole_scene(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs) -> Entry:
     labels = root / source.labels
     require(source.image or inputs == "height", f"{labels} has no imagery to go with it. Give it with --image.")
+    imaged = partial(labelled_image, root / source.image, labels, resolution, source.reading, source.merged)
     if inputs == "imagery":
-        return labelled_image(root / source.image, labels, resolution, source.merged)
+        return imaged()
     require(source.height, f"{labels} has no heights to go with it. Give them with --height.")
     settings = HeightSettings(source.height, source.terrain, source.height_crs, source.height_unit)
     settings = settings.with_paths(lambda name: str(root / name))
     if inputs == "height":
         return labelled_heights(labels, settings, resolution, source.merged)
-    return with_heights(labelled_image(root / source.image, labels, resolution, source.merged), settings)
+    return with_heights(imaged(), settings)
 
 
 def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery") -> Entry:

@@ -16,7 +16,7 @@ from footprint_cli.datasets.roofopt import roofopt
 from footprint_cli.datasets.scene import scene_entry
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.recipe import AnySource, SceneSource, TownSource
-from footprint_cli.settings import ModelInputs
+from footprint_cli.settings import AS_SAVED, ImagerySettings, ModelInputs
 from footprint_cli.tile import Tile
 from footprint_cli.towns import generate_town
 
@@ -54,10 +54,23 @@ LAYOUTS = {
 }
 
 
-def dataset_entries(name: str, root: Path, split: Split, resolution: float, with_height: bool = False) -> list[Entry]:
+def dataset_entries(
+    name: str,
+    root: Path,
+    split: Split,
+    resolution: float,
+    with_height: bool = False,
+    reading: ImagerySettings = AS_SAVED,
+) -> list[Entry]:
     require(name in LAYOUTS, f"The data set must be one of: {', '.join(LAYOUTS)}.")
+    require(
+        name == "folder" or not reading,
+        f"{name} is read as it is published, without --src-crs, --res, --bands or --stretch.",
+    )
+    require(not (with_height and reading.res), "Heights do not go with --res. Give the images a position and a CRS.")
     layout = LAYOUTS[name]
-    if not (found := layout.entries(root, split, resolution)):
+    entries = partial(folder, reading=reading) if reading else layout.entries
+    if not (found := entries(root, split, resolution)):
         download = f" Get the data from {layout.origin}." if layout.origin else ""
         raise FootprintError(
             f"Found no {split} images of '{name}' under {root}. Expected {layout.files}.{download} "
@@ -78,7 +91,7 @@ def source_entries(
             Entry(f"town {seed}", f"{resolution} {__version__}", partial(town_example, seed, resolution))
             for seed in seeds
         ]
-    return dataset_entries(source.kind, root / source.root, split, resolution, inputs != "imagery")
+    return dataset_entries(source.kind, root / source.root, split, resolution, inputs != "imagery", source.reading)
 
 
 def town_example(seed: int, resolution: float, side: int = 768) -> AbstractContextManager[Example]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import get_args
 
 from footprint_cli.errors import require
@@ -14,7 +13,7 @@ from footprint_cli.evaluation.roofs import describe_roofs
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import HeightSettings, Method, NetworkSettings, ScoringSettings
+from footprint_cli.settings import Method, NetworkSettings, ScoringSettings, Subject
 from footprint_cli.vector.read import FAULTS, describe_faults
 
 
@@ -81,18 +80,6 @@ def _is_run(entry: str, network: NetworkSettings) -> bool:
     return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What the entries are scored on: a reference, with the inputs that models need, or a data set."""
-
-    truth: str | Path | None
-    image: str | Path | None
-    aoi: str | Path | None
-    heights: HeightSettings
-    dataset: str | None
-    root: Path
-
-
 def score_entries(
     entries: Sequence[str],
     subject: Subject,
@@ -102,7 +89,6 @@ def score_entries(
 ) -> Comparison:
     """An entry is a file of predictions, a model, or a polygonization method."""
     runs, dataset = [entry for entry in entries if _is_run(entry, network)], subject.dataset
-    require((subject.truth is None) != (dataset is None), "Give the reference with either --truth or --dataset.")
     require(
         not (
             dataset
@@ -116,14 +102,14 @@ def score_entries(
     with bounded_gdal_cache():
         scores: dict[str, Score] = {}
         if subject.truth:
-            reference = read_reference(subject.truth, settings, subject.image, subject.aoi, list(entries))
+            reference = read_reference(subject, settings, list(entries))
         if runs or dataset:
             # Scoring files alone needs none of the pipeline.
             from footprint_cli.evaluation.runs import score_on_dataset, score_on_scene
 
             if dataset:
-                reference, scores = score_on_dataset(runs, network, dataset, subject.root, settings, progress)
+                reference, scores = score_on_dataset(runs, network, subject, settings, progress)
             else:
-                scores = score_on_scene(runs, network, reference, subject.image, subject.heights, progress)
+                scores = score_on_scene(runs, network, reference, subject, progress)
         ordered = [scores.get(entry) or Score(reference.read(entry), reference) for entry in entries]
     return Comparison(reference, ordered, intervals(ordered))

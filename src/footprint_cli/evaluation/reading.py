@@ -12,8 +12,10 @@ from footprint_cli.datasets.coco import Coco, Picture
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.layer import Layer, in_parts, unscored
 from footprint_cli.footprints import Footprints
+from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows, valid_area
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
+from footprint_cli.settings import ImagerySettings
 from footprint_cli.vector.read import count_faults, read_frame
 
 SCORE_FIELDS = ("score", "confidence")
@@ -79,7 +81,7 @@ def coco_layer(file: Coco, images: list[Picture]) -> Layer:
     return Layer(file.path, Footprints(polygons, columns), repairs, staircase=STAIRCASE * traced)
 
 
-def coco_on_map(file: Coco, rasters: list[str]) -> Layer:
+def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Layer:
     """Place COCO pixels by the rasters: the only one, or the one whose name is the image's file name or id."""
     names = {str(image.id): Path(image.file_name).stem for image in file.images}
     names = {str(entry.image_id): str(entry.image_id) for entry in file.annotations} | names
@@ -87,8 +89,7 @@ def coco_on_map(file: Coco, rasters: list[str]) -> Layer:
     for name in names.values():
         if not (len(names) == len(rasters) == 1 or name in by_stem):
             raise FootprintError(f"{file.path} is in pixels. Give the raster of its image '{name}' with --image.")
-        with Raster(by_stem.get(name, rasters[0])) as raster:
-            grids.append(raster.grid)
+        grids.append(Image(by_stem.get(name, rasters[0]), None, reading).grid)
     layer = coco_layer(file, [Picture(key, *grid.shape[::-1]) for key, grid in zip(names, grids, strict=True)])
     polygons, columns = layer.polygons.copy(), dict(layer.buildings.columns)
     tile, crs = columns.pop("tile"), grids[0].crs if grids else None

@@ -19,7 +19,7 @@ from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.grid import Grid, local_crs
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import raster_paths
-from footprint_cli.settings import ScoringSettings
+from footprint_cli.settings import AS_SAVED, ImagerySettings, ScoringSettings, Subject
 from footprint_cli.vector.read import read_polygons
 
 PLACES = 1024
@@ -40,6 +40,7 @@ class Reference:
     tiles: Tiles | None = None
     coco: Coco | None = None
     rasters: list[str] = field(default_factory=list)
+    reading: ImagerySettings = AS_SAVED
     backdrop: Backdrop = lambda grid: None
     dataset: str = ""
     """Some have measures of their own."""
@@ -83,7 +84,7 @@ class Reference:
                 raise FootprintError(f"The reference is in pixels, and {path} is not. Give the imagery with --image.")
             return self.adopt(coco_layer(file, self.coco.images))
         rasters = self.rasters or [self.truth.name] * (self.truth.extent is not None)
-        return self.adopt(coco_on_map(file, rasters) if file else read_layer(path, self.settings.layer))
+        return self.adopt(coco_on_map(file, rasters, self.reading) if file else read_layer(path, self.settings.layer))
 
     def adopt(self, layer: Layer) -> Layer:
         plane = self.truth.buildings.crs
@@ -135,20 +136,15 @@ def plane_of(name: str, polygons: np.ndarray, crs: CRS | None) -> CRS | None:
     return plane
 
 
-def read_reference(
-    path: str | Path,
-    settings: ScoringSettings,
-    image: str | Path | None,
-    aoi: str | Path | None,
-    predictions: list[str],
-) -> Reference:
-    file, rasters = read_coco(path), raster_paths(image) if image else []
+def read_reference(subject: Subject, settings: ScoringSettings, predictions: list[str]) -> Reference:
+    path, aoi, reading = str(subject.truth), subject.aoi, subject.reading
+    file, rasters = read_coco(path), raster_paths(subject.image) if subject.image else []
     if file and not file.images:
         raise FootprintError(f"{path} lists no images, so it cannot be a reference. Give a COCO annotation file.")
     if file and all(read_coco(other, file.category) for other in predictions):
         require(not aoi, "--aoi cannot be used between COCO files, which are in pixels.")
-        return _on_tiles(file, settings, rasters)
-    truth = coco_on_map(file, rasters) if file else read_layer(path, settings.truth_layer)
+        return _on_tiles(file, settings, rasters, reading)
+    truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer)
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
         layers = [
@@ -157,7 +153,7 @@ def read_reference(
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
-    areas, imagery = [], Image(rasters) if rasters else None
+    areas, imagery = [], Image(rasters, None, reading) if rasters else None
     if imagery:
         with imagery:
             if plane:
@@ -175,10 +171,19 @@ def read_reference(
         raise FootprintError("No ground is left to score: the area of interest, the imagery and the mask do not meet.")
     if area is not None:
         check_overlap(Layer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
-    return Reference(truth, settings, plane is not None, crs, area, rasters=rasters, backdrop=partial(_shown, imagery))
+    return Reference(
+        truth,
+        settings,
+        plane is not None,
+        crs,
+        area,
+        rasters=rasters,
+        reading=reading,
+        backdrop=partial(_shown, imagery),
+    )
 
 
-def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str]) -> Reference:
+def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading: ImagerySettings) -> Reference:
     tiles = Tiles(
         np.array([(image.width, image.height) for image in file.images]),
         np.ones(len(file.images)),
@@ -190,7 +195,7 @@ def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str]) -> Refe
         tile, view = tiles.view(grid)
         if not (raster := by_name.get(Path(file.images[tile].file_name).stem)):
             return None
-        with Image(raster) as image:
+        with Image(raster, None, reading) as image:
             return picture(image.read, view)
 
     return Reference(

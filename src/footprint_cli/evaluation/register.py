@@ -18,7 +18,7 @@ from footprint_cli.evaluation.reference import check_overlap, plane_of
 from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.settings import ChangeSettings
+from footprint_cli.settings import ChangeSettings, ImagerySettings
 from footprint_cli.vector.ogr import write_layers
 from footprint_cli.vector.read import choose_layer, polygon_parts, read_frame, require_crs
 from footprint_cli.vector.write import check_layer_output
@@ -71,6 +71,7 @@ def changes(
     output: str | Path,
     *,
     image: str | Path | None = None,
+    src_crs: str | None = None,
     shift: float = ChangeSettings.shift,
     min_iou: float = ChangeSettings.min_iou,
     min_change: float = ChangeSettings.min_change,
@@ -84,11 +85,12 @@ def changes(
     require(
         Path(old).suffix.lower() != ".parquet", "The register must be in a format with typed fields, such as .gpkg."
     )
+    require(image or not src_crs, "--src-crs is the CRS of --image, which is missing.")
     before, after = _Version.read(old, old_layer), _Version.read(new, new_layer)
     around = before if len(before.solid) else after
     plane = plane_of(around.path, around.solid.polygons, around.solid.crs)
     olds, news = projected(before.solid, plane), projected(after.solid, plane)
-    with bounded_gdal_cache(), Image(image) if image else nullcontext() as imagery:
+    with bounded_gdal_cache(), Image(image, None, ImagerySettings(src_crs)) if image else nullcontext() as imagery:
         if imagery:
             imagery.check_georeferencing()
         area = imagery.imaged_area(plane) if imagery else None

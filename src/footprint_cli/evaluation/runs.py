@@ -7,13 +7,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import shapely
 
-from footprint_cli.datasets.example import Entry
+from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.datasets.sources import dataset_entries, town_example
 from footprint_cli.elevation.scene import Scene
 from footprint_cli.errors import FootprintError
@@ -28,11 +27,12 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, trace_windows
 from footprint_cli.networks.cost import network_cost
 from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.pipeline.stitching import Imagery, PredictedFields
+from footprint_cli.pipeline.plan import predicted_fields
+from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.pipeline.threads import core_count, in_order
 from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import HeightSettings, Method, NetworkSettings, OutlineSettings, ScoringSettings
+from footprint_cli.settings import Method, NetworkSettings, OutlineSettings, ScoringSettings, Subject
 from footprint_cli.towns import generate_town
 from footprint_cli.vector.read import count_faults
 
@@ -52,13 +52,13 @@ class Contender:
         predictor.workers = core_count(None)
         return cls(name, predictor, methods.get(name, OutlineSettings.method))
 
-    def _find(
-        self, source: Imagery, workers: int, progress: Reporter = silent, outlines: np.ndarray | None = None
-    ) -> Footprints:
-        fields = PredictedFields(source, self.predictor, NetworkSettings.tile_size, outlines=outlines)
+    def _find(self, fields: PredictedFields, workers: int, progress: Reporter = silent) -> Footprints:
         pipeline = Pipeline(fields, OutlineSettings(self.method))
         found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))
         return Footprints.joined([pipeline.outliner.buildings([]), *found])
+
+    def _find_in_example(self, example: Example) -> Footprints:
+        return self._find(PredictedFields(example, self.predictor, NetworkSettings.tile_size), 1)
 
     def _layer(self, found: Footprints) -> Layer:
         return Layer(self.name, found, count_faults(found.polygons))
@@ -67,12 +67,13 @@ class Contender:
         """Loading the compiled polygonizer must not count against whichever entry comes first."""
         self.predictor.check_for_buildings(True, True)
         with town_example(0, self.predictor.resolution, 256) as town:
-            self._find(town, 1)
+            self._find_in_example(town)
 
-    def on_scene(self, image: str | Path | None, heights: HeightSettings, progress: Reporter) -> Layer:
-        with Image(image, self.predictor.resolution) if image else nullcontext() as imagery:
-            scene = Scene.of(imagery, heights, self.predictor.card)
-            return self._layer(self._find(scene, core_count(None), progress, scene.sheet_outlines()))
+    def on_scene(self, subject: Subject, progress: Reporter) -> Layer:
+        image = subject.image
+        with Image(image, self.predictor.resolution, subject.reading) if image else nullcontext() as imagery:
+            scene = Scene.of(imagery, subject.heights, self.predictor.card)
+            return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
 
     @property
     def _entries_a_task(self) -> int:
@@ -80,7 +81,7 @@ class Contender:
 
     def _find_in(self, entries: list[Entry]) -> list[Footprints]:
         with entries[0].open() as example:
-            found = self._find(example, 1)
+            found = self._find_in_example(example)
             return [Footprints(example.grid.to_pixels(found.polygons), found.columns)]
 
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> Layer:
@@ -126,23 +127,19 @@ def _timed(contender: Contender, run: Callable[[], Layer], reference: Reference)
 
 
 def score_on_scene(
-    names: list[str],
-    network: NetworkSettings,
-    reference: Reference,
-    image: str | Path | None,
-    heights: HeightSettings,
-    progress: Reporter,
+    names: list[str], network: NetworkSettings, reference: Reference, subject: Subject, progress: Reporter
 ) -> dict[str, Score]:
     contenders = [Contender.named(name, network) for name in names]
     for contender in contenders:
-        contender.predictor.check_for_buildings(bool(image), bool(heights))
+        contender.predictor.check_for_buildings(bool(subject.image), bool(subject.heights))
         contender.warm_up()
-    return {one.name: _timed(one, partial(one.on_scene, image, heights, progress), reference) for one in contenders}
+    return {one.name: _timed(one, partial(one.on_scene, subject, progress), reference) for one in contenders}
 
 
 def score_on_dataset(
-    names: list[str], network: NetworkSettings, dataset: str, root: Path, settings: ScoringSettings, progress: Reporter
+    names: list[str], network: NetworkSettings, subject: Subject, settings: ScoringSettings, progress: Reporter
 ) -> tuple[Reference, dict[str, Score]]:
+    dataset, root = subject.dataset or "", subject.root
     contenders = [(RoofContender if dataset == "roofopt" else Contender).named(name, network) for name in names]
     for contender in contenders:
         contender.warm_up()
@@ -150,7 +147,7 @@ def score_on_dataset(
     if len(resolutions := {card.resolution for card in cards}) > 1:
         raise FootprintError("The models work at different resolutions. Evaluate each on the data set alone.")
     entries = dataset_entries(
-        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards)
+        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards), subject.reading
     )
     reference = dataset_reference(f"{dataset} ({root})", entries, settings, progress, dataset)
     return reference, {

@@ -21,7 +21,7 @@ from footprint_cli.imagery.resampling import resample
 from footprint_cli.imagery.series import Series, SheetReader, gather_series
 from footprint_cli.imagery.sheet import OpenSheets, Sheet
 from footprint_cli.imagery.working_grid import covering, rescaled, working_grid
-from footprint_cli.settings import ImagerySettings, Inputs
+from footprint_cli.settings import AS_SAVED, ImagerySettings, Inputs
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -32,6 +32,7 @@ SAMPLE_WINDOWS = 100
 SPECK = np.ones((5, 5), np.uint8)
 """No data that is narrower than this is a pixel that happens to equal the nodata value, or a crack between sheets."""
 HAIR = 1e-3
+ASK_FOR_RES = " Give its metres a pixel with --res, to work in pixels."
 
 
 class Image:
@@ -45,11 +46,11 @@ class Image:
         self,
         inputs: Inputs,
         resolution: float | None = None,
-        settings: ImagerySettings | None = None,
+        settings: ImagerySettings = AS_SAVED,
         zero_is_data: bool = False,
         skips_errors: bool = False,
     ) -> None:
-        self.settings, self._files = settings or ImagerySettings(), OpenSheets()
+        self.settings, self._files = settings, OpenSheets()
         crs = parse_crs(self.settings.src_crs)
         self.sheets, paths = [], raster_paths(inputs)
         self.unopened: dict[str, str] = {}
@@ -85,7 +86,8 @@ class Image:
         """In ground metres."""
         return self.settings.res or series.grid.resolution
 
-    def check_georeferencing(self) -> None:
+    def check_georeferencing(self, remedy: str = "") -> None:
+        """The remedy is for an image that has no position."""
         for series in self.series:
             sheet = series.sheets[0]
             if sheet.needs_warping:
@@ -93,8 +95,7 @@ class Image:
                     f"{sheet.path} is placed by control points or RPCs alone. Orthorectify it with gdalwarp."
                 )
             if sheet.grid.transform.is_identity:
-                alone = "" if len(self.sheets) > 1 else " Give its metres a pixel with --res, for a result in pixels."
-                raise FootprintError(f"{sheet.path} has no position on the map.{alone}")
+                raise FootprintError(f"{sheet.path} has no position on the map.{remedy}")
             if not sheet.grid.crs:
                 raise FootprintError(f"{sheet.path} has no CRS. Give it with --src-crs.")
             if not (series.grid.local_crs and 0 < series.grid.resolution < np.inf):
@@ -107,7 +108,7 @@ class Image:
         if self.settings.res:
             require(not self.crs, f"{self.sheets[0].path} is georeferenced, so it takes no --res.")
         else:
-            self.check_georeferencing()
+            self.check_georeferencing(ASK_FOR_RES)
         coarsest = self.series[-1]
         if (size := self._pixel_size(coarsest)) > MAX_ENLARGEMENT * resolution:
             raise FootprintError(

@@ -9,7 +9,7 @@ from rasterio.enums import ColorInterp
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
 from footprint_cli.frames import fields_of_probability
-from footprint_cli.imagery.image import Image
+from footprint_cli.imagery.image import ASK_FOR_RES, Image
 from footprint_cli.imagery.masks import nonzero_range
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.settings import ImagerySettings
@@ -57,7 +57,7 @@ class ProbabilityRaster(Image):
             stretch = (0, full_value or _find_full_value(raster, band))
         super().__init__(path, None, replace(settings, bands=(band,), stretch=stretch), zero_is_data=True)
         if not settings.res:
-            self.check_georeferencing()
+            self.check_georeferencing(ASK_FOR_RES)
         self.fit_to(max(settings.res or self.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION)))
 
     def fields(self, window: Window) -> Fields:

@@ -64,5 +64,7 @@ def quantised(model: Any, pictures: list[np.ndarray]) -> Any:
 
 
 def agree(exact: Any, rough: Any, pictures: list[np.ndarray]) -> bool:
-    first, second = (np.array(list(_run(model, pictures)))[..., : FRAME - CHANNELS].astype(np.float32) for model in (exact, rough))
+    first, second = (
+        np.array(list(_run(model, pictures)))[..., : FRAME - CHANNELS].astype(np.float32) for model in (exact, rough)
+    )
     return bool(np.abs(first - second).mean() <= MAX_MEAN_ERROR * max(first.mean(), 1))

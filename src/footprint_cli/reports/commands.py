@@ -5,12 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from footprint_cli.errors import require
-from footprint_cli.evaluation.comparison import Comparison, Subject, score_entries
+from footprint_cli.evaluation.comparison import Comparison, score_entries
 from footprint_cli.evaluation.error_layers import write_errors
 from footprint_cli.files import check_output
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.reports.page import write_page
-from footprint_cli.settings import HeightSettings, HeightUnit, Inputs, NetworkSettings, Precision, ScoringSettings
+from footprint_cli.settings import (
+    HeightSettings,
+    HeightUnit,
+    ImagerySettings,
+    Inputs,
+    NetworkSettings,
+    Precision,
+    ScoringSettings,
+    Subject,
+)
 from footprint_cli.vector.write import check_layer_output
 
 
@@ -20,6 +29,10 @@ def compare(
     *,
     image: str | Path | None = None,
     aoi: str | Path | None = None,
+    src_crs: str | None = None,
+    res: float | None = None,
+    bands: tuple[int, ...] | None = None,
+    stretch: tuple[float, float] | None = None,
     height: Inputs | None = None,
     terrain: Inputs | None = None,
     height_crs: str | None = None,
@@ -44,9 +57,9 @@ def compare(
     if report:
         check_output(Path(report), overwrite)
     network = NetworkSettings(str(model), device, precision=precision)
-    subject = Subject(
-        truth, image, aoi, HeightSettings.of(height, terrain, height_crs, height_unit), dataset, Path(root)
-    )
+    reading = ImagerySettings(src_crs, res, bands, stretch)
+    heights = HeightSettings.of(height, terrain, height_crs, height_unit)
+    subject = Subject(truth, image, reading, aoi, heights, dataset, Path(root))
     comparison = score_entries(list(map(str, entries)), subject, network, settings, progress)
     if report:
         write_page(comparison, Path(report))
