@@ -1,6 +1,7 @@
 """A real Dask scheduler and two worker processes, on loopback."""
 
 import json
+import logging
 import subprocess
 import sys
 import time
@@ -71,19 +72,21 @@ def test_a_cluster_that_loses_a_worker_gives_the_features_of_a_local_run(cluster
     assert json.loads(footprint(*arguments, "--skip-errors", cwd=tmp_path).stdout)["skipped"] > 20
 
 
-def test_a_lost_scheduler_stops_the_run_and_keeps_its_work(cluster, scene, tmp_path, monkeypatch):
+def test_a_lost_scheduler_stops_the_run_and_keeps_its_work(cluster, scene, tmp_path, monkeypatch, caplog):
     def kill_the_scheduler(stage, done, total):
         if done == 3:
             cluster[1].kill()
             time.sleep(0.1)
 
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
     options = {"tile_size": 256, "scheduler": cluster[0]}
     with pytest.raises(FootprintError, match="was lost"):
         footprint_cli.infer(scene[0], tmp_path / "out.gpkg", progress=kill_the_scheduler, **options)
     with pytest.raises(FootprintError, match="Cannot reach"):
         footprint_cli.infer(scene[0], tmp_path / "out.gpkg", **options)
     assert list(tmp_path.glob("out.gpkg.work/*.blocks"))
+    assert "Traceback" not in caplog.text
 
 
 def test_without_dask_the_install_command_is_named(town_files, tmp_path):

@@ -45,6 +45,10 @@ class ClusterWorkers(ExitStack):
     def __init__(self, address: str, work: BlockWork, predictor: NetworkPredictor) -> None:
         super().__init__()
         self._threads, self._counted = 0, -float("inf")
+        # Dask logs tracebacks for the failures that `_explain` puts in one line.
+        remarks = logging.getLogger("distributed.client")
+        self.callback(remarks.setLevel, remarks.level)
+        remarks.setLevel(logging.CRITICAL)
         try:
             self._client = self.enter_context(
                 distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
