@@ -28,7 +28,7 @@ def main(python: str, image: str | Path | None = None) -> None:
         report("footprint --help", measure(FOOTPRINT, "--help", repeats=5))
         ours = measure(*infer, image, repeats=3)
         report("footprint infer", ours)
-        print(measure(sys.executable, Path(__file__).with_name("stages.py"), image, output).printed, end="")
+        measure(*infer, image, "--verbose")
         for form in ("striped", "reprojected"):
             run = measure(*infer, make("encoded", image, form, folder), repeats=3)
             report(f"footprint infer, a {form} copy", run, f"{run.seconds / ours.seconds:.2f}x the time")

@@ -1,4 +1,5 @@
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -201,3 +202,8 @@ def test_help_loads_no_heavy_library():
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded and "infer" in done.stdout
     assert not loaded & {"torch", "rasterio", "numpy", "numba", "shapely"}
+
+
+def test_verbose_names_the_stages(town_files, tmp_path):
+    last_line = footprint("infer", town_files[0], "-o", tmp_path / "out.gpkg", "-v").stderr.splitlines()[-1]
+    assert re.findall(r"(\w+) \d+\.\d\d", last_line) == ["importing", "reading", "network", "polygonizing", "writing"]

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from footprint_cli.errors import FootprintError
+from footprint_cli.stages import stage
 
 if TYPE_CHECKING:
     from footprint_cli.drawing.preview import preview
@@ -52,4 +53,5 @@ def __getattr__(name: str) -> object:
     """Import on first use: torch and GDAL take over a second to load."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with stage("importing"):
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

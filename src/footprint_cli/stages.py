@@ -1,16 +1,23 @@
 """Where the time goes."""
 
-import logging
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-log = logging.getLogger(__name__)
+_seconds: dict[str, float] = defaultdict(float)
+_lock = threading.Lock()
 
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """Logs the seconds at debug level, for whoever wants to add them up."""
     started = time.perf_counter()
     yield
-    log.debug("%s took %f s", name, time.perf_counter() - started)
+    with _lock:
+        _seconds[name] += time.perf_counter() - started
+
+
+def describe_stages() -> str:
+    """Of all that this process has done."""
+    return "Seconds, summed over threads: " + ", ".join(f"{name} {total:.2f}" for name, total in _seconds.items()) + "."

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from footprint_cli.progress import Reporter, silent
+from footprint_cli.stages import describe_stages
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
 LOG_LINE = "{desc} {percentage:3.0f}%, {elapsed} spent, {remaining} left"
@@ -63,7 +64,7 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def job(quiet: bool) -> Iterator[Reporter]:
+def job(quiet: bool, verbose: bool = False) -> Iterator[Reporter]:
     """Show a library call's notes and progress, and let it clean up when it is told to stop."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("footprint_cli")
@@ -74,6 +75,8 @@ def job(quiet: bool) -> Iterator[Reporter]:
         yield silent if quiet else progress
     finally:
         progress.close()
+        if verbose:
+            print(describe_stages(), file=sys.stderr)
 
 
 def print_result(summary: Any, line: str, as_json: bool) -> None:

@@ -55,9 +55,10 @@ def infer(
     dry_run: Annotated[bool, Option("--dry-run", help="Check the arguments, print the plan and stop.")] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Find the buildings in imagery. The same command resumes a run that was stopped."""
-    with job(quiet) as progress:
+    with job(quiet, verbose) as progress:
         summary = footprint_cli.infer(
             images,
             output,

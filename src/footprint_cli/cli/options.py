@@ -14,6 +14,7 @@ Devices = Annotated[str, Option(help="auto, cpu, mps, cuda, or several such as c
 NetworkPrecision = Annotated[Precision, Option(help="auto is int8 on the CPU and float16 on a GPU.")]
 Json = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="At the end, say where the time went.")]
 Layer = Annotated[str | None, Option(help="The layer to read, if the file has several.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU cores to use. [default: all]")]
 

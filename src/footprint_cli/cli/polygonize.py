@@ -27,9 +27,10 @@ def polygonize(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Outline buildings from saved rasters, or from another model's."""
-    with job(quiet) as progress:
+    with job(quiet, verbose) as progress:
         summary = footprint_cli.polygonize(
             rasters,
             output,
