@@ -94,11 +94,8 @@ def copy_of(path: Path) -> Iterator[Path]:
         with draft_of(path) as draft:
             yield draft
         return
-    with staged(path) as draft, writing(path):
-        _copy_database(path, draft)
+    with staged(path) as draft, writing(path), _edited_as(path, draft):
         yield draft
-        _copy_database(draft, path)
-        draft.unlink()
 
 
 @contextmanager
@@ -157,20 +154,25 @@ def _is_database(path: Path) -> bool:
         return file.read(6) == b"SQLite"
 
 
+@contextmanager
+def _edited_as(path: Path, copy: Path) -> Iterator[Path]:
+    """A copy of the user's file, which is then written back in one SQLite transaction."""
+    _copy_database(path, copy)
+    yield copy
+    _copy_database(copy, path)
+    copy.unlink()
+
+
 def _move_layers(draft: Path, path: Path, outdated: str) -> None:
-    """Swap the layers in a copy of the user's file, and write that back in one SQLite transaction."""
-    merged = draft.with_name(f"merged-{draft.name}")
-    _copy_database(path, merged)
-    if outdated and not lacks_layer(merged, outdated):
-        fiona.remove(merged, "GPKG", outdated)
-    for name in fiona.listlayers(draft):
-        with (
-            fiona.open(draft, layer=name) as new,
-            fiona.open(merged, "w", layer=name, DESCRIPTION=new.tags().get("DESCRIPTION", ""), **new.meta) as layer,
-        ):
-            layer.writerecords(new)
-    _copy_database(merged, path)
-    merged.unlink()
+    with _edited_as(path, draft.with_name(f"merged-{draft.name}")) as merged:
+        if outdated and not lacks_layer(merged, outdated):
+            fiona.remove(merged, "GPKG", outdated)
+        for name in fiona.listlayers(draft):
+            with (
+                fiona.open(draft, layer=name) as new,
+                fiona.open(merged, "w", layer=name, DESCRIPTION=new.tags().get("DESCRIPTION", ""), **new.meta) as layer,
+            ):
+                layer.writerecords(new)
     draft.unlink()
 
 
