@@ -133,6 +133,7 @@ def test_a_signal_after_several_models_have_come_and_gone_is_handled():
     script = """
 import gc, signal, numpy as np
 from footprint_cli.networks.predictor import NetworkPredictor, NetworkSettings, Tile
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 predictors = [NetworkPredictor(NetworkSettings(device="cpu")) for _ in range(2)]
 [predictor([Tile.blank((32, 32))]) for predictor in predictors]
 while predictors:

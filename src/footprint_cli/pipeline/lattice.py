@@ -18,7 +18,7 @@ ALIGNMENT = 16
 
 def margin_of(tile_size: int) -> int:
     """Pixels of context that a tile has on each side of its core. Small tiles get less, or little would be core."""
-    return min(tile_size // 4 // ALIGNMENT * ALIGNMENT, MAX_MARGIN)
+    return min(2 * tile_size // 9 // ALIGNMENT * ALIGNMENT, MAX_MARGIN)
 
 
 def _round_up(value: float, multiple: int) -> int:
