@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ from footprint_cli.networks.ea_dbffn import Prediction
 from footprint_cli.recipe import Augmentation, LossWeights, Targets
 from footprint_cli.training.augmentation import random_view, warp
 from footprint_cli.training.collage import blended, collared, pasted, seamed
+from footprint_cli.training.decoys import with_decoys
 from footprint_cli.training.losses import TERMS, gradient, loss_terms, misalignment, term_weights
+from footprint_cli.training.objective import from_other_views
 from footprint_cli.training.targets import draw_sample
 from footprint_cli.training.walls import Walls
 
@@ -172,3 +176,43 @@ def test_a_collar_is_taught_as_ground_and_a_double_exposure_as_nothing():
     double = blended(np.random.default_rng(0), roof, painted([], 50))
     assert 125 <= double.pixels[50, 10, 0] < 200 and np.array_equal(double.valid, valid)
     assert not (double.interior_weight.any() or double.edge_weight.any() or double.edge.any())
+
+
+def test_a_large_roof_counts_for_more_and_the_ground_beside_it_does_not():
+    walls, valid = Walls.of(np.array([box(-100, -100, 40, 200), box(70, 40, 76, 46)])), np.ones(SHAPE, bool)
+    plain, weighted = (
+        draw_sample(np.zeros((*SHAPE, 3), np.uint8), valid, walls, False, Targets(large_weight=weight)).interior_weight
+        for weight in (0, 2)
+    )
+    assert (weighted / plain)[43, [20, 45, 73]] == pytest.approx([2.81, 1, 1.01], abs=0.01)
+
+
+def test_decoys_are_painted_only_on_open_ground_with_imagery():
+    valid = np.ones(SHAPE, bool)
+    valid[85:] = False
+    sample, painted = sample_of([box(0, 0, 30, 96)], valid=valid), np.zeros(SHAPE, int)
+    sample = sample._replace(pixels=np.full((*SHAPE, 4), 10, np.uint8))
+    for seed in range(20):
+        changed = with_decoys(np.random.default_rng(seed), sample, 0.5)
+        assert changed.interior is sample.interior and (changed.pixels[..., 3] == 10).all()
+        painted += changed.pixels.max(axis=2) > 90
+    assert (sample.pixels == 10).all() and painted[:85, 30:].mean() > 1
+    assert not painted[:, :30].any() and not painted[85:].any()
+
+
+def test_a_teachers_other_views_are_turned_back():
+    seen = []
+
+    def explained(pixels):
+        """It turns with its input. Its frame is not right-angled, so c2 counts."""
+        seen.extend(pixels)
+        maps = pixels.permute(0, 3, 1, 2)
+        down, across = torch.gradient(maps, dim=(2, 3))
+        u, v, _ = torch.complex(across, down).unbind(1)
+        c0, c2 = u**2 * v**2, -(u**2) - v**2
+        return Prediction(maps[:, :2], torch.stack([c0.real, c0.imag, c2.real, c2.imag], dim=1)), maps
+
+    crops = torch.rand(1, 6, 6, 3, generator=torch.Generator().manual_seed(0)).expand(9, -1, -1, -1)
+    lesson = from_other_views(SimpleNamespace(explained=explained), crops)
+    assert len(torch.stack(seen).unique(dim=0)) == 8
+    torch.testing.assert_close(lesson, explained(crops))

@@ -106,6 +106,8 @@ class Augmentation(Section, frozen=True):
     grey: Share = 0.06
     haze: Share = 0.08
     stretch: Share = 0.08
+    exposure: Share = 0.0
+    """The chance of a picture so bright that pale roofs burn out, or far too dark."""
     coarse: Share = 0.1
     blocky: Share = 0.08
     """The chance of coarse pixels that were enlarged by nearest neighbour, as gdalwarp does by default."""
@@ -117,6 +119,8 @@ class Augmentation(Section, frozen=True):
     """The chance that black stands for imagery without buildings, as where nodata is not declared."""
     paste: Share = 0.15
     """The chance of buildings from another crop on this one's open ground."""
+    decoys: Share = 0.0
+    """The chance of painted swimming pools and tennis courts."""
     height_gap: Share = 0.1
     """The chance that a model of imagery and height has no height beyond a straight line."""
     blend: Share = 0.0
@@ -129,6 +133,7 @@ class Targets(Section, frozen=True):
     gap_weight: Weight = 2.0
     gap_width: Positive = 5.0
     small_weight: Weight = 1.0
+    large_weight: Weight = 0.0
 
 
 class LossWeights(Section, frozen=True):
@@ -165,6 +170,8 @@ class Recipe(Section, frozen=True):
     """A model to fine-tune. Its architecture and resolution are kept."""
     teacher: str = ""
     """A model whose predictions and features are learnt beside the labels."""
+    teacher_views: bool = False
+    """The teacher sees each crop turned or flipped, so that the student learns its mean over the views."""
     resolution: Positive = 0.3
     epochs: Count = 20
     steps_per_epoch: Annotated[int, Meta(ge=0)] = 550

@@ -59,6 +59,8 @@ def _tone_table(rng: Generator, pixels: np.ndarray, settings: Augmentation) -> n
         levels = levels ** np.exp(rng.normal(0, 0.18) + rng.normal(0, 0.04, 3))
         contrast, brightness = np.exp(rng.normal(0, 0.18)), rng.normal(0, 0.05) + rng.normal(0, 0.015, 3)
         levels = (levels - 0.45) * contrast + 0.45 + brightness
+    if rng.random() < settings.exposure:
+        levels = levels * rng.uniform(1.3, 2.1) ** rng.choice([1, 1, -1])
     if rng.random() < settings.haze:
         levels = levels + (rng.uniform(0.5, 0.9) * HAZE - levels) * rng.uniform(0.15, 0.5)
     return levels.clip(0, 1)

@@ -14,6 +14,7 @@ from footprint_cli.recipe import Recipe
 from footprint_cli.training.augmentation import beyond_a_line, random_view, recolour, warp, warped
 from footprint_cli.training.cache import CELL, Store
 from footprint_cli.training.collage import blended, collared, pasted, seamed
+from footprint_cli.training.decoys import with_decoys
 from footprint_cli.training.targets import Sample, draw_sample
 from footprint_cli.training.team import Team
 from footprint_cli.window import Window
@@ -69,6 +70,8 @@ class Crops(Samples):
         sample = self._crop(rng)
         if rng.random() < settings.paste:
             sample = pasted(sample, self._crop(rng))
+        if rng.random() < settings.decoys:
+            sample = with_decoys(rng, sample, self.recipe.resolution)
         if rng.random() < settings.seam:
             sample = seamed(rng, sample, self._crop(rng))
         if rng.random() < settings.blend:

@@ -1,17 +1,21 @@
 """What training minimises: the labels' loss terms and, with a teacher, the distance from what it sees."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from footprint_cli.card import Architecture, ModelCard
 from footprint_cli.errors import FootprintError
+from footprint_cli.fields import FRAME
 from footprint_cli.headers import read_card
 from footprint_cli.networks.context import resized
 from footprint_cli.networks.devices import fastest_precision, mixed_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
 from footprint_cli.networks.field_network import ready
 from footprint_cli.networks.storage import load_model
+from footprint_cli.networks.views import VIEWS
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.losses import TERMS, loss_terms
 from footprint_cli.training.targets import Sample
@@ -30,14 +34,33 @@ def load_teacher(model: str, student: ModelCard, device: torch.device) -> EADBFF
     return ready(load_model(model)[0], device, fastest_precision(device))
 
 
+def from_other_views(teacher: EADBFFN, pixels: Tensor) -> tuple[Prediction, Tensor]:
+    """Each square crop gets the view of its place in the batch, which the student cannot see."""
+    views = [VIEWS[index % len(VIEWS)] for index in range(len(pixels))]
+    (logits, frame), features = teacher.explained(
+        torch.stack([crop.flip(flips).swapaxes(0, swap) for crop, (swap, flips, _) in zip(pixels, views, strict=True)])
+    )
+
+    def turned_back(batch: Tensor) -> Tensor:
+        return torch.stack(
+            [
+                maps.swapaxes(1, 1 + swap).flip([1 + axis for axis in flips])
+                for maps, (swap, flips, _) in zip(batch, views, strict=True)
+            ]
+        )
+
+    signs = frame.new_tensor([signs[FRAME:].tolist() for *_, signs in views])[..., None, None]
+    return Prediction(turned_back(logits), turned_back(frame) * signs), turned_back(features)
+
+
 class Objective(nn.Module):
     """A batch to its loss terms, in the order of `names`, neither normalised nor weighted."""
 
     def __init__(self, network: EADBFFN, teacher: EADBFFN | None, recipe: Recipe, precision: torch.dtype) -> None:
         super().__init__()
         self.network, self.dice, self.precision = network, recipe.losses.dice, precision
-        # A bound method keeps the teacher out of the parameters, the checkpoint and train mode.
-        self.consult = teacher.explained if teacher else None
+        # A function keeps the teacher out of the parameters, the checkpoint and train mode.
+        self.consult = teacher and (partial(from_other_views, teacher) if recipe.teacher_views else teacher.explained)
         self.names = TERMS + TEACHER_TERMS if teacher else TERMS
         self.translator = nn.Conv2d(network.feature_width, teacher.feature_width, 1) if teacher else nn.Identity()
 

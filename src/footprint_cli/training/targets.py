@@ -13,6 +13,7 @@ VERTEX_RADIUS = 2.0
 HOUSE_AREA = 1500.0
 """In pixels. A mask's region of this size is likely one building; a far larger one hides party walls."""
 SMALL_AREA = 400.0
+LARGE_AREA = 4000.0
 MAX_INNER_WALL_WEIGHT = 0.4
 
 
@@ -46,7 +47,9 @@ def draw_sample(
         base = place.coverage / share + (1 - place.coverage) / (1 - share)
     in_gap = np.exp(-(((place.nearest + place.second) / settings.gap_width) ** 2)) * (place.second < reach)
     smallness = (place.area > 1e-3) * SMALL_AREA / (SMALL_AREA + place.area)
-    weight = (base + settings.gap_weight * in_gap) * (1 + settings.small_weight * smallness) * valid
+    largeness = place.coverage * place.area / (LARGE_AREA + place.area)
+    by_size = 1 + settings.small_weight * smallness + settings.large_weight * largeness
+    weight = (base + settings.gap_weight * in_gap) * by_size * valid
     weight = weight.astype(np.float32)
 
     edge_weight = weight
