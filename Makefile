@@ -28,8 +28,8 @@ lint: $(INSTALLED)
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
-model: runs/model/seams.done
-	cp runs/model/seams.safetensors models/buildings.safetensors
+model: runs/model/views.done
+	cp runs/model/views.safetensors models/buildings.safetensors
 
 runs/model/%.done: | $(INSTALLED)
 	mkdir -p runs/model
@@ -42,6 +42,8 @@ runs/model/student.done: AFTER = --teacher runs/model/teacher.safetensors
 runs/model/student.done: runs/model/teacher.done
 runs/model/seams.done: AFTER = --from runs/model/student.safetensors
 runs/model/seams.done: runs/model/student.done
+runs/model/views.done: AFTER = --from runs/model/seams.safetensors --teacher runs/model/seams.safetensors
+runs/model/views.done: runs/model/seams.done
 
 PEERS := runs/peers
 peers: $(PEERS)/.installed

@@ -67,6 +67,11 @@ def test_the_predictor_agrees_with_the_plain_network(picture, expected, device, 
         assert abs(fields.data - expected).mean() < mean_error
 
 
+def test_the_cpus_cells_are_spread_over_the_right_pixels(picture, expected):
+    (fields,) = NetworkPredictor(NetworkSettings(device="cpu", precision="float32"))([Tile.all_valid(picture)])
+    assert abs(fields.data - expected).max() < 1.5
+
+
 def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path):
     torch.manual_seed(0)
     card = ModelCard(Architecture("resnet18", "unet", 64), 0.3)

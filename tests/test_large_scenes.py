@@ -45,7 +45,8 @@ def test_blank_areas_make_no_blocks_and_the_patch_is_found(town, town_files, tmp
         place = UTM["transform"] @ Affine.translation(-LEFT, -TOP)
         image = write_patch(tmp_path / "image.tif", town.pixels, transform=place, **FORMS[form])
     summary = footprint_cli.infer(image, tmp_path / "out.gpkg", device="cpu")
-    assert summary.blocks <= (26 if "strips" in form else 6)
+    # Strips are as wide as the file: two rows of fifteen tiles.
+    assert summary.blocks <= (30 if "strips" in form else 6)
     found, truth = (gpd.read_file(path).union_all() for path in (tmp_path / "out.gpkg", town_files[1]))
     assert (found & truth).area / (found | truth).area > 0.9
 
