@@ -1,11 +1,27 @@
 """The failures that a user can mend."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Path turns a URL's // into /, and GDAL's messages quote a bare file name with its query.
+_LOGIN = re.compile(r"(\w\w:/{1,2})[^\s/?]*@")
+_URL_QUERY = re.compile(r"""(\w\w:/[^\s?]*)\?\S*[^\s.,:;'")]""")
+_BARE_QUERY = re.compile(r"""\?[\w.-]+=\S*[^\s.,:;'")]""")
+_CONNECTION_PASSWORD = re.compile(r"\b(password|pwd|api_key)=('[^']*'|[^\s;]*)", re.IGNORECASE)
+
+
+def without_secrets(text: object) -> str:
+    """A URL, or a message that may hold some, without queries and passwords."""
+    public = _URL_QUERY.sub(r"\1", _LOGIN.sub(r"\1", str(text)))
+    return _CONNECTION_PASSWORD.sub(r"\1=...", _BARE_QUERY.sub("", public))
+
 
 class FootprintError(Exception):
-    """A failure whose message names the cause and, where there is one, the remedy."""
+    """A failure whose message names the cause and, where there is one, the remedy. It never holds a URL's secrets."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 class SettingError(FootprintError, ValueError):

@@ -20,7 +20,7 @@ from footprint_cli.cli import (
     roofs,
     train,
 )
-from footprint_cli.errors import FootprintError, SettingError
+from footprint_cli.errors import FootprintError, SettingError, without_secrets
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -60,7 +60,7 @@ def main() -> None:
     try:
         app(prog_name="footprint")
     except (FootprintError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {without_secrets(error)}", err=True)
         sys.exit(2 if isinstance(error, SettingError) else 1)
     finally:
         gc.freeze()

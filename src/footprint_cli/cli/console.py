@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from footprint_cli.errors import without_secrets
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.stages import describe_stages
 
@@ -60,7 +61,7 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(record.getMessage(), file=sys.stderr)
+        tqdm.write(without_secrets(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager
