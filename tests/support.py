@@ -29,8 +29,10 @@ GROUND = "+proj=tmerc +lat_0=48 +lon_0=15 +datum=WGS84"
 UTM = {"crs": "EPSG:32633", "transform": Affine(0.3, 0, 500_000, 0, -0.3, 5_300_000)}
 
 
-def footprint(*arguments, code=0, **options):
-    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+def footprint(*arguments, code=0, as_on_windows=False, **options):
+    """`as_on_windows` fails the test if the command replaces or removes a file that it has open or mapped."""
+    command = [sys.executable, Path(__file__).with_name("windows_rules.py")] if as_on_windows else [COMMAND]
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done

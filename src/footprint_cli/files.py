@@ -1,11 +1,11 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and never in an input's place."""
 
 import os
+import secrets
 import shutil
-import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,26 +18,119 @@ def absolute(name: str | Path) -> str:
     return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+def check_name(path: str | Path) -> None:
+    """Refuse a name that is not Unicode text, which GDAL's bindings cannot open and a terminal cannot print."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError as error:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise FootprintError(f"The name {shown} is not UTF-8. Rename it.") from error
+
+
+def is_same_file(first: str | Path, second: str | Path) -> bool:
+    """Whether two names lead to one existing file, through any links."""
+    try:
+        return os.path.samefile(first, second)  # noqa: PTH121
+    except (OSError, ValueError):
+        return False
+
+
+def check_not_input(path: Path, inputs: Iterable[str | Path | None]) -> None:
+    """Refuse an output that would replace one of the inputs. Those that name no local file are ignored."""
+    if path.exists() and any(name and is_same_file(path, name) for name in inputs):
+        raise FootprintError(f"{path} is also an input. Choose another output.")
+
+
+def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:
+    check_name(path)
     if not path.parent.is_dir():
         raise FootprintError(f"The folder {path.parent} does not exist. Create it, or choose another output.")
     if path.is_dir():
         raise FootprintError(f"{path} is a folder. Name a file as the output.")
+    check_not_input(path, inputs)
     if path.exists() and not overwrite:
         raise FootprintError(f"{path} exists. Pass --overwrite to replace it.")
 
 
 @contextmanager
+def locked(lock_file: Path, seconds: float, when_busy: str) -> Iterator[None]:
+    """Hold a lock between processes, waiting up to `seconds` for it. The system frees it when its holder dies."""
+    # filelock takes 30 ms to load.
+    import filelock
+
+    lock = filelock.FileLock(lock_file, timeout=seconds)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise FootprintError(when_busy) from error
+    except OSError as error:
+        raise FootprintError(f"Cannot write in {lock_file.parent}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            lock_file.unlink()
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder that is removed with all that it holds."""
+    # Not tempfile's, which is private: on Windows a file keeps those permissions when it is moved out.
+    folder = parent / f".footprint-{secrets.token_hex(4)}"
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise FootprintError(f"Cannot write in {parent}: {error.strerror}.") from error
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def staged(path: Path, drafts: Path | None = None) -> Iterator[Path]:
     """Yield a stand-in for `path`. On success it takes that place, along with any files written beside it."""
-    try:
-        staging = tempfile.TemporaryDirectory(prefix=".footprint-", dir=drafts or path.parent)
-    except OSError as error:
-        raise FootprintError(f"Cannot write in {path.parent}: {error.strerror}.") from error
-    with staging as folder:
-        yield Path(folder) / path.name
-        for written in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
-            shutil.move(written, path.parent / written.name)
+    with scratch_folder(drafts or path.parent) as folder:
+        yield folder / path.name
+        publish(folder, path)
+
+
+def publish(folder: Path, path: Path, outdated: Sequence[Path] = ()) -> None:
+    """Move a folder's files to their places beside `path`, and remove the `outdated` ones: all of that, or none.
+
+    A file that is replaced hands on its permissions. A symbolic link stays, and the file that it names is replaced.
+    """
+    drafts = sorted(folder.iterdir(), key=lambda file: file.name == path.name)
+    with ExitStack() as stack:
+        neighbour = cache(lambda parent: stack.enter_context(scratch_folder(parent)))
+        moves = {}
+        for draft in drafts:
+            target = path.with_name(draft.name)
+            if target.is_symlink():
+                target = target.resolve()
+            # os.replace works within one file system only, and the drafts may be on another.
+            ready = Path(shutil.move(draft, neighbour(target.parent) / draft.name))
+            with ready.open("r+b") as file:
+                os.fsync(file.fileno())
+            with suppress(OSError):
+                shutil.copymode(target, ready)
+            moves[target] = ready
+        # Of a set of files the main one leaves first and arrives last, so that old and new never open as one.
+        leaving = [*reversed(moves), *outdated] if len(moves) + len(outdated) > 1 else []
+        try:
+            with ExitStack() as undo:
+                for number, old in enumerate(leaving):
+                    with suppress(FileNotFoundError):
+                        aside = old.replace(neighbour(old.parent) / f"{number}-{old.name}.old")
+                        undo.callback(aside.replace, old)
+                for target, ready in moves.items():
+                    ready.replace(target)
+                    if leaving:
+                        undo.callback(target.unlink)
+                undo.pop_all()
+        except OSError as error:
+            raise FootprintError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
 
 
 @cache
