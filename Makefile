@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+TESTS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test lint model peers bench
+.PHONY: install demo test test-floors test-newest lint model peers bench
 
 install: $(INSTALLED)
 
@@ -19,7 +20,26 @@ demo: $(INSTALLED)
 	$(BIN)/footprint preview demo/town.tif demo/buildings.gpkg -o demo/preview.png --overwrite
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(TESTS)
+
+# The tests at both ends of what pyproject.toml allows: Python 3.11 with every floor, and 3.13 with the newest releases.
+# They need micromamba, because conda-forge has both Pythons and torch without its gigabytes of CUDA.
+ENVIRONMENTS ?= runs/environments
+CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
+
+test-floors test-newest: test-%: $(ENVIRONMENTS)/%/.installed
+	OMP_NUM_THREADS=1 $(<D)/bin/pytest $(TESTS)
+
+$(ENVIRONMENTS)/floors/.installed: pyproject.toml
+	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.11 'pytorch=2.10.0=cpu_generic*' pip uv
+	sed -n 's/^ *"\([a-z0-9_-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/floors.txt
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --constraint $(@D)/floors.txt --editable ".[dev]"
+	touch $@
+
+$(ENVIRONMENTS)/newest/.installed: pyproject.toml
+	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.13 'pytorch=*=cpu*' pip uv
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --editable ".[dev]"
+	touch $@
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
