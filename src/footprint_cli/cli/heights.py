@@ -33,5 +33,5 @@ def heights(
             overwrite=overwrite,
             progress=progress,
         )
-    found = f"{summary.with_height:,} of {summary.buildings:,} buildings have a height"
+    found = f"{summary.with_height:,} of {summary.buildings:,} buildings have a height; {summary.heights}"
     print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s).", as_json)

@@ -1,6 +1,7 @@
 """Height files: which they are, where they lie, and the unit of their heights."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,6 +41,7 @@ class HeightFile:
     """In one unit of its heights."""
     points: int | None = None
     """None for a raster."""
+    is_unit_assumed: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,14 @@ def _with_unit(files: list[HeightFile], unit: str | None) -> list[HeightFile]:
         return [replace(file, metres=UNITS[unit]) for file in files]
     if guessed := [file for file in files if not file.metres and across(file) != 1]:
         log.info("%s names no unit of height, so it takes that of its CRS. See --height-unit.", guessed[0].path)
-    return [replace(file, metres=file.metres or across(file)) for file in files]
+    return [file if file.metres else replace(file, metres=across(file), is_unit_assumed=True) for file in files]
+
+
+def unit_name(file: HeightFile) -> str:
+    """As --height-unit spells it, where it can."""
+    assert file.metres
+    names = (name for name, metres in UNITS.items() if math.isclose(metres, file.metres, rel_tol=1e-7))
+    return next(names, f"units of {file.metres:g} m")
 
 
 def height_files(names: tuple[str, ...], settings: HeightSettings, place: Place | None) -> list[HeightFile]:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from footprint_cli.elevation.layer import gaps
+from footprint_cli.elevation.strays import small_patches, without_low_strays
 
 CELL = 2.0
 REACH = 32
@@ -21,7 +22,12 @@ def lowest_cells(heights: np.ndarray, factor: int) -> np.ndarray:
     """Of each `factor` by `factor` cells, the mean of those near the lowest. The lowest alone is biased on a slope."""
     padded = np.pad(heights, [(0, -side % factor) for side in heights.shape], constant_values=np.nan)
     rows, columns = (side // factor for side in padded.shape)
-    cells = padded.reshape(rows, factor, columns, factor).transpose(1, 3, 0, 2).reshape(-1, rows, columns)
+    cells = (
+        without_low_strays(padded, factor)
+        .reshape(rows, factor, columns, factor)
+        .transpose(1, 3, 0, 2)
+        .reshape(-1, rows, columns)
+    )
     low = cells <= np.fmin.reduce(cells) + ROUGHNESS
     count = low.sum(axis=0)
     return np.divide(np.where(low, cells, 0).sum(axis=0), count, out=gaps(rows, columns), where=count > 0)
@@ -32,10 +38,7 @@ def _bare_cells(lowest: np.ndarray) -> np.ndarray:
 
     At each widening a hill loses only its slope, but a building goes all at once.
     """
-    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
     known, beyond = np.isfinite(lowest), np.float32(1e9)
-    around = cv2.erode(np.where(known, lowest, beyond), ring)
-    known &= (around - lowest <= PIT) | (around == beyond)
     before, bare = np.where(known, lowest, beyond), known.copy()
     eroded = before
     for radius in range(1, REACH + 1):
@@ -90,12 +93,21 @@ def _trend(bare: np.ndarray) -> np.ndarray:
 
 def estimated(lowest: np.ndarray) -> np.ndarray:
     """The ground under a surface. It is sought twice, the second time with the lie of the land taken out."""
-    trend = _trend(_bare_cells(lowest))
-    bare = _bare_cells(lowest - trend)
+    # Pits would pass for the ground, and the ground for a roof. Only the trend tells a pit from a courtyard.
+    doubtful = small_patches(lowest)
+    trend = _trend(_bare_cells(np.where(doubtful, np.nan, lowest)))
+    bare = _bare_cells(np.where(doubtful & (lowest < trend - PIT), np.nan, lowest - trend))
     # A blurred wall lifts the cells at its foot.
     beside = cv2.dilate((np.isfinite(lowest) & np.isnan(bare)).view(np.uint8), SQUARE).view(bool)
     bare[beside & (bare > bridged(np.where(beside, np.nan, bare)) + FOOT_OF_WALL)] = np.nan
     return trend + bridged(bare)
+
+
+def without_pits(ground: np.ndarray) -> np.ndarray:
+    """Classified ground, less the small patches that lie far under the rest of it."""
+    if not (doubtful := small_patches(ground)).any():
+        return ground
+    return np.where(doubtful & (ground < bridged(np.where(doubtful, np.nan, ground)) - PIT), np.nan, ground)
 
 
 def is_in_islands(lowest: np.ndarray) -> bool:

@@ -86,7 +86,7 @@ class Heights:
         cells = square_at(row, column, SIDE)
         lowest, known = assembled(self._coarse, SIDE, cells.grown(MARGIN))
         inner = cells.within(cells.grown(MARGIN))
-        found = ground.bridged(known)[inner]
+        found = ground.bridged(known if self.terrain else ground.without_pits(known))[inner]
         can_estimate = not self.terrain and (self.files[0].points or not ground.is_in_islands(lowest))
         if can_estimate and (np.isnan(found) & np.isfinite(lowest[inner])).any():
             found = np.where(np.isnan(found), ground.estimated(lowest)[inner], found)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 from pyproj import CRS
 
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.layer import GROUND, ROOF, TOP, near
-from footprint_cli.errors import FootprintError
+from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, near
+from footprint_cli.elevation.strays import high_strays
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.window import Window
 
@@ -18,12 +19,21 @@ MAX_CELLS = 1 << 24
 """A polygon whose bounds hold more is no building, and gets no height."""
 MIN_COVER = 0.25
 LOWEST_ROOF = 1.5
-MIN_TOWN, TALLEST_TOWN = 5, 250
 MIN_PLANE_CELLS = 5
 MAX_PLANE_ERROR = 0.35
 """Metres. A face that has half of its cells further than this from its plane is no plane."""
 FLAT = 2.0
 """Degrees. A flatter face has no aspect."""
+
+
+class Building(NamedTuple):
+    height: float
+    """The median of its roof's metres above the ground."""
+    area: float
+    usual_beside: float
+    lowest_beside: float
+    """The median and the 5th percentile of the metres above the ground around it, or NaN if most are gaps."""
+    window: Window
 
 
 def _cells_inside(polygon: shapely.Geometry, window: Window) -> np.ndarray:
@@ -62,7 +72,8 @@ def _roofs(
         # Points that are classed as building leave out the trees above it.
         for roof in levels[ROOF], levels[TOP]:
             if (known := inside & np.isfinite(roof)).any() and heights.covered(roof)[inside].mean() >= MIN_COVER:
-                yield number, window, levels, inside, np.where(known, roof, np.nan)
+                steady = known & ~high_strays(roof, levels[LOW])
+                yield number, window, levels, inside, np.where(steady if steady.any() else known, roof, np.nan)
                 break
 
 
@@ -71,28 +82,38 @@ def _median(values: np.ndarray) -> float:
     return float(np.median(known)) if len(known) else math.nan
 
 
+def _above_ground(
+    heights: Heights, levels: np.ndarray, inside: np.ndarray, roof: np.ndarray, ground: np.ndarray
+) -> float:
+    height = _median(roof - ground)
+    is_estimated = not heights.settings.terrain and np.isnan(levels[GROUND]).all()
+    # A hall of hundreds of metres passes for ground, so it is measured from the ground beside it.
+    if is_estimated and height < LOWEST_ROOF and (rise := _median(roof) - _median(ground[~inside])) > 2 * LOWEST_ROOF:
+        return rise
+    return height
+
+
+def measure_buildings(
+    heights: Heights, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent
+) -> Iterator[tuple[int, Building]]:
+    """Each polygon that has both a roof and ground, with its number."""
+    for number, window, levels, inside, roof in _roofs(heights, polygons, crs, progress):
+        ground = heights.ground(window)
+        if math.isnan(height := _above_ground(heights, levels, inside, roof, ground)):
+            continue
+        beside = (levels[TOP] - ground)[~inside]
+        known = np.sort(beside[np.isfinite(beside)])
+        usual, lowest = known[[len(known) // 2, len(known) // 20]] if 2 * len(known) > len(beside) else [math.nan] * 2
+        area = np.count_nonzero(inside) * heights.grid.resolution**2
+        yield number, Building(height, area, float(usual), float(lowest), window)
+
+
 def building_heights(
     heights: Heights, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent
 ) -> np.ndarray:
-    """The median of each roof's metres above the ground."""
-    found = np.full(len(polygons), np.nan)
-    for number, window, levels, inside, roof in _roofs(heights, polygons, crs, progress):
-        ground = heights.ground(window)
-        found[number] = _median(roof - ground)
-        is_estimated = not heights.settings.terrain and np.isnan(levels[GROUND]).all()
-        # A hall of hundreds of metres passes for ground, so it is measured from the ground beside it.
-        if (
-            is_estimated
-            and found[number] < LOWEST_ROOF
-            and (rise := _median(roof) - _median(ground[~inside])) > 2 * LOWEST_ROOF
-        ):
-            found[number] = rise
-    if not heights.settings.unit and np.isfinite(found).sum() >= MIN_TOWN and _median(found) > TALLEST_TOWN:
-        raise FootprintError(
-            f"Most buildings would be over {TALLEST_TOWN} m high, so {heights.files[0].path} is not in metres. "
-            "Give its unit with --height-unit."
-        )
-    return found.clip(0).round(2)
+    from footprint_cli.elevation.meter import HeightMeter
+
+    return HeightMeter(heights).measure(polygons, crs, progress)
 
 
 def _plane(places: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Surface and ground models as a layer."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,7 +15,28 @@ USUAL_NODATA = (-9999, -32767, -32768)
 EARTH = (-450, 9000)
 """Metres. What lies outside is a nodata value that the file does not declare."""
 ZERO_IS_FILL_BELOW = 40
-"""Zeros are fill where everything else is at least this many metres higher."""
+"""Zeros are fill where everything else but strays is at least this many metres higher."""
+STRAY_SHARE = 0.02
+SAMPLES_A_SIDE = 24
+
+
+def _metres(file: HeightFile, raster: Raster, stored: np.ma.MaskedArray) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = stored.data.astype(np.float32) * raster.dataset.scales[0] + raster.dataset.offsets[0]
+        metres = scaled * (file.metres or 1)
+    known = (
+        ~np.ma.getmaskarray(stored) & ~np.isin(stored.data, USUAL_NODATA) & (metres > EARTH[0]) & (metres < EARTH[1])
+    )
+    return np.where(known, metres, np.nan)
+
+
+@lru_cache(64)
+def _sampled_nonzero(file: HeightFile) -> np.ndarray:
+    """Metres from all over the file, for a window that holds nothing but zeros."""
+    with Raster(file.path) as raster, raster.reading(file.grid.window):
+        stored = raster.dataset.read(1, masked=True, out_shape=(SAMPLES_A_SIDE, SAMPLES_A_SIDE))
+        metres = _metres(file, raster, stored)
+    return metres[np.isfinite(metres) & (stored.data != 0)]
 
 
 def read_metres(file: HeightFile, step: int, window: Window, strips_of: StripsByFile) -> np.ndarray:
@@ -24,18 +45,16 @@ def read_metres(file: HeightFile, step: int, window: Window, strips_of: StripsBy
     if not inside.area:
         return heights
     pixels = Window(*(step * side for side in inside))
-    with Raster(file.path) as raster, raster.reading(pixels):
-        with windowed(raster.dataset, pixels, inside.shape, strips_of) as (dataset, request):
+    with Raster(file.path) as raster:
+        with raster.reading(pixels), windowed(raster.dataset, pixels, inside.shape, strips_of) as (dataset, request):
             stored = dataset.read(1, masked=True, **request)
-        scale, offset = raster.dataset.scales[0], raster.dataset.offsets[0]
-    with np.errstate(over="ignore", invalid="ignore"):
-        metres = (stored.data.astype(np.float32) * scale + offset) * (file.metres or 1)
-    known = (
-        ~np.ma.getmaskarray(stored) & ~np.isin(stored.data, USUAL_NODATA) & (metres > EARTH[0]) & (metres < EARTH[1])
-    )
-    if (others := known & (stored.data != 0)).any() and metres[others].min() > offset + ZERO_IS_FILL_BELOW:
-        known = others
-    heights[inside.within(window)] = np.where(known, metres, np.nan)
+        metres = _metres(file, raster, stored)
+    known = np.isfinite(metres)
+    if (zeros := known & (stored.data == 0)).any():
+        others = metres[known & ~zeros] if (known & ~zeros).any() else _sampled_nonzero(file)
+        if len(others) and np.mean(others <= metres[zeros][0] + ZERO_IS_FILL_BELOW) < STRAY_SHARE:
+            metres[zeros] = np.nan
+    heights[inside.within(window)] = metres
     return heights
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from footprint_cli.elevation.files import layer_place
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.measures import building_heights
+from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.pipeline.job import note_missing_heights
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import HeightSettings, HeightUnit, Inputs
 from footprint_cli.vector.tables import SUFFIXES, read_table, write_table
@@ -23,6 +22,7 @@ class HeightSummary:
     buildings: int
     with_height: int
     seconds: float
+    heights: HeightReport
 
 
 def heights(
@@ -43,8 +43,9 @@ def heights(
     table = read_table(buildings, layer)
     with bounded_gdal_cache():
         source = Heights(settings, layer_place(str(buildings), table.geometries, table.crs))
-        found = building_heights(source, table.geometries, table.crs, progress)
+        meter = HeightMeter(source)
+        found = meter.measure(table.geometries, table.crs, progress)
+        report = meter.finish()
     write_table(table.with_column("height_m", found), Path(output))
     known = int(np.isfinite(found).sum())
-    note_missing_heights(len(found) - known, len(found), settings)
-    return HeightSummary(str(output), len(found), known, round(time.monotonic() - started, 2))
+    return HeightSummary(str(output), len(found), known, round(time.monotonic() - started, 2), report)
