@@ -88,6 +88,8 @@ def print_buildings(summary: Any, as_json: bool) -> None:
     found = f"{summary.buildings:,} building{'s' * (summary.buildings != 1)} in {summary.area_km2:.3g} km2"
     if not summary.area_km2:
         found = "no buildings, because the input has no valid pixels"
+    if summary.heights:
+        found += f"; {summary.heights}"
     print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).", as_json)
 
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from footprint_cli import __version__
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.measures import building_heights
+from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.footprints import Footprints
 from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
-from footprint_cli.settings import HeightSettings
 from footprint_cli.stages import stage
 from footprint_cli.vector.write import Destination
 
@@ -35,6 +34,7 @@ class Summary:
     skipped: int
     """Unreadable blocks and files."""
     cut_groups: int
+    heights: HeightReport | None = None
 
 
 def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
@@ -43,15 +43,6 @@ def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprint
     areas = [grid.cropped(lattice.window(block) & grid.window).outline(pipeline.crs) for block in failures]
     reasons = np.array([*unopened.values(), *failures.values()], object)
     return Footprints(np.array([None] * len(unopened) + areas, object), {"reason": reasons}, pipeline.crs)
-
-
-def note_missing_heights(missing: int, count: int, settings: HeightSettings) -> None:
-    if missing:
-        hint = " Heights in centimetres need --height-unit, and a surface that shows no ground needs --terrain 0."
-        log.info(
-            "%s of %s buildings have no height, for lack of data.%s",
-            *(f"{missing:,}", f"{count:,}", hint * (2 * missing > count and not settings.terrain)),
-        )
 
 
 def write_buildings(
@@ -66,19 +57,19 @@ def write_buildings(
     """`made_with` is recorded in the file, beside the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
     count, tally, skipped = 0, pipeline.tally, partial(_skipped_areas, pipeline, unopened)
-    columns, without_height = COLUMNS | ({"height_m": "float"} if heights else {}), 0
+    columns = COLUMNS | ({"height_m": "float"} if heights else {})
+    meter = HeightMeter(heights) if heights else None
     with destination.writer(pipeline.crs, columns, record, skipped) as write, closing(results):
         for buildings in results:
-            if heights:
+            if meter:
                 with stage("heights"):
-                    metres = building_heights(heights, buildings.polygons, buildings.crs)
+                    metres = meter.measure(buildings.polygons, buildings.crs)
                 buildings = replace(buildings, columns=buildings.columns | {"height_m": metres})
-                without_height += int(np.isnan(metres).sum())
             with stage("writing"):
                 write(buildings)
             count += len(buildings)
-    if heights:
-        note_missing_heights(without_height, count, heights.settings)
+        # Inside the writer, so that impossible heights leave no output.
+        height_report = meter.finish() if meter else None
     if len(areas := skipped()):
         first = areas.columns["reason"][0]
         log.warning(
@@ -94,4 +85,5 @@ def write_buildings(
         resumed_blocks=tally.resumed,
         skipped=len(areas),
         cut_groups=tally.cut_groups,
+        heights=height_report,
     )
