@@ -1,6 +1,7 @@
 """Each data set on a tiny copy of its real layout."""
 
 import json
+import shutil
 
 import cv2
 import geopandas as gpd
@@ -87,6 +88,19 @@ def spacenet(root):
     return names[:2], names[2:]
 
 
+def spacenet_bucket(root):
+    spacenet(root)
+    city, prefix = root / "spacenet/SN2_buildings/train/AOI_2_Vegas", "SN2_buildings_train_AOI_2_Vegas"
+    for folder, suffix in (("PS-RGB", "tif"), ("geojson_buildings", "geojson")):
+        (city / folder).mkdir(parents=True)
+        for file in list((root / "AOI_2_Vegas_Train").rglob(f"*.{suffix}")):
+            file.rename(city / folder / f"{prefix}_{folder}_{file.name.split('_')[-1]}")
+    shutil.rmtree(root / "AOI_2_Vegas_Train")
+    shutil.copy(city / f"PS-RGB/{prefix}_PS-RGB_img1.tif", city / f"PS-RGB/{prefix}_PS-RGB_img2.tif")
+    names = [f"{prefix}_PS-RGB_img{number}.tif" for number in (1, 3, 10)]
+    return names[:2], names[2:]
+
+
 def folder(root):
     for split in ("train", "val"):
         write_pairs(root / split, ("images", "gt"), [f"{split}.png"], **UNPLACED)
@@ -102,9 +116,9 @@ def assert_targets_sit_on_the_roofs(crops):
     assert (bright & labelled).sum() / (bright | labelled).sum() > 0.95
 
 
-@pytest.mark.parametrize("layout", [inria, whu, mapai, crowdai, spacenet, folder])
+@pytest.mark.parametrize("layout", [inria, whu, mapai, crowdai, spacenet, spacenet_bucket, folder])
 def test_a_layout_gives_its_splits_aligned_crops_and_a_score(tmp_path, layout):
-    name, expected = layout.__name__, layout(tmp_path)
+    name, expected = layout.__name__.removesuffix("_bucket"), layout(tmp_path)
     splits = [dataset_entries(name, tmp_path, split, 0.3) for split in ("train", "val")]
     assert tuple([entry.name for entry in entries] for entries in splits) == expected
     recipe = build_recipe("compact", data_settings(name, tmp_path, {}), PLAIN)

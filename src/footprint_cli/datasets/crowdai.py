@@ -39,7 +39,7 @@ def crowdai(root: Path, split: Split, resolution: float) -> list[Entry]:
     try:
         with found[0].open("rb") as file:
             document = msgspec.json.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), type=_Document)
-    except (ValueError, msgspec.DecodeError) as error:
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise FootprintError(f"Cannot read {found[0]}: {error}.") from error
     labels, identity, folder = defaultdict(list), identify(found[0]), found[0].with_name("images")
     for label in document.annotations:
@@ -54,7 +54,12 @@ def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> Ab
     path, shape = folder / image.file_name, (image.height, image.width)
 
     def polygons() -> np.ndarray:
-        shapes = [coco.geometry(coco.Annotation(image.id, msgspec.json.decode(label)))[0] for label in labels]
+        try:
+            rows = [{"image_id": image.id, "segmentation": msgspec.json.decode(label)} for label in labels]
+            annotations = msgspec.convert(rows, list[coco.Annotation])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise FootprintError(f"Cannot read the labels of {path}: {error}.") from error
+        shapes = [coco.geometry(annotation)[0] for annotation in annotations]
         return polygon_parts(np.array(shapes, dtype=object))[0]
 
     def read(window: Window) -> Tile:

@@ -13,6 +13,7 @@ import numpy as np
 import shapely
 from affine import Affine
 
+from footprint_cli.datasets.benchmarks import note_unlabelled
 from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
@@ -31,22 +32,40 @@ class _Roof(msgspec.Struct):
     faces: list[list[Annotated[int, msgspec.Meta(ge=0)]]]
 
 
+class _Listing(msgspec.Struct):
+    faces: list[msgspec.Raw] = []
+
+
 def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
-    """The original layout has no split, so about one name in ten validates."""
-    for file in find(root, f"{split}.json")[:1]:
-        try:
-            roofs = msgspec.json.decode(file.read_text("utf-8-sig"), type=dict[str, msgspec.Raw])
-        except (ValueError, msgspec.DecodeError) as error:
-            raise FootprintError(f"Cannot read {file}: {error}.") from error
-        return [
-            _entry(file.parent / split / name, [file], partial(msgspec.json.decode, roof, type=_Roof, strict=False))
-            for name, roof in roofs.items()
-        ]
-    entries = []
+    """The original layout has no split, so about one name in ten validates. Images without labels are skipped."""
+    listed = find(root, f"{split}.json")
+    entries = _from_json(listed[0], split) if listed else _from_original(root, split)
+    note_unlabelled([name for name, entry in entries.items() if not entry], split)
+    return list(filter(None, entries.values()))
+
+
+def _from_json(file: Path, split: Split) -> dict[str, Entry | None]:
+    try:
+        text = file.read_text("utf-8-sig")
+        roofs = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        listings = msgspec.json.decode(text, type=dict[str, _Listing | None])
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise FootprintError(f"Cannot read {file}: {error}.") from error
+    entries: dict[str, Entry | None] = dict.fromkeys(roofs)
+    for name, listing in listings.items():
+        if listing and listing.faces:
+            read = partial(msgspec.json.decode, roofs[name], type=_Roof, strict=False)
+            entries[name] = _entry(file.parent / split / name, [file], read)
+    return entries
+
+
+def _from_original(root: Path, split: Split) -> dict[str, Entry | None]:
+    entries = {}
     for image in find(root, "dt_roof_image/[!.]*.jpg"):
         if (zlib.crc32(image.stem.encode()) % VALIDATION_EVERY == 0) == (split == "val"):
             labels = [image.parent.with_name("dt_roof_label") / f"{image.stem}.{kind}" for kind in ("verts", "faces")]
-            entries.append(_entry(image, labels, partial(_read_original, *labels)))
+            is_labelled = all(file.is_file() and file.read_bytes().strip() for file in labels)
+            entries[str(image)] = _entry(image, labels, partial(_read_original, *labels)) if is_labelled else None
     return entries
 
 

@@ -1,4 +1,4 @@
-"""The MapAI competition's IoU and Boundary IoU: of each picture, as the mean of buildings and background."""
+"""The MapAI competition's IoU and Boundary IoU: of each picture, as the mean over the classes in its truth."""
 
 import cv2
 import numpy as np
@@ -13,9 +13,7 @@ BAND = 0.02
 
 
 def _iou(first: np.ndarray, second: np.ndarray) -> float:
-    """A class that neither has is right."""
-    union = np.count_nonzero(first | second)
-    return np.count_nonzero(first & second) / union if union else 1.0
+    return np.count_nonzero(first & second) / np.count_nonzero(first | second)
 
 
 def _band(mask: np.ndarray) -> np.ndarray:
@@ -31,5 +29,5 @@ def measure_mapai(tiles: Tiles, own: np.ndarray, true: np.ndarray) -> dict[str, 
         shape, place = tuple(size[::-1].tolist()), Affine.translation(*origin)
         first, second = (geometry_mask(near, shape, place) if len(near) else np.ones(shape, bool) for near in found)
         classes = ((first, second), (~first, ~second))
-        rows.append(np.mean([(_iou(a, b), _iou(_band(a), _band(b))) for a, b in classes], axis=0))
+        rows.append(np.mean([(_iou(a, b), _iou(_band(a), _band(b))) for a, b in classes if b.any()], axis=0))
     return dict(zip(("mapai_iou", "mapai_boundary_iou"), np.transpose(rows), strict=True))
