@@ -136,3 +136,14 @@ def test_the_summary_gives_the_median_and_the_unit(tmp_path):
     done = footprint(*command, "-o", "b.gpkg", "--height-unit", "ft", "--json", cwd=tmp_path)
     expected = {"median_m": pytest.approx(6, abs=0.05), "unit": "ft", "unit_assumed": False}
     assert json.loads(done.stdout)["heights"] == expected
+
+
+def test_infer_gives_the_median_and_refuses_a_ground_model(town, town_files, tmp_path):
+    command = ["infer", town_files[0], "--height", "dsm.tif", "-o", "out.gpkg"]
+    write_raster(tmp_path / "dsm.tif", np.full(town.grid.shape, 90, "f4"))
+    assert "not a ground model" in footprint(*command, cwd=tmp_path, code=1).stderr
+    assert not (tmp_path / "out.gpkg").exists()
+    write_raster(tmp_path / "dsm.tif", 90 + town.above_ground())
+    done = footprint(*command, cwd=tmp_path)
+    median = np.quantile(gpd.read_file(tmp_path / "out.gpkg").height_m, 0.5, method="inverted_cdf")
+    assert f"median height {median:.1f} m" in done.stdout

@@ -1,6 +1,7 @@
 """Roof faces: the data set, the matching, the measures, training and the command."""
 
 import json
+import zlib
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import cv2
 import geopandas as gpd
 import numpy as np
 import pytest
+import rasterio
 import shapely
 import torch
 from affine import Affine
@@ -352,6 +354,37 @@ def test_a_layer_without_buildings_gives_an_empty_layer(street, tmp_path):
     footprint_cli.heights(empty, tmp_path / "h.gpkg", height=folder / "dsm.tif")
     for name, field in (("r.gpkg", "slope_deg"), ("h.gpkg", "height_m")):
         assert gpd.read_file(tmp_path / name)[field].empty
+
+
+def test_slopes_are_not_taken_from_a_ground_model(street, tmp_path):
+    with rasterio.open(street[0] / "dsm.tif") as file:
+        write_raster(tmp_path / "dtm.tif", np.full(file.shape, 30, "f4"), transform=file.transform)
+    with pytest.raises(FootprintError, match="not a ground model"):
+        footprint_cli.roofs(
+            street[0] / "ortho.tif",
+            tmp_path / "r.gpkg",
+            model=MODEL,
+            buildings=street[0] / "buildings.gpkg",
+            height=tmp_path / "dtm.tif",
+        )
+    assert not (tmp_path / "r.gpkg").exists()
+
+
+def test_images_without_labels_are_skipped_with_a_note(data, tmp_path):
+    images, labels = (tmp_path / name for name in ("dt_roof_image", "dt_roof_label"))
+    images.mkdir(), labels.mkdir()
+    names = [name for name in map(str, range(99)) if zlib.crc32(name.encode()) % 10 == 0][:3]
+    for name in names:
+        (images / f"{name}.jpg").write_bytes((data / "val/1.jpg").read_bytes())
+    for kind, rows in (("verts", roof(1)[1].tolist()), ("faces", FACES)):
+        (labels / f"{names[0]}.{kind}").write_text("\n".join(",".join(map(str, row)) for row in rows))
+        (labels / f"{names[1]}.{kind}").write_text("\n")
+    done = footprint("evaluate", "--model", MODEL, "--dataset", "roofopt", "--root", tmp_path, "--json")
+    assert "no labels (2)" in done.stderr and json.loads(done.stdout)["truth_roofs"] == 1
+
+    listed = write_json_form(tmp_path / "listed", 3) / "val.json"
+    listed.write_text(json.dumps(json.loads(listed.read_text()) | {"0.jpg": None, "1.jpg": {"faces": []}}))
+    assert [entry.name for entry in dataset_entries("roofopt", listed.parent, "val", 0.075)] == ["2.jpg"]
 
 
 def test_mistakes_are_named(street, town_files, data, tmp_path):

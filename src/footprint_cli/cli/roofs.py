@@ -57,5 +57,8 @@ def roofs(
             progress=progress,
         )
     bare = f", of which {summary.without_faces:,} got none" if summary.without_faces else ""
-    found = f"{summary.faces:,} faces on {summary.roofs:,} roof{'s' * (summary.roofs != 1)}{bare}"
+    noun = "roof" if summary.roofs == 1 else "roofs"
+    found = f"{summary.faces:,} faces on {summary.roofs:,} {noun}{bare}"
+    if summary.heights:
+        found += f"; {summary.heights}"
     print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).", as_json)

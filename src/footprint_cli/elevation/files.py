@@ -26,7 +26,7 @@ UNITS = {
         (0.01, ("cm", "centimetre", "centimetres", "centimeter", "centimeters")),
         (0.001, ("mm", "millimetre", "millimetres", "millimeter", "millimeters")),
         (FOOT, ("ft", "foot", "feet", "international foot")),
-        (SURVEY_FOOT, ("us-ft", "ftus", "us survey foot", "us survey feet", "foot_us")),
+        (SURVEY_FOOT, ("us-ft", "ftus", "us survey foot", "us survey feet", "foot us", "ft us", "us ft", "us feet")),
     )
     for name in names
 }
@@ -70,7 +70,7 @@ def describe_raster(path: str) -> HeightFile:
         dataset = raster.dataset
         if dataset.count >= 3 and dataset.dtypes[0] == "uint8":
             raise FootprintError(f"{path} is a colour picture, not a model of heights.")
-        unit = UNITS.get((dataset.units[0] or "").strip().lower())
+        unit = UNITS.get((dataset.units[0] or "").strip().lower().replace("_", " "))
         return HeightFile(path, raster.grid, unit or vertical_unit(raster.grid.crs))
 
 

@@ -108,14 +108,6 @@ def measure_buildings(
         yield number, Building(height, area, float(usual), float(lowest), window)
 
 
-def building_heights(
-    heights: Heights, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent
-) -> np.ndarray:
-    from footprint_cli.elevation.meter import HeightMeter
-
-    return HeightMeter(heights).measure(polygons, crs, progress)
-
-
 def _plane(places: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The rise along each axis, or NaN. Chimneys, branches and cells of the next face lose weight, round by round."""
     terms, weights = np.column_stack([places - places.mean(axis=0), np.ones(len(places))]), np.ones(len(places))

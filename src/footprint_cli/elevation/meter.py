@@ -85,10 +85,7 @@ class HeightMeter:
         around = window.grown(round(NEIGHBOURHOOD / self.heights.grid.resolution))
         return bool((self.heights.levels(around)[TOP] - self.heights.ground(around) > LOWEST_ROOF).any())
 
-    def check(self) -> None:
-        """Refuse heights that the buildings so far cannot have."""
-        if not self._counts:
-            return
+    def _refuse_impossible(self) -> None:
         settings, surface = self.heights.settings, self.heights.files[0].path
         is_town, median = self._counts.total() >= MIN_TOWN, self._quantile(0.5)
         if self._quantile(NEARLY_ALL) < LOWEST_ROOF and (
@@ -113,9 +110,17 @@ class HeightMeter:
                 f"{median:.1f} m high{towers}. Give its unit with --height-unit (m, cm, ft or us-ft)."
             )
 
+    def check(self) -> HeightReport:
+        """Sum up the heights so far, or refuse them if buildings cannot have them."""
+        median = None
+        if self._counts:
+            self._refuse_impossible()
+            median = self._quantile(0.5)
+        return HeightReport(median, unit_name(self._file), self._file.is_unit_assumed)
+
     def finish(self) -> HeightReport:
         """Check the heights, and note the buildings that have none."""
-        self.check()
+        report = self.check()
         if missing := self._asked - self._counts.total() + self._counts[TALLEST_BUILDING + 1]:
             note = f"{missing:,} of {self._asked:,} buildings have no height, for lack of data."
             if 2 * missing > self._asked and not self.heights.settings.terrain:
@@ -123,5 +128,4 @@ class HeightMeter:
                     " Heights in centimetres need --height-unit, and a surface that shows no ground needs --terrain 0."
                 )
             log.info(note)
-        median = self._quantile(0.5) if self._counts else None
-        return HeightReport(median, unit_name(self._file), self._file.is_unit_assumed)
+        return report

@@ -51,7 +51,7 @@ def small_patches(heights: np.ndarray) -> np.ndarray:
     links[::2, ::2] = 1
     links[1::2, ::2] = abs(np.diff(filled, axis=0)) <= STEP
     links[::2, 1::2] = abs(np.diff(filled, axis=1)) <= STEP
-    patch = cv2.connectedComponents(links, connectivity=4)[1][::2, ::2]
+    patch = cv2.connectedComponents(links, connectivity=4)[1][::2, ::2].astype(int)
     is_small = known & (np.bincount(patch.ravel(), known.ravel())[patch] <= MAX_PATCH_CELLS)
     return is_small if (known & ~is_small).any() else np.zeros_like(known)
 

@@ -15,6 +15,7 @@ from pyproj import CRS
 from footprint_cli import __version__
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.measures import face_planes
+from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import require
 from footprint_cli.faces.finder import ROOFS_A_BATCH, RoofFinder
 from footprint_cli.faces.trimming import own_faces
@@ -40,6 +41,7 @@ class RoofSummary:
     """Buildings that the imagery shows only in part, and pictures in which the model found none."""
     seconds: float
     device: str
+    heights: HeightReport | None
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,13 @@ def roofs(
         destination = Destination(Path(output), layer, usual_layer="roofs")
         crs = destination.check(overwrite, views.place.crs, dst_crs)
         heights = Heights(elevation, views.place) if elevation else None
-        measured = ["score", *["area_m2"] * bool(crs), *["slope_deg", "aspect_deg"] * bool(heights)]
+        # Slopes from a ground model, or in the wrong unit, would look plausible. The roofs' heights would not.
+        meter = HeightMeter(heights) if heights else None
+        measured = ["score"]
+        if crs:
+            measured += ["area_m2"]
+        if heights:
+            measured += ["slope_deg", "aspect_deg"]
         types = dict([views.label]) | dict.fromkeys(measured, "float")
         record = {"version": __version__, "model": predictor.name, "model_sha256": predictor.digest}
         write = stack.enter_context(destination.writer(crs, types, {**record, "licence": predictor.card.licence}))
@@ -118,6 +126,12 @@ def roofs(
         for first, batch in zip(starts, in_order(pool, tasks, 2 * cores), strict=True):
             if batch := list(filter(len, batch)):
                 write(Footprints.joined(batch))
+                if meter:
+                    meter.measure(
+                        np.array([shapely.union_all(shapely.make_valid(roof.polygons)) for roof in batch]), crs
+                    )
             faces, found = faces + sum(map(len, batch)), found + len(batch)
             progress("Finding roof faces", min(first + ROOFS_A_BATCH, total), total)
-    return RoofSummary(str(output), total, faces, total - found, round(time.monotonic() - started, 2), predictor.device)
+        report = meter.check() if meter else None
+    seconds = round(time.monotonic() - started, 2)
+    return RoofSummary(str(output), total, faces, total - found, seconds, predictor.device, report)
