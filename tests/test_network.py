@@ -97,7 +97,7 @@ def test_other_files_are_refused_as_models(tmp_path):
     save_file({"weight": torch.ones(1)}, tmp_path / "foreign")
     (tmp_path / "cut").write_bytes(BUNDLED_MODEL.read_bytes()[:100_000])
     write_tensors(tmp_path / "newer", {}, "model", 99, {})
-    write_tensors(tmp_path / "hollow", {}, "model", 1, ModelCard(Architecture(), 0.3))
+    write_tensors(tmp_path / "hollow", {}, "model", 2, ModelCard(Architecture(), 0.3))
     causes = {"pickle.pt": "not a footprint model", "foreign": "not a footprint model", "cut": "damaged"}
     for name, cause in (causes | {"newer": "Upgrade", "hollow": "do not fit", "absent": "does not exist"}).items():
         with pytest.raises(FootprintError, match=cause):

@@ -1,6 +1,7 @@
 """The shallow models, and height as an input."""
 
 import json
+import os
 import pickle
 import sys
 
@@ -20,14 +21,16 @@ from footprint_cli.elevation.scene import Scene
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.mapai import measure_mapai
 from footprint_cli.evaluation.tiles import Tiles
+from footprint_cli.headers import read_card
 from footprint_cli.imagery.image import Image
 from footprint_cli.networks.storage import load_model
 from footprint_cli.presets import TREES, build_recipe, data_settings
 from footprint_cli.settings import HeightSettings
 from footprint_cli.towns import generate_town
+from footprint_cli.trees import fitting
 from footprint_cli.trees.engine import TreeEngine
 from footprint_cli.trees.features import features
-from footprint_cli.trees.fitting import classifier, forest_of
+from footprint_cli.trees.libraries import estimator, forest_of
 from footprint_cli.window import Window
 
 FEW = {"crop_size": 64, "architecture": {"pixels": 40_000}}
@@ -62,7 +65,7 @@ def test_the_plain_arrays_predict_what_the_library_does(arch):
     rows, others = rng.integers(0, 256, (2, 20_000, 4), np.uint8)
     labels = (rows[:, 0] > 2 * rows[:, 1].astype(int) + rng.normal(0, 30, len(rows))) ^ (rows[:, 3] == 255)
     design = replace(TREES[arch], n_estimators=8)
-    fitted = classifier(design, 0, 1).fit(rows.astype(np.float32), labels)
+    fitted = estimator(design, 0, 1).fit(rows.astype(np.float32), labels)
     expected, forest = fitted.predict_proba(others.astype(np.float32))[:, 1], forest_of(design, fitted)
     expected = expected if arch == "random-forest" else np.log(expected / (1 - expected))
     # XGBoost starts from a constant, which the calibration makes up for.
@@ -75,7 +78,7 @@ def test_the_plain_arrays_predict_what_the_library_does(arch):
 
 
 def test_table_one_is_the_default():
-    settings = classifier(XGBoost(), 0, 1).get_params()
+    settings = estimator(XGBoost(), 0, 1).get_params()
     table = {
         "colsample_bytree": 0.9,
         "gamma": 8.3,
@@ -132,7 +135,7 @@ def test_trees_that_point_outside_themselves_are_refused(array, model, town_file
     arrays[array] = (
         arrays[array][1:] if array == "value" else np.full_like(arrays[array], np.iinfo(arrays[array].dtype).max)
     )
-    save_file(arrays, tmp_path / "bad.safetensors", safe_open(model, "numpy").metadata())
+    save_file(arrays, tmp_path / "bad.safetensors", without_checksum(model))
     with pytest.raises(FootprintError, match="do not fit"):
         footprint_cli.infer(town_files[0], tmp_path / "a.gpkg", height=dsm, model=tmp_path / "bad.safetensors")
 
@@ -140,13 +143,11 @@ def test_trees_that_point_outside_themselves_are_refused(array, model, town_file
 def test_filters_and_boundary_masks(scene, town_files, tmp_path, monkeypatch):
     seen = {}
 
-    def watched(*arguments):
-        learner = classifier(*arguments)
-        fit = learner.fit
-        learner.fit = lambda rows, labels: seen.update(rows=rows, labels=labels) or fit(rows, labels)
-        return learner
+    def watched(learner, rows, labels):
+        seen.update(rows=rows, labels=labels)
+        return learner.fit_here(rows, labels)
 
-    monkeypatch.setattr("footprint_cli.training.run.classifier", watched)
+    monkeypatch.setattr(fitting.Classifier, "fit", watched)
     filters = ["equalised", "clahe", "morphological", "gabor", "canny"]
     design = {"arch": "random-forest", "filters": filters, "boundary_mask": True}
     footprint_cli.train(
@@ -220,6 +221,42 @@ def test_mapais_measures_by_hand():
     found = measure_mapai(Tiles(np.array([[100, 100]]), np.ones(1), ["a"]), *halves)
     assert found["mapai_iou"] == pytest.approx([(50 / 52 + 48 / 50) / 2])
     assert found["mapai_boundary_iou"] == pytest.approx([((300 + 376) / (312 + 752) + (288 + 376) / (300 + 752)) / 2])
+
+
+@pytest.mark.parametrize(("own", "true", "expected"), [(20, 0, (0.998, 0.935)), (0, 0, (1, 1)), (0, 500, (0, 0))])
+def test_mapai_skips_a_class_that_the_truth_lacks(own, true, expected):
+    squares = (np.array([shapely.Point(250, 250).buffer(side / 2, cap_style="square")]) for side in (own, true))
+    found = measure_mapai(Tiles(np.array([[500, 500]]), np.ones(1), ["a"]), *squares)
+    assert np.ravel(list(found.values())) == pytest.approx(expected, abs=0.001)
+
+
+def without_checksum(model):
+    """The metadata that the first release wrote."""
+    return {key: text for key, text in safe_open(model, "numpy").metadata().items() if key != "footprint_crc32"}
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_whole_trees_open_and_blanked_ones_are_refused(has_checksum, model, tmp_path):
+    save_file(
+        load_file(model),
+        tmp_path / "m",
+        safe_open(model, "numpy").metadata() if has_checksum else without_checksum(model),
+    )
+    TreeEngine.load(tmp_path / "m", read_card(tmp_path / "m"))
+    whole = (tmp_path / "m").read_bytes()
+    (tmp_path / "m").write_bytes(whole[:-2000] + bytes(2000))
+    with pytest.raises(FootprintError, match=r"is damaged|do not fit"):
+        TreeEngine.load(tmp_path / "m", read_card(tmp_path / "m"))
+
+
+def test_trees_grow_alike_in_a_process_without_torch(tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 256, (2000, 4), np.uint8)
+    learner = fitting.classifier(XGBoost(n_estimators=3, reg_alpha=0), 0, 1)
+    expected = learner.fit(rows, rows[:, 0] > 100)[0].sums(rows)
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(fitting, "NEEDS_OWN_PROCESS", True)
+    assert np.ptp(expected) > 0 and (learner.fit(rows, rows[:, 0] > 100)[0].sums(rows) == expected).all()
 
 
 def test_trees_do_not_discard_a_networks_unfinished_run(scene, tmp_path):

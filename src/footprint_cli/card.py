@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from footprint_cli.errors import require
 from footprint_cli.settings import Filter
 
 MODEL_FORMAT = 2
@@ -15,6 +16,11 @@ DEVIATIONS = {"red": 58.395, "green": 57.12, "blue": 57.375, "height": 40.0}
 
 Count = Annotated[int, Meta(gt=0)]
 Weight = Annotated[float, Meta(ge=0)]
+# A card sizes what is built from it, so each size has a limit, well above the papers' own.
+Repeats = Annotated[int, Meta(gt=0, le=64)]
+TreeCount = Annotated[int, Meta(gt=0, le=1_000_000)]
+MAX_TOTAL_WIDTH = 4096
+MAX_ROOF_SIZE = 2048
 
 
 class Design(Struct, frozen=True, forbid_unknown_fields=True, tag_field="arch"):
@@ -33,7 +39,7 @@ class Architecture(Design, tag="ea-dbffn", frozen=True):
 
     encoder: Literal["resnet18", "resnet34", "resnet50", "resnet101"] = "resnet34"
     upsampler: Literal["additive", "unet"] = "additive"
-    width: int = 32
+    width: Annotated[int, Meta(gt=0, le=1024)] = 32
     mask_branch: bool = True
     edge_branch: bool = True
     guidance: bool = True
@@ -45,15 +51,24 @@ class Architecture(Design, tag="ea-dbffn", frozen=True):
 
 
 class PolyRoofDesign(Design, tag="polyroof", frozen=True):
-    widths: Annotated[tuple[Count, ...], Meta(min_length=3)] = (32, 48, 64, 128, 128)
+    widths: Annotated[tuple[Annotated[int, Meta(gt=0, le=2048)], ...], Meta(min_length=3, max_length=10)] = (
+        32,
+        48,
+        64,
+        128,
+        128,
+    )
     """Of the backbone's levels, the finest first."""
     stride: Literal[1, 2] = 2
     """Of the finest level."""
-    recurrences: Count = 1
+    recurrences: Repeats = 1
     attention: bool = True
     """Gates on the skip connections: R2AU-Net instead of R2U-Net."""
-    graph_heads: Count = 4
-    graph_layers: Count = 2
+    graph_heads: Repeats = 4
+    graph_layers: Repeats = 2
+
+    def __post_init__(self) -> None:
+        require(sum(self.widths) <= MAX_TOTAL_WIDTH, f"The widths must add up to at most {MAX_TOTAL_WIDTH}.")
 
     @property
     def size_multiple(self) -> int:
@@ -65,30 +80,30 @@ class Trees(Design, frozen=True):
 
     filters: tuple[Filter, ...] = ()
     boundary_mask: bool = False
-    pixels: Annotated[int, Meta(ge=1000)] = 1_000_000
+    pixels: Annotated[int, Meta(ge=1000, le=1_000_000_000)] = 1_000_000
     """How many are sampled to train on."""
 
 
 class RandomForest(Trees, tag="random-forest", frozen=True):
-    n_estimators: Count = 10
-    min_samples_leaf: Count = 50
+    n_estimators: TreeCount = 10
+    min_samples_leaf: TreeCount = 50
 
 
 class XGBoost(Trees, tag="xgboost", frozen=True):
-    n_estimators: Count = 100
+    n_estimators: TreeCount = 100
     colsample_bytree: Annotated[float, Meta(gt=0, le=1)] = 0.9
     gamma: Weight = 8.3
-    max_depth: Count = 8
+    max_depth: TreeCount = 8
     min_child_weight: Weight = 5
     reg_alpha: Weight = 177
     reg_lambda: Weight = 0.04
 
 
 class LightGBM(Trees, tag="lightgbm", frozen=True):
-    n_estimators: Count = 100
+    n_estimators: TreeCount = 100
     learning_rate: Annotated[float, Meta(gt=0)] = 0.05
     num_leaves: Annotated[int, Meta(ge=2, le=131072)] = 100
-    max_depth: Count = 10
+    max_depth: TreeCount = 10
 
 
 AnyDesign = Architecture | PolyRoofDesign | RandomForest | XGBoost | LightGBM
@@ -109,8 +124,8 @@ class ModelCard(Struct, frozen=True):
     resolution: float
     """Ground metres a pixel."""
     bands: tuple[str, ...] = COLOURS
-    mean: tuple[float, ...] = tuple(MEANS[band] for band in COLOURS)
-    std: tuple[float, ...] = tuple(DEVIATIONS[band] for band in COLOURS)
+    mean: tuple[Annotated[float, Meta(ge=-1e4, le=1e4)], ...] = tuple(MEANS[band] for band in COLOURS)
+    std: tuple[Annotated[float, Meta(ge=1e-3, le=1e4)], ...] = tuple(DEVIATIONS[band] for band in COLOURS)
     """A network sees (byte - mean) / std."""
     roof_size: int = 0
     """A model of roof faces sees one roof at a time, scaled to this many pixels. A model of buildings has 0."""
@@ -121,6 +136,16 @@ class ModelCard(Struct, frozen=True):
     """Measured figures, by the scene that they were measured on."""
     importances: dict[str, float] = {}
     """For trees: each feature's share of what their splits gain."""
+
+    def __post_init__(self) -> None:
+        multiple = self.architecture.size_multiple
+        require(0.001 <= self.resolution <= 1000, "A model's resolution must be from 0.001 to 1000 metres.")
+        require(self.bands in INPUT_BANDS.values(), "A model's bands must be red, green and blue, height, or all four.")
+        require(len(self.mean) == len(self.std) == len(self.bands), "A model needs one mean and one std a band.")
+        require(
+            0 <= self.roof_size <= MAX_ROOF_SIZE and self.roof_size % multiple == 0,
+            f"A roof model's size must be a multiple of {multiple}, up to {MAX_ROOF_SIZE} pixels.",
+        )
 
     @property
     def needs_imagery(self) -> bool:

@@ -1,13 +1,16 @@
 """Hot loops, compiled on first use and cached on disk."""
 
 import logging
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event, serialize
 
 from footprint_cli.files import source_digest
 
@@ -16,15 +19,48 @@ _compile: Any = partial(numba.njit, error_model="numpy")
 _SHARED_WITH_KERNELS = [Path(__file__).parent / name for name in ("fields.py", "polygonizer/tools.py")]
 
 
+class _ChecksummedCode(caching.CompileResultCacheImpl):
+    """Damaged machine code would crash or miscalculate. zlib's level 0 adds only its checksum."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=0)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class _DispensableCache(caching.FunctionCache):
+    """A cache whose failures cost a compilation, where Numba's own end the run."""
+
+    _impl_class = _ChecksummedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:
+            _warn_of_no_cache()
+
+
 def kernel(function: Function) -> Function:
     """Numba caches beside the source or, in a read-only install, in the user's cache folder."""
     # The cache's files take this name. Numba notices a change in a kernel's own file, but not in those it draws on.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent, *_SHARED_WITH_KERNELS)}"
+    dispatcher = _compile(nogil=True)(function)
     try:
-        return _compile(cache=True, nogil=True)(function)
+        # This is all that Numba's `cache=True` does, and it has no public way to choose the class.
+        dispatcher._cache = _DispensableCache(function)
     except RuntimeError:
         _warn_of_no_cache()
-        return _compile(nogil=True)(function)
+    return dispatcher
 
 
 def helper(function: Function) -> Function:
@@ -52,5 +88,5 @@ event.register("numba:compile", _CompilationNote())
 @cache
 def _warn_of_no_cache() -> None:
     logging.getLogger(__name__).warning(
-        "No cache folder is writable, so every run compiles anew. Set NUMBA_CACHE_DIR to a writable folder."
+        "The cache folder is full or not writable, so every run compiles anew. NUMBA_CACHE_DIR moves it."
     )

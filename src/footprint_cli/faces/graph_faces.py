@@ -1,31 +1,44 @@
 """Faces from PolyRoof."""
 
 import copy
-import threading
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 
 from footprint_cli.faces.assignment import faces_of
 from footprint_cli.footprints import Footprints
-from footprint_cli.networks.devices import choose_devices, fastest_precision, mixed_precision, torch_threads
+from footprint_cli.networks.devices import choose_devices, fastest_precision, lock_of, mixed_precision, torch_threads
+from footprint_cli.networks.overflow import Float32Fallback, NotFiniteError
 from footprint_cli.networks.polyroof import PolyRoof
 
 
 class GraphFaces:
     def __init__(self, network: PolyRoof, device: str, threads: int, in_float32: bool = False) -> None:
-        self.device, self.threads, self._lock = choose_devices(device)[0], threads, threading.Lock()
-        self.precision = torch.float32 if in_float32 else fastest_precision(self.device)
+        self.device, self.threads = choose_devices(device)[0], threads
         self.network = copy.deepcopy(network).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        precision = torch.float32 if in_float32 else fastest_precision(self.device)
+        self._faces = Float32Fallback(lambda precision: partial(self._faces_in, precision), precision)
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+    def _graph(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The vertices and their pairs' scores. Nothing on the device outlives this call."""
+        seen = self.network.look(torch.from_numpy(np.stack(pictures)).to(self.device))
+        if not seen.logits.isfinite().all():
+            raise NotFiniteError
+        return [part.cpu().double().numpy() for part in self.network.graph_of(seen)]
+
+    def _faces_in(self, precision: torch.dtype, pictures: Sequence[np.ndarray]) -> list[Footprints]:
         with (
-            self._lock,
+            lock_of(self.device),
             torch_threads(self.threads),
             torch.inference_mode(),
-            mixed_precision(self.device, self.precision),
+            mixed_precision(self.device, precision),
         ):
-            graph = self.network(torch.from_numpy(np.stack(pictures)).to(self.device))
-        points, scores = (part.cpu().double().numpy() for part in graph)
+            points, scores = self._graph(pictures)
+        if not (np.isfinite(points).all() and np.isfinite(scores).all()):
+            raise NotFiniteError
         return list(map(faces_of, points, scores))
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+        return self._faces(pictures)

@@ -1,7 +1,6 @@
 """One of torch's devices, which threads take turns with."""
 
 import logging
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from footprint_cli.errors import FootprintError
+from footprint_cli.networks.devices import is_out_of_memory, lock_of
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ MEMORY_SHARE = 0.8
 
 class Accelerator:
     def __init__(self, network: Callable[[Tensor], Tensor], device: torch.device, bytes_a_pixel: float) -> None:
-        self.network, self.device, self._lock = network, device, threading.Lock()
+        self.network, self.device = network, device
         self.is_cuda = device.type == "cuda"
         self.max_pixels = MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] / bytes_a_pixel if self.is_cuda else np.inf
         """In one batch: what the free memory should hold, until an error shows otherwise."""
@@ -28,7 +28,9 @@ class Accelerator:
         while batch := pictures[len(results) :][: int(np.clip(self.max_pixels / height / width, 1, len(pictures)))]:
             try:
                 results.extend(self._predict(batch))
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if len(batch) == 1:
                     raise FootprintError(
                         f"A tile of {width}x{height} pixels does not fit in the memory of {self.device}. "
@@ -46,7 +48,7 @@ class Accelerator:
         if self.device.type == "cpu":
             return self.network(pixels).numpy()
         # The lock covers only the queuing, so the next batch is queued while the card works on this one.
-        with self._lock:
+        with lock_of(self.device):
             result = self.network(pixels.to(self.device, non_blocking=self.is_cuda)).to(
                 "cpu", non_blocking=self.is_cuda
             )

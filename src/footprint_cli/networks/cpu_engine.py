@@ -3,57 +3,38 @@
 import logging
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
 import cv2
 import numpy as np
-from platformdirs import user_cache_path
 
-from footprint_cli.errors import FootprintError
 from footprint_cli.fields import FRAME
-from footprint_cli.files import source_digest, staged
 from footprint_cli.headers import read_card
+from footprint_cli.networks.cpu_cache import cached_model
 from footprint_cli.networks.runtime import core, openvino, operations
 
 log = logging.getLogger(__name__)
 
 KEPT_SHAPES = 3
-KEPT_MODELS = 12
 
 
 def _derive(model: Path, precision: str) -> Any:
     from footprint_cli.networks.onnx_form import as_onnx
     from footprint_cli.networks.quantising import agree, quantised
+    from footprint_cli.networks.storage import load_model
     from footprint_cli.towns.samples import sample_pictures
 
+    # A model that is refused should get its one line alone.
+    load_model(model)
     log.info("Preparing the model for the CPU. Later runs skip this.")
     exact = core.read_model(as_onnx(model, by_cells=True))
     if precision == "float32":
         return exact
     *pictures, trial = sample_pictures(read_card(model).bands)
     return rough if agree(exact, rough := quantised(exact, pictures), [trial]) else exact
-
-
-def _cached(model: Path, digest: str, precision: str) -> Any:
-    folder, made_by = user_cache_path("footprint"), f"{source_digest(Path(__file__).parent)}-{openvino.__version__[:8]}"
-    path = folder / f"{digest[:24]}-{precision}-{made_by}.xml"
-    with suppress(OSError, RuntimeError):
-        return core.read_model(path.read_bytes(), path.with_suffix(".bin").read_bytes())
-    derived = _derive(model, precision)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for old in sorted(folder.glob("*.xml"), key=lambda file: -file.stat().st_mtime)[KEPT_MODELS:]:
-            old.unlink()
-            old.with_suffix(".bin").unlink()
-        with staged(path) as draft:
-            openvino.save_model(derived, draft, compress_to_fp16=False)
-    except (OSError, RuntimeError, FootprintError):
-        log.warning("Cannot write in %s, so every run prepares the model anew. XDG_CACHE_HOME moves it.", folder)
-    return derived
 
 
 def _infer(request: Any, picture: np.ndarray) -> np.ndarray:
@@ -85,7 +66,8 @@ class CpuEngine:
     """Each calling thread runs the whole network on one core, which wastes less than dividing each layer."""
 
     def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
-        self._model, self._workers, self._lock = _cached(model, digest, precision), workers, threading.Lock()
+        self._model = cached_model(f"{digest[:24]}-{precision}", partial(_derive, model, precision))
+        self._workers, self._lock = workers, threading.Lock()
         in_bytes = any(node.get_type_name() == "FakeQuantize" for node in self._model.get_ops())
         self.precision = "int8" if in_bytes else "float32"
         if self.precision != precision:

@@ -1,23 +1,72 @@
 """Where a network runs, and in which precision."""
 
+import logging
+import re
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
 from footprint_cli.errors import FootprintError, SettingError
 
+log = logging.getLogger(__name__)
+
+_LOCKS: dict[torch.device, AbstractContextManager] = {}
+
+
+def lock_of(device: torch.device) -> AbstractContextManager:
+    """What a thread holds while it queues work on the device. MPS is not safe without."""
+    return _LOCKS.setdefault(device, threading.Lock())
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has an error class for it. MPS says it in one of two ways."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|Invalid buffer size", str(error)))
+
+
+def _has_kernels(index: int) -> bool:
+    """Machine code (sm) runs on later cards of its generation, and PTX (compute) on all later cards."""
+    builds = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:
+        # ROCm names its cards in another way.
+        return True
+    # torch's own warning takes ten lines.
+    with warnings.catch_warnings(action="ignore"):
+        major, minor = torch.cuda.get_device_capability(index)
+    return any(
+        int(level) <= 10 * major + minor and (form == "compute" or int(level) // 10 == major) for form, level in builds
+    )
+
+
+def _lacks_kernels(index: int) -> str:
+    return f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(index)}"
+
+
+def _best_device() -> str:
+    if not torch.cuda.is_available():
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    for index in range(torch.cuda.device_count()):
+        if _has_kernels(index):
+            return f"cuda:{index}"
+    log.warning("%s, so the CPU is used. pytorch.org lists the builds for each card.", _lacks_kernels(0))
+    return "cpu"
+
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is CUDA, then MPS, then the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    kind, _, index = name.partition(":")
-    if kind not in ("cpu", "cuda", "mps") or not (index or "0").isdecimal():
+    """`auto` is the first CUDA card that torch can use, then MPS, then the CPU."""
+    kind, _, number = (_best_device() if name == "auto" else name).partition(":")
+    if kind not in ("cpu", "cuda", "mps") or not (number or "0").isdecimal():
         raise SettingError(f"Unknown device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
-    if kind != "cpu" and int(index or 0) >= getattr(torch, kind).device_count():
+    index = int(number or 0)
+    if kind != "cpu" and index >= getattr(torch, kind).device_count():
         raise FootprintError(f"This machine's torch has no device '{name}'. Use --device cpu or auto.")
-    return torch.device(kind, int(index or 0)) if kind == "cuda" else torch.device(kind)
+    if kind != "cuda":
+        return torch.device(kind)
+    if not _has_kernels(index):
+        raise FootprintError(f"{_lacks_kernels(index)}. Install a build for it from pytorch.org, or use --device cpu.")
+    return torch.device(kind, index)
 
 
 def choose_devices(names: str) -> list[torch.device]:

@@ -12,7 +12,7 @@ def export(model: str | Path, output: str | Path, *, overwrite: bool = False) ->
     """Write a model, or the bundled one for `default`, as ONNX."""
     path = Path(output)
     require(path.suffix.lower() == ".onnx", f"The name of {path} must end in .onnx.")
-    check_output(path, overwrite)
+    check_output(path, overwrite, inputs=[model])
     if not isinstance(design := read_card(model).architecture, Architecture):
         raise FootprintError(f"Only EA-DBFFN can be exported, and {model} is {design.name}.")
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
@@ -38,8 +39,27 @@ class FieldNetwork(nn.Module):
         self.network, self.by_cells = network, by_cells
 
     def forward(self, pixels: Tensor) -> Tensor:
-        logits, frame = self.network.by_cells(pixels)[0] if self.by_cells else self.network(pixels)
-        # Adding a half turns the cast's truncation into rounding.
-        probabilities = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5)
-        frame = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5)
-        return torch.cat([probabilities.to(torch.uint8), frame.to(torch.uint8)], dim=1).permute(0, 2, 3, 1).contiguous()
+        return _as_bytes(*(self.network.by_cells(pixels)[0] if self.by_cells else self.network(pixels)))
+
+
+class CheckedFieldNetwork(FieldNetwork):
+    """Marks each picture whose fields were NaN or infinite, which the cast to bytes would hide. See `was_finite`."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits, frame = self.network(pixels)
+        total = logits.sum((1, 2, 3), dtype=torch.float32) + frame.sum((1, 2, 3), dtype=torch.float32)
+        fields = _as_bytes(logits, frame)
+        # The frame's bytes run from 1 to 255, so 0 is free as a mark, and the host need not wait for another result.
+        fields[:, 0, 0, FRAME] *= total.isfinite()
+        return fields
+
+
+def was_finite(fields: np.ndarray) -> bool:
+    return bool(fields[0, 0, FRAME])
+
+
+def _as_bytes(logits: Tensor, frame: Tensor) -> Tensor:
+    # Adding a half turns the cast's truncation into rounding.
+    probabilities = logits.float().sigmoid_().mul_(SCALES[0]).add_(0.5)
+    frame = frame.float().mul_(SCALES[FRAME]).add_(OFFSETS[FRAME] + 0.5)
+    return torch.cat([probabilities.to(torch.uint8), frame.to(torch.uint8)], dim=1).permute(0, 2, 3, 1).contiguous()

@@ -9,6 +9,7 @@ import torch
 from torch.export import Dim
 
 from footprint_cli.networks.field_network import FieldNetwork, ready
+from footprint_cli.networks.overflow import NotFiniteError
 from footprint_cli.networks.storage import load_model
 
 ONNX_FORMAT = 1
@@ -19,11 +20,15 @@ def as_onnx(model: str | Path, by_cells: bool = False) -> bytes:
     network, card = load_model(model)
     multiple = card.architecture.size_multiple
     example = torch.zeros(2, 4 * multiple, 5 * multiple, len(card.bands), dtype=torch.uint8)
+    network = ready(network, torch.device("cpu"), torch.float32)
+    # Other runtimes turn NaN into bytes without a sign.
+    if not all(part.isfinite().all() for part in network(example)):
+        raise NotFiniteError(f"The output of {model} is not a number, so its weights are unusable.")
     # The exporter's remarks are about torch's own insides.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            FieldNetwork(ready(network, torch.device("cpu"), torch.float32), by_cells).eval(),
+            FieldNetwork(network, by_cells).eval(),
             (example,),
             input_names=["pixels"],
             output_names=["fields"],

@@ -111,7 +111,10 @@ class PolyRoof(nn.Module):
         return Graph(points + shifts, scores)
 
     def forward(self, pixels: Tensor) -> Graph:
-        seen = self.look(pixels)
+        return self.graph_of(self.look(pixels))
+
+    def graph_of(self, seen: Seen) -> Graph:
+        """Connect the vertices that the heat map shows."""
         points, heights = peaks(seen.logits, MAX_VERTICES)
         count = max(int((heights > MIN_PEAK).sum(dim=1).max()), 1)
         return self.connect(seen, points[:, :count], heights[:, :count] > MIN_PEAK)

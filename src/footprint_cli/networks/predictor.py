@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import platform
 import sys
 import threading
 from collections.abc import Sequence
@@ -67,8 +68,12 @@ class NetworkPredictor:
             return "float32"
         if started := getattr(self._engine, "precision", None):
             return started
-        fastest = "int8" if self.device == "cpu" else "float16"
-        return fastest if self.settings.precision == "auto" else self.settings.precision
+        if self.settings.precision != "auto":
+            return self.settings.precision
+        if self.device != "cpu":
+            return "float16"
+        # On Arm, OpenVINO may emulate int8 in floating point, which loses accuracy and gains nothing.
+        return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "float32"
 
     def check_for_buildings(self, has_imagery: bool, has_height: bool) -> None:
         require(not self.card.roof_size, f"{self.name} finds roof faces, not buildings. Use it with `footprint roofs`.")

@@ -1,20 +1,22 @@
 """Model files and checkpoints: safetensors with a versioned JSON header, so that loading one never runs code."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from footprint_cli.card import MODEL_FORMAT, ModelCard, PolyRoofDesign
 from footprint_cli.errors import FootprintError
-from footprint_cli.files import staged
-from footprint_cli.headers import encode_header, model_path, read_card
+from footprint_cli.headers import damaged, has_checksum, model_path, read_card, write_with_header
 from footprint_cli.networks.ea_dbffn import EADBFFN
 from footprint_cli.networks.polyroof import PolyRoof
 
 Network = EADBFFN | PolyRoof
+
+BLANK_BYTES = 2048
 
 
 def build_network(card: ModelCard) -> Network:
@@ -23,8 +25,12 @@ def build_network(card: ModelCard) -> Network:
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], kind: str, version: int, header: object) -> None:
     contiguous = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    with staged(path) as draft:
-        draft.write_bytes(save(contiguous, encode_header(kind, version, header)))
+    write_with_header(path, partial(save, contiguous), kind, version, header)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Copied into memory, because Windows cannot replace or remove a file while it is mapped."""
+    return load(path.read_bytes())
 
 
 def save_model(path: Path, network: Network, card: ModelCard) -> None:
@@ -33,13 +39,27 @@ def save_model(path: Path, network: Network, card: ModelCard) -> None:
     write_tensors(path, tensors, "model", MODEL_FORMAT, card)
 
 
+def _has_blank(name: str, stored: Tensor, initial: Tensor) -> bool:
+    """Whether a run of zero bytes lies where training leaves none: in a kernel that starts at random, or a variance.
+
+    Weights that dwindle to zero keep their signs, so they make no such run.
+    """
+    if not (stored.ndim > 1 or name.endswith("running_var")) or not initial.any():
+        return False
+    return bytes(min(stored.nbytes, BLANK_BYTES)) in stored.flatten().view(torch.uint8).numpy().tobytes()
+
+
 def load_model(model: str | Path) -> tuple[Any, ModelCard]:
     """The network that the card of a model file names, or the bundled one for `default`."""
     path, card = model_path(model), read_card(model)
     with torch.random.fork_rng(devices=[]):
         network = build_network(card)
-    try:
-        network.load_state_dict(load_file(path))
-    except RuntimeError as error:
-        raise FootprintError(f"The weights in {path} do not fit the architecture on its card.") from error
+    tensors, initial = read_tensors(path), network.state_dict()
+    if {name: tensor.shape for name, tensor in tensors.items()} != {name: part.shape for name, part in initial.items()}:
+        raise FootprintError(f"The weights in {path} do not fit the architecture on its card.")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise damaged(path, "model", "some of its weights are not numbers")
+    if not has_checksum(path) and any(_has_blank(name, tensors[name], initial[name]) for name in tensors):
+        raise damaged(path, "model", "a stretch of its weights is blank")
+    network.load_state_dict(tensors)
     return network.eval(), card

@@ -2,37 +2,53 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from queue import SimpleQueue
 
 import numpy as np
 import torch
 
 from footprint_cli.networks.accelerator import Accelerator
-from footprint_cli.networks.devices import choose_devices, fastest_precision
+from footprint_cli.networks.devices import choose_devices, fastest_precision, lock_of
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.field_network import FieldNetwork, ready
+from footprint_cli.networks.field_network import CheckedFieldNetwork, ready, was_finite
+from footprint_cli.networks.overflow import Float32Fallback, NotFiniteError, Runner
 
 BATCHES_A_DEVICE = 2
 """One runs while the next waits."""
 
 
+def _predict(accelerator: Accelerator, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    results = accelerator(pictures)
+    if not all(map(was_finite, results)):
+        raise NotFiniteError
+    return results
+
+
+def _start(network: EADBFFN, device: torch.device, precision: torch.dtype) -> Runner:
+    with lock_of(device):
+        own = CheckedFieldNetwork(ready(copy.deepcopy(network), device, precision))
+    return partial(_predict, Accelerator(own, device, network.upsampler.values_a_pixel * precision.itemsize))
+
+
 class TorchEngine:
     def __init__(self, network: EADBFFN, devices: str, in_float32: bool = False) -> None:
-        accelerators = []
-        for device in choose_devices(devices):
-            precision = torch.float32 if in_float32 else fastest_precision(device)
-            own = FieldNetwork(ready(copy.deepcopy(network), device, precision))
-            accelerators.append(Accelerator(own, device, network.upsampler.values_a_pixel * precision.itemsize))
-        self._on_cpu = accelerators[0] if devices == "cpu" else None
-        self._free: SimpleQueue[Accelerator] = SimpleQueue()
-        for accelerator in accelerators * BATCHES_A_DEVICE:
-            self._free.put(accelerator)
+        runners = [
+            Float32Fallback(
+                partial(_start, network, device), torch.float32 if in_float32 else fastest_precision(device)
+            )
+            for device in choose_devices(devices)
+        ]
+        self._on_cpu = runners[0] if devices == "cpu" else None
+        self._free: SimpleQueue[Float32Fallback] = SimpleQueue()
+        for runner in runners * BATCHES_A_DEVICE:
+            self._free.put(runner)
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         if self._on_cpu:
             return self._on_cpu(pictures)
-        accelerator = self._free.get()
+        runner = self._free.get()
         try:
-            return accelerator(pictures)
+            return runner(pictures)
         finally:
-            self._free.put(accelerator)
+            self._free.put(runner)

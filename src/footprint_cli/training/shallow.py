@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +17,7 @@ from footprint_cli.training.crops import Samples
 from footprint_cli.training.validation import Figures, Validation
 from footprint_cli.trees.engine import TreeEngine
 from footprint_cli.trees.features import feature_names, features
-from footprint_cli.trees.fitting import forest_of
+from footprint_cli.trees.fitting import Classifier
 from footprint_cli.trees.forest import save_forest
 
 PIXELS_A_CROP = 500
@@ -41,7 +40,7 @@ def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporte
 
 
 def train_trees(
-    learner: Any, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
+    learner: Classifier, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
 ) -> Figures:
     design = card.architecture
     assert isinstance(design, Trees)
@@ -50,9 +49,8 @@ def train_trees(
     if not all(0 < labels[part, 0].mean() < 1 for part in (spare, ~spare)):
         raise FootprintError("The sampled pixels are all of one class. Check the labels, and the picture of samples.")
     passes = 1 + design.boundary_mask
-    fitted = learner.fit(np.tile(rows[~spare], (passes, 1)).astype(np.float32), labels[~spare, :passes].T.ravel())
-    forest = forest_of(design, fitted).calibrated(rows[spare], labels[spare, 0])
-    gains = fitted.feature_importances_.astype(float)
+    grown, gains = learner.fit(np.tile(rows[~spare], (passes, 1)), labels[~spare, :passes].T.ravel())
+    forest = grown.calibrated(rows[spare], labels[spare, 0])
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
     figures = validation.of(Contender("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))

@@ -1,72 +1,55 @@
-"""Growing the trees with scikit-learn, XGBoost or LightGBM."""
+"""Growing the trees, in a process of their own where their library cannot share one with torch."""
 
-import json
-from collections.abc import Callable
-from typing import Any
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
-from msgspec.structs import asdict
 
 from footprint_cli.card import Trees
-from footprint_cli.errors import extra
-from footprint_cli.trees.forest import Forest, Tree
+from footprint_cli.errors import FootprintError, extra
+from footprint_cli.trees.forest import Forest
+from footprint_cli.trees.libraries import MODULES, estimator, forest_of
+
+NEEDS_OWN_PROCESS = sys.platform == "darwin"
+"""There torch and these libraries each load an OpenMP runtime, and two in one process crash."""
 
 
-def classifier(design: Trees, seed: int, threads: int) -> Any:
-    settings = {key: value for key, value in asdict(design).items() if key not in Trees.__struct_fields__}
-    settings |= {"random_state": seed, "n_jobs": threads}
+@dataclass(frozen=True)
+class Classifier:
+    design: Trees
+    seed: int
+    threads: int
+
+    def fit(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Forest, np.ndarray]:
+        """The trees for (N, features) bytes, and what each feature's splits gain."""
+        if not NEEDS_OWN_PROCESS:
+            return self.fit_here(rows, labels)
+        # Not multiprocessing, which would import the caller's script, and torch with it.
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", __name__], input=pickle.dumps((self, rows, labels)), capture_output=True
+        )
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").splitlines() or [f"exit status {done.returncode}"]
+            raise FootprintError(f"Training {self.design.name} failed: {lines[-1]}")
+        return pickle.loads(done.stdout)
+
+    def fit_here(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Forest, np.ndarray]:
+        fitted = estimator(self.design, self.seed, self.threads).fit(rows.astype(np.float32), labels)
+        return forest_of(self.design, fitted), fitted.feature_importances_.astype(float)
+
+
+def classifier(design: Trees, seed: int, threads: int) -> Classifier:
+    """Fails at once if the design's library is missing, without loading it."""
     with extra("shallow", f"Training {design.name}"):
-        if design.name == "random-forest":
-            from sklearn.ensemble import RandomForestClassifier
-
-            return RandomForestClassifier(**settings)
-        if design.name == "xgboost":
-            from xgboost import XGBClassifier
-
-            return XGBClassifier(**settings, importance_type="total_gain")
-        from lightgbm import LGBMClassifier
-
-        return LGBMClassifier(**settings, importance_type="gain", deterministic=True, force_col_wise=True, verbose=-1)
+        if not find_spec(module := MODULES[design.name]):
+            raise ModuleNotFoundError(name=module)
+    return Classifier(design, seed, threads)
 
 
-def _from_sklearn(fitted: Any) -> list[Tree]:
-    trees = [estimator.tree_ for estimator in fitted.estimators_]
-    return [
-        Tree(tree.children_left, tree.children_right, tree.feature, tree.threshold, tree.value[:, 0, 1] / len(trees))
-        for tree in trees
-    ]
-
-
-def _from_xgboost(fitted: Any) -> list[Tree]:
-    """It goes left below a condition, not at it, and keeps a leaf's value in the condition's place."""
-    trees = []
-    for tree in json.loads(fitted.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]:
-        keys = "left_children", "right_children", "split_indices", "split_conditions"
-        left, right, feature, conditions = (np.array(tree[key]) for key in keys)
-        trees.append(Tree(left, right, feature, np.ceil(conditions) - 1, conditions))
-    return trees
-
-
-def _from_lightgbm(fitted: Any) -> list[Tree]:
-    trees = []
-    for tree in fitted.booster_.dump_model()["tree_info"]:
-        nodes, rows = [tree["tree_structure"]], []
-        for node in nodes:
-            if "leaf_value" in node:
-                rows.append((-1, -1, 0, 0, node["leaf_value"]))
-            else:
-                rows.append((len(nodes), len(nodes) + 1, node["split_feature"], node["threshold"], 0))
-                nodes += [node["left_child"], node["right_child"]]
-        trees.append(Tree(*map(np.array, zip(*rows, strict=True))))
-    return trees
-
-
-READERS: dict[str, Callable[[Any], list[Tree]]] = {
-    "random-forest": _from_sklearn,
-    "xgboost": _from_xgboost,
-    "lightgbm": _from_lightgbm,
-}
-
-
-def forest_of(design: Trees, fitted: Any) -> Forest:
-    return Forest.of(READERS[design.name](fitted))
+if __name__ == "__main__":
+    learner, *sample = pickle.load(sys.stdin.buffer)
+    results, sys.stdout = sys.stdout.buffer, sys.stderr
+    pickle.dump(learner.fit_here(*sample), results)

@@ -1,6 +1,7 @@
 """Any of the three libraries' ensembles as plain arrays, which need no library and no pickle to run."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,7 @@ from safetensors.numpy import load_file, save
 from footprint_cli.card import MODEL_FORMAT, ModelCard
 from footprint_cli.compiled import kernel
 from footprint_cli.errors import FootprintError
-from footprint_cli.files import staged
-from footprint_cli.headers import encode_header
+from footprint_cli.headers import damaged, write_with_header
 
 LEVELS = (0.0, 0.5, 0.9, 1.0)
 """What a forest's `knots` stand for."""
@@ -80,8 +80,19 @@ TYPES = (np.uint32, np.uint32, np.uint32, np.uint8, np.uint8, np.float32, np.flo
 
 
 def save_forest(path: Path, forest: Forest, card: ModelCard) -> None:
-    with staged(path) as draft:
-        draft.write_bytes(save(forest._asdict(), encode_header("model", MODEL_FORMAT, card)))
+    write_with_header(path, partial(save, forest._asdict()), "model", MODEL_FORMAT, card)
+
+
+def _is_whole(forest: Forest) -> bool:
+    """Whether it has the form that `Forest.of` gives, which blanked or garbled bytes break."""
+    ahead = forest.child.astype(int) - np.arange(len(forest.child))
+    return bool(
+        np.all(ahead >= 0)
+        and np.all(forest.limit[ahead == 0] == 255)
+        and np.all(np.diff(forest.roots.astype(int)) > 0)
+        and np.isfinite(np.append(forest.value, forest.knots)).all()
+        and forest.knots[0] < forest.knots[-1]
+    )
 
 
 def load_forest(path: Path, feature_count: int) -> Forest:
@@ -99,6 +110,8 @@ def load_forest(path: Path, feature_count: int) -> Forest:
             and np.all(forest.child.astype(int) + (forest.limit < 255) < count)
             and np.all(forest.feature < feature_count)
         ):
+            if not _is_whole(forest):
+                raise damaged(path, "model", "its trees are broken")
             return forest
     raise FootprintError(f"The trees in {path} do not fit the architecture on its card.")
 
