@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,14 @@ import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file
+from safetensors.torch import load, save
 from support import COMMAND, exact_maps, footprint, free_port, write_raster
+from windows_rules import windows_rules
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
-from footprint_cli.networks.storage import load_model, write_tensors
+from footprint_cli.headers import BUNDLED_MODEL
+from footprint_cli.networks.storage import load_model
 from footprint_cli.presets import build_recipe, read_recipe
 from footprint_cli.training.muon import orthogonalised
 
@@ -71,43 +74,85 @@ def test_a_folder_of_masks_with_the_ablation_switches(tmp_path, town):
     assert (architecture.mask_branch, architecture.edge_branch, architecture.guidance) == (False, True, False)
 
 
-def as_format_1(checkpoint):
+def as_format_2(checkpoint):
     header = json.loads(safe_open(checkpoint, "pt").metadata()["checkpoint"])
     recipe = header["recipe"]
-    del recipe["inputs"], recipe["architecture"]["arch"], recipe["augmentation"]["height_gap"]
-    for part, keys in (
-        (recipe["losses"], "vertex matching refinement area"),
-        (recipe["train"][0], "height terrain height_crs height_unit"),
-    ):
-        for key in keys.split():
-            del part[key]
-    write_tensors(checkpoint, load_file(checkpoint), "checkpoint", 1, header)
+    del header["data"], recipe["store_teacher"], recipe["pseudo_labels"]
+    for key in ("fill", "shaded_slopes", "cast_shadows", "clouds", "infrared", "swapped"):
+        del recipe["augmentation"][key]
+    metadata = {"footprint_checkpoint_format": "2", "checkpoint": json.dumps(header)}
+    checkpoint.write_bytes(save(load(checkpoint.read_bytes()), metadata))
 
 
-@pytest.mark.parametrize("settings", [{"optimiser": "adam"}, {"teacher": "default", "augmentation": {"blend": 0.5}}])
+def stop_at(step):
+    def interrupt(stage, done, total):
+        if (stage, done) == step:
+            raise KeyboardInterrupt
+
+    return interrupt
+
+
+def stopped(recipe, output, step=("Training", 3), **options):
+    with pytest.raises(KeyboardInterrupt):
+        footprint_cli.train(recipe, output, progress=stop_at(step), **options)
+
+
+def steps_taken(recipe, output, **options):
+    steps = []
+    footprint_cli.train(recipe, output, progress=lambda stage, done, _: steps.append((stage, done)), **options)
+    return [done for stage, done in steps if stage == "Training"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"optimiser": "adam"},
+        {"teacher": "default", "augmentation": {"blend": 0.5}},
+        {"teacher": "default", "store_teacher": True, "pseudo_labels": {"scales": [1]}},
+    ],
+)
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, town_files, settings):
     recipe = build_recipe("compact", TINY, scene(town_files), settings)
     footprint_cli.train(recipe, tmp_path / "unbroken")
-
-    def interrupt(stage, done, total):
-        if (stage, done) == ("Training", 3):
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        footprint_cli.train(recipe, tmp_path / "broken", progress=interrupt)
+    stopped(recipe, tmp_path / "broken")
     with pytest.raises(FootprintError, match=r"other settings \(seed\)"):
         footprint_cli.train(
             build_recipe("compact", TINY, scene(town_files), settings, {"seed": 1}), tmp_path / "broken"
         )
     if "teacher" not in settings:
-        as_format_1(tmp_path / "broken.work/checkpoint.safetensors")
-    steps = []
-    footprint_cli.train(recipe, tmp_path / "broken", progress=lambda stage, done, _: steps.append((stage, done)))
-    assert [done for stage, done in steps if stage == "Training"] == [3, 4, 5, 6]
+        as_format_2(tmp_path / "broken.work/checkpoint.safetensors")
+    with windows_rules():
+        assert steps_taken(recipe, tmp_path / "broken") == [3, 4, 5, 6]
     weights = [load_model(tmp_path / name)[0].state_dict() for name in ("broken", "unbroken")]
     torch.testing.assert_close(*weights, atol=0, rtol=0)
+    assert not (tmp_path / "broken.work").exists()
     with pytest.raises(FootprintError, match="--overwrite"):
         footprint_cli.train(recipe, tmp_path / "broken")
+
+
+def test_a_checkpoint_goes_on_only_with_its_own_data_and_then_also_with_overwrite(tmp_path, town_files):
+    for root in ("a", "b"):
+        (tmp_path / root).mkdir()
+        for file in town_files:
+            shutil.copy(file, tmp_path / root)
+    recipe = build_recipe("compact", TINY, scene([file.name for file in town_files]))
+    output, first, second = tmp_path / "model", {"root": tmp_path / "a"}, {"root": tmp_path / "b"}
+    stopped(recipe, output, **first, overwrite=True)
+    with pytest.raises(FootprintError, match="other data"):
+        footprint_cli.train(recipe, output, **second)
+    assert steps_taken(recipe, output, **first, overwrite=True) == [3, 4, 5, 6]
+
+    stopped(recipe, output, **first, overwrite=True)
+    stopped(recipe, output, ("Preparing", 1), **second, overwrite=True)
+    assert not (tmp_path / "model.work/checkpoint.safetensors").exists()
+    assert steps_taken(recipe, output, **second, overwrite=True) == [1, 2, 3, 4, 5, 6]
+
+
+def test_no_input_is_taken_as_the_output(tmp_path, town_files):
+    mine = Path(shutil.copy(BUNDLED_MODEL, tmp_path / "mine.safetensors"))
+    for output, changes in ((town_files[0], {}), (town_files[1], {}), (mine, {"teacher": str(mine)})):
+        with pytest.raises(FootprintError, match="also an input"):
+            footprint_cli.train(build_recipe("compact", TINY, scene(town_files), changes), output, overwrite=True)
 
 
 def test_a_run_that_is_killed_resumes(tmp_path, town_files):
@@ -129,7 +174,7 @@ def test_fine_tuning_starts_from_the_bundled_model_and_never_keeps_a_worse_one(t
     own = ["--image", town_files[0], "--labels", town_files[1], "--from", "default", "-o", "mine.safetensors"]
     footprint("train", *own, *QUICK, "--steps-per-epoch", 4, "--learning-rate", 0.05, cwd=tmp_path)
     (tuned, card), (bundled, bundled_card) = load_model(tmp_path / "mine.safetensors"), load_model("default")
-    assert (card.training_steps, card.credits) == (0, bundled_card.credits)
+    assert (card.training_steps, card.credits, card.licence) == (0, bundled_card.credits, "CC BY 4.0")
     assert card.figures["the held-out strip"]["iou"] > 0.9
     torch.testing.assert_close(tuned.state_dict(), bundled.state_dict())
 
@@ -180,6 +225,7 @@ def test_muon_steps_are_nearly_orthogonal_and_point_downhill():
 def test_a_time_budget_runs_the_whole_schedule_in_fewer_steps(tmp_path, town_files, monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("footprint_cli.training.run.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("footprint_cli.training.loop.time", footprint_cli.training.run.time)
 
     def take_five_seconds_a_step(stage, *_):
         clock[0] += 5 * (stage == "Training")

@@ -1,5 +1,6 @@
 """From a preset, recipe files and options to one recipe."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,7 +9,7 @@ import msgspec
 from footprint_cli.card import INPUT_BANDS, PRESETS, Credit, LightGBM, PolyRoofDesign, RandomForest, Trees, XGBoost
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.headers import read_card
-from footprint_cli.recipe import Augmentation, LossWeights, Recipe, Targets
+from footprint_cli.recipe import AnySource, Augmentation, LossWeights, Recipe, Targets
 from footprint_cli.settings import Arch
 
 Changes = dict[str, Any]
@@ -59,6 +60,8 @@ ROOFS: Changes = {
     "licence": "CC BY-NC 4.0: non-commercial use only",
     "credits": [Credit("RoofOpt (Ren et al. 2021)", "CC BY-NC 4.0")],
 }
+WEAK_WEIGHTS = {"empty": 0.25, "unlabelled": 0.5, "boxes": 1.0}
+"""Of the sources that options add, against 1 for the outlined ones."""
 FINE_TUNING: Changes = {"epochs": 10, "steps_per_epoch": 150, "learning_rate": 3e-4, "losses": {"ramp_epochs": 0}}
 
 
@@ -79,14 +82,43 @@ def data_settings(dataset: str | None, root: Path, scene: Changes, **reading: An
     return {"train": train, "validation": validation} if train else {}
 
 
+def weak_sources(
+    empty: Sequence[str], unlabelled: Sequence[str], boxed: Sequence[tuple[str, str]], **reading: Any
+) -> list[Changes]:
+    """The sources for imagery without buildings, without labels, and with boxes. Each kind has one weight in all."""
+    kinds = {
+        "empty": [{"image": image} for image in empty],
+        "unlabelled": [{"image": image} for image in unlabelled],
+        "boxes": [{"image": image, "boxes": boxes} for image, boxes in boxed],
+    }
+    return [
+        source | reading | {"dataset": kind, "weight": WEAK_WEIGHTS[kind] / len(sources)}
+        for kind, sources in kinds.items()
+        for source in sources
+    ]
+
+
+def with_more_sources(changes: Changes, sources: list[Changes]) -> Changes:
+    """The changes with further training sources, whose weights count against all the others together."""
+    own = changes.get("train", [])
+    if not sources or not isinstance(own, list):
+        return changes
+    try:
+        total = sum(source.weight for source in msgspec.convert(own, list[AnySource])) or 1
+    except msgspec.ValidationError as error:
+        raise FootprintError(f"Invalid training source: {error}.") from error
+    return changes | {"train": own + [source | {"weight": source["weight"] * total} for source in sources]}
+
+
 def read_recipe(path: Path) -> Changes:
     try:
         return msgspec.toml.decode(path.read_text("utf-8-sig"))
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise FootprintError(f"Cannot read the recipe {path}: {getattr(error, 'strerror', error)}.") from error
 
 
-def _merged(*changes: Changes) -> Changes:
+def merged(*changes: Changes) -> Changes:
+    """Each set of changes laid over those before it, key by key within a section."""
     settings: Changes = {}
     for change in changes:
         for key, value in change.items():
@@ -101,7 +133,11 @@ def _defaults(preset: str, asked: Changes) -> list[Changes]:
     arch = design.get("arch") if isinstance(design, dict) else None
     require(arch in (None, *get_args(Arch)), f"The architecture must be one of: {', '.join(get_args(Arch))}.")
     layers = []
-    if isinstance(sources, list) and any(isinstance(one, dict) and one.get("dataset") == "roofopt" for one in sources):
+    kinds = [one.get("dataset") for one in sources if isinstance(one, dict)] if isinstance(sources, list) else []
+    if ("boxes" in kinds or "unlabelled" in kinds) and not asked.get("teacher"):
+        # A teacher that nobody named labels only what has no outlines.
+        layers.append({"teacher": asked.get("start_from") or "default", "pseudo_labels": {"share": 0}})
+    if "roofopt" in kinds:
         layers.append(ROOFS | ({"crop_size": 256} if preset == "paper" else {}))
     if arch == "polyroof":
         layers.append(POLYROOF[preset])
@@ -121,10 +157,10 @@ def build_recipe(preset: str, *changes: Changes) -> Recipe:
     """Lay each set of changes over the preset, key by key within a section."""
     if preset not in RECIPES:
         raise FootprintError(f"Unknown preset '{preset}'. Choose among: {', '.join(RECIPES)}.")
-    asked = _merged(*changes)
+    asked = merged(*changes)
     # An architecture that is still a struct replaces the one before it whole.
-    defaults = _merged(msgspec.to_builtins(RECIPES[preset]), *_defaults(preset, asked))
+    defaults = merged(msgspec.to_builtins(RECIPES[preset]), *_defaults(preset, asked))
     try:
-        return msgspec.convert(_merged(msgspec.to_builtins(defaults), asked), Recipe)
+        return msgspec.convert(merged(msgspec.to_builtins(defaults), asked), Recipe)
     except msgspec.ValidationError as error:
         raise FootprintError(f"Invalid training setting: {error}.") from error

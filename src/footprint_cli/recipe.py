@@ -79,6 +79,27 @@ class SceneSource(FileSource, tag="scene", frozen=True, kw_only=True):
     part: Literal["all", "kept", "held-out"] = "all"
 
 
+class WeakSource(FileSource, frozen=True, kw_only=True):
+    """Imagery without outlines."""
+
+    image: str
+    """One image, or a folder of them."""
+
+
+class EmptySource(WeakSource, tag="empty", frozen=True, kw_only=True):
+    """Imagery that is known to hold no buildings."""
+
+
+class UnlabelledSource(WeakSource, tag="unlabelled", frozen=True, kw_only=True):
+    """Imagery that the teacher labels."""
+
+
+class BoxSource(WeakSource, tag="boxes", frozen=True, kw_only=True):
+    """Imagery with a box around each building, within which the teacher finds the outline."""
+
+    boxes: str
+
+
 class TownSource(Source, tag="towns", frozen=True):
     count: Count = 32
     first_seed: Annotated[int, Meta(ge=0)] = 1000
@@ -93,6 +114,9 @@ AnySource = (
     | MapAiSource
     | RoofOptSource
     | SceneSource
+    | EmptySource
+    | UnlabelledSource
+    | BoxSource
     | TownSource
 )
 
@@ -121,6 +145,15 @@ class Augmentation(Section, frozen=True):
     """The chance of buildings from another crop on this one's open ground."""
     decoys: Share = 0.0
     """The chance of painted swimming pools and tennis courts."""
+    fill: Share = 0.0
+    """The chance that other crops fill what a small image leaves of this one."""
+    shaded_slopes: Share = 0.0
+    cast_shadows: Share = 0.0
+    clouds: Share = 0.0
+    infrared: Share = 0.0
+    """The chance of imitated false colour."""
+    swapped: Share = 0.0
+    """The chance that red and blue change places."""
     height_gap: Share = 0.1
     """The chance that a model of imagery and height has no height beyond a straight line."""
     blend: Share = 0.0
@@ -134,6 +167,17 @@ class Targets(Section, frozen=True):
     gap_width: Positive = 5.0
     small_weight: Weight = 1.0
     large_weight: Weight = 0.0
+
+
+class PseudoLabelling(Section, frozen=True):
+    """How a teacher's fields are made, when they are computed once and stored."""
+
+    scales: Annotated[tuple[Annotated[float, Meta(ge=0.25, le=4)], ...], Meta(min_length=1)] = (1.0, 1.0, 0.75, 1.4)
+    """The teacher sees the imagery once at each of these sizes, each time with another turn or flip."""
+    share: Share = 0.5
+    """The teacher's share of the targets where there are outlines too."""
+    mining: Weight = 8.0
+    """Added to the sampling weight of a place that the starting model gets wrong. Open ground has 1, and a town 4."""
 
 
 class LossWeights(Section, frozen=True):
@@ -172,6 +216,9 @@ class Recipe(Section, frozen=True):
     """A model whose predictions and features are learnt beside the labels."""
     teacher_views: bool = False
     """The teacher sees each crop turned or flipped, so that the student learns its mean over the views."""
+    store_teacher: bool = False
+    """Compute the teacher's fields once, instead of at every step. Any source without outlines implies this."""
+    pseudo_labels: PseudoLabelling = field(default_factory=PseudoLabelling)
     resolution: Positive = 0.3
     epochs: Count = 20
     steps_per_epoch: Annotated[int, Meta(ge=0)] = 550
@@ -201,6 +248,15 @@ class Recipe(Section, frozen=True):
     @property
     def bands(self) -> tuple[str, ...]:
         return INPUT_BANDS[self.inputs]
+
+    @property
+    def has_stored_teacher(self) -> bool:
+        is_stored = self.store_teacher or any(isinstance(source, WeakSource) for source in self.train)
+        return bool(self.teacher) and is_stored
+
+    @property
+    def has_live_teacher(self) -> bool:
+        return bool(self.teacher) and not self.has_stored_teacher
 
     @property
     def is_for_roofs(self) -> bool:

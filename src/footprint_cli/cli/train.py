@@ -8,7 +8,7 @@ import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_result
 from footprint_cli.errors import require
-from footprint_cli.files import absolute
+from footprint_cli.files import absolute, check_not_input
 from footprint_cli.settings import Arch, Filter, HeightSettings, ModelInputs
 
 HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reconstruction": "reconstruction"}
@@ -21,6 +21,15 @@ def train(
     labelled_area: Annotated[
         str | None,
         Option(help="Polygons within which every building is labelled, or 'all'. [default: around the labels]"),
+    ] = None,
+    boxes: Annotated[
+        Path | None, Option(help="Instead of --labels: a box around each building of --image, as JSON or a layer.")
+    ] = None,
+    empty: Annotated[
+        list[Path] | None, Option(help="An image, or a folder of them, without any building. It may be repeated.")
+    ] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(help="An image, or a folder of them, for the teacher to label. It may be repeated.")
     ] = None,
     src_crs: options.SourceCrs = None,
     res: options.Resolution = None,
@@ -63,13 +72,14 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train or fine-tune a model. The same command resumes a run that was stopped."""
-    from footprint_cli.presets import build_recipe, data_settings, read_recipe
+    from footprint_cli.presets import build_recipe, data_settings, merged, read_recipe, weak_sources, with_more_sources
 
     require(
         not (dataset and height and not labels),
         "A data set's heights are in its lidar folder. Pass --inputs both or --inputs height instead of --height.",
     )
-    require(bool(image or height) == bool(labels), "--labels goes with --image, --height or both.")
+    require(not boxes or (image and not labels), "--boxes goes with --image, instead of --labels.")
+    require(boxes or bool(image or height) == bool(labels), "--labels goes with --image, --height or both.")
     require(labels or not labelled_area, "--labelled-area needs --labels.")
     HeightSettings.of(height, terrain, height_crs, height_unit)
     design = _given(
@@ -106,8 +116,11 @@ def train(
         height_unit=height_unit,
     )
     reading = _given(src_crs=src_crs and absolute(src_crs), res=res, bands=options.band_numbers(bands), stretch=stretch)
-    data = data_settings(dataset, root, scene, **reading)
-    settings = build_recipe(preset, *map(read_recipe, recipe or []), data, changes)
+    boxed = [(absolute(image), absolute(boxes))] if image and boxes else []
+    weak = weak_sources(list(map(absolute, empty or [])), list(map(absolute, unlabelled or [])), boxed, **reading)
+    data = data_settings(dataset, root, scene if labels else {}, **reading) if dataset or labels or not weak else {}
+    check_not_input(output, recipe or [])
+    settings = build_recipe(preset, with_more_sources(merged(*map(read_recipe, recipe or []), data), weak), changes)
     leads = os.environ.get("RANK", "0") == "0"
     with job(quiet or not leads) as progress:
         summary = footprint_cli.train(

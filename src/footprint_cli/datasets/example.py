@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import rasterio.features
@@ -16,6 +17,9 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
+
+Supervision = Literal["outlines", "exact", "boxes", "none"]
+"""What an example's polygons are: drawn outlines, outlines that no teacher could better, boxes, or unknown."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Example:
     straightened: Callable[[], np.ndarray] | None = None
     plain_file: Path | None = None
     """A small picture that is quicker to decode each time than to keep decoded."""
+    supervision: Supervision = "outlines"
 
     @property
     def crs(self) -> CRS | None:
@@ -51,7 +56,12 @@ class Example:
             return shapely.transform(found[near], lambda points: points - (window.left, window.top))
 
         straightened = self.straightened and partial(moved, self.straightened)
-        return Example(self.grid.cropped(window), read, partial(moved, self.labels), self.merged, straightened)
+        grid, labels = self.grid.cropped(window), partial(moved, self.labels)
+        return Example(grid, read, labels, self.merged, straightened, supervision=self.supervision)
+
+    def as_boxes(self) -> "Example":
+        """With each polygon standing only for the upright box around it."""
+        return replace(self, supervision="boxes")
 
     def within(self, area: shapely.Geometry) -> "Example":
         """With no imagery outside `area`, and cropped to it."""

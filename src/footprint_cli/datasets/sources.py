@@ -14,8 +14,9 @@ from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.datasets.folder import Split, folder
 from footprint_cli.datasets.roofopt import roofopt
 from footprint_cli.datasets.scene import scene_entry
+from footprint_cli.datasets.weak import weak_entries
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.recipe import AnySource, SceneSource, TownSource
+from footprint_cli.recipe import AnySource, SceneSource, TownSource, WeakSource
 from footprint_cli.settings import AS_SAVED, ImagerySettings, ModelInputs
 from footprint_cli.tile import Tile
 from footprint_cli.towns import generate_town
@@ -38,7 +39,7 @@ LAYOUTS = {
     "whu": Layout(benchmarks.whu, "{train,val}/{image,label}/*.tif", "gpcv.whu.edu.cn/data/building_dataset.html"),
     "spacenet": Layout(
         benchmarks.spacenet,
-        "AOI_2_Vegas_Train/{RGB-PanSharpen,geojson/buildings}/",
+        "AOI_2_Vegas/{PS-RGB,geojson_buildings}/ or AOI_2_Vegas_Train/{RGB-PanSharpen,geojson/buildings}/",
         "spacenet.ai/spacenet-buildings-dataset-v2",
     ),
     "mapai": Layout(
@@ -85,6 +86,8 @@ def source_entries(
     """A source's relative paths start at `root`."""
     if isinstance(source, SceneSource):
         return [scene_entry(source, root, resolution, inputs)]
+    if isinstance(source, WeakSource):
+        return weak_entries(source, root, resolution)
     if isinstance(source, TownSource):
         seeds = range(source.first_seed, source.first_seed + source.count)
         return [
@@ -97,4 +100,4 @@ def source_entries(
 def town_example(seed: int, resolution: float, side: int = 768) -> AbstractContextManager[Example]:
     town = generate_town(seed, (side, side), resolution)
     tile = Tile.all_valid(town.pixels).with_height(town.above_ground())
-    return nullcontext(Example(town.grid, tile.crop, lambda: town.polygons))
+    return nullcontext(Example(town.grid, tile.crop, lambda: town.polygons, supervision="exact"))

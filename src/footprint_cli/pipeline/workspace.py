@@ -11,10 +11,14 @@ from footprint_cli.files import locked
 DRAFTS = "drafts"
 
 
+def work_folder(output: Path) -> Path:
+    return output.with_name(f"{output.name}.work")
+
+
 @contextmanager
 def workspace(output: Path) -> Iterator[Path]:
     """Lock the folder `OUTPUT.work` and yield it. It is removed afterwards, unless something was left in it."""
-    folder = output.with_name(f"{output.name}.work")
+    folder = work_folder(output)
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:

@@ -7,17 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, get_args
 
 import cv2
 import numpy as np
 import shapely
 
-from footprint_cli.datasets.example import Entry, Example
+from footprint_cli.datasets.example import Entry, Example, Supervision
 from footprint_cli.files import staged
 from footprint_cli.imagery.image import decode_picture
 from footprint_cli.pipeline.threads import core_count, in_order
 from footprint_cli.progress import Reporter
+from footprint_cli.training.pseudo_labels import PseudoLabels
 from footprint_cli.training.walls import Walls
 from footprint_cli.window import Window
 
@@ -38,6 +39,7 @@ SCENE = np.dtype(
     [
         *((name, "i8", 2) for name in ("shape", *PARTS)),
         ("merged", "?"),
+        ("supervision", "u1"),
         ("appeal", "f8"),
         ("imaged", "f8"),
         ("tallest", "f8"),
@@ -52,8 +54,14 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type["Store"], tuple[Path, ...]]:
         return Store, (self.folder,)
+
+    def close(self) -> None:
+        """Unmap the files. They are mapped again if more is read."""
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
 
     @cached_property
     def scenes(self) -> np.ndarray:
@@ -80,14 +88,37 @@ class Store:
     def height(self, scene: int) -> np.ndarray:
         return self.part("height", scene).reshape(self.scenes["shape"][scene])
 
+    def supervision(self, scene: int) -> Supervision:
+        return get_args(Supervision)[self.scenes["supervision"][scene]]
+
+    def scene_weights(self) -> np.ndarray:
+        """How likely each scene is to give a crop, relative to the others."""
+        return self.scenes["appeal"]
+
+    def cells(self, scene: int) -> np.ndarray:
+        """The running sum of how likely each cell of the scene, row by row, is to be a crop's centre."""
+        return self.part("cells", scene)
+
+    def pseudo_labels(self, scene: int, window: Window, view: np.ndarray, size: int) -> PseudoLabels | None:
+        """A teacher's labels, if the scene has any, for the crop that the 2x3 `view` makes of a window."""
+        return None
+
     def walls(self, scene: int, window: Window) -> Walls:
         """The walls of the buildings whose bounds meet the window."""
+        near = self._wall_records(scene, window)
+        return Walls(*(np.ascontiguousarray(near[name]) for name in Walls._fields))
+
+    def boxes(self, scene: int, window: Window) -> list[Window]:
+        """The bounds of the buildings that meet the window."""
+        bounds = np.unique(self._wall_records(scene, window)["bounds"].round().astype(int), axis=0)
+        return [Window(top, left, bottom, right) for left, top, right, bottom in bounds.tolist()]
+
+    def _wall_records(self, scene: int, window: Window) -> np.ndarray:
         records = self.part("walls", scene)
         reach = window.top - self.scenes["tallest"][scene], window.bottom
         records = records[slice(*(bisect(records["bounds"][:, 1], row) for row in reach))]
         left, _, right, bottom = records["bounds"].T
-        near = records[(left < window.right) & (right > window.left) & (bottom > window.top)]
-        return Walls(*(np.ascontiguousarray(near[name]) for name in Walls._fields))
+        return records[(left < window.right) & (right > window.left) & (bottom > window.top)]
 
 
 def cached(entries: list[Entry], folder: Path, progress: Reporter) -> Store:
@@ -137,6 +168,7 @@ class _Writer(ExitStack):
         scene = np.zeros((), SCENE)
         with entry.open() as example:
             scene["shape"], scene["merged"] = example.grid.shape, example.merged
+            scene["supervision"] = get_args(Supervision).index(example.supervision)
             imaged, polygons = self._add_pixels(example, scene), example.polygons
         walls = Walls.of(polygons)
         records = np.zeros(len(walls.start), WALL)
@@ -162,7 +194,7 @@ class _Writer(ExitStack):
         whole = example.grid.window
         if example.plain_file:
             scene["file"] = self._append("file", np.frombuffer(str(example.plain_file.resolve()).encode(), np.uint8))
-            return _cell_shares(np.ones(whole.shape, bool))
+            return cell_shares(np.ones(whole.shape, bool))
         scene["pixels"], shares = self._reserve("pixels", 4 * whole.area), []
         for strip in whole.split(max(STRIP_PIXELS // whole.right // CELL, 1) * CELL, whole.right):
             tile = example.read(strip)
@@ -174,10 +206,11 @@ class _Writer(ExitStack):
             if tile.pixels.shape[2] > 3:
                 scene["height"] = scene["height"] if strip.top else self._reserve("height", whole.area)
                 self._write("height", scene["height"][0] + strip.top * whole.right, tile.pixels[..., 3])
-            shares.append(_cell_shares(tile.valid))
+            shares.append(cell_shares(tile.valid))
         return np.concatenate(shares)
 
 
-def _cell_shares(valid: np.ndarray) -> np.ndarray:
-    padded = np.pad(valid, [(0, -side % CELL) for side in valid.shape])
+def cell_shares(mask: np.ndarray) -> np.ndarray:
+    """The share of each cell's pixels that are set in the mask."""
+    padded = np.pad(mask, [(0, -side % CELL) for side in mask.shape])
     return padded.reshape(-1, CELL, padded.shape[1] // CELL, CELL).sum(axis=(1, 3)) / CELL**2

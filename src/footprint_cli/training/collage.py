@@ -20,6 +20,13 @@ def seamed(rng: Generator, sample: Sample[np.ndarray], other: Sample[np.ndarray]
     return _overlaid(sample, other, place)
 
 
+def filled(rng: Generator, sample: Sample[np.ndarray], other: Sample[np.ndarray]) -> Sample[np.ndarray]:
+    """With the other crop, slid by a random distance, wherever this one has no imagery."""
+    shift = rng.integers(len(sample.valid), size=2).tolist()
+    other = Sample(np.roll(other.pixels, shift, (0, 1)), *(np.roll(maps, shift, (-2, -1)) for maps in other[1:]))
+    return _overlaid(sample, other, (sample.valid == 0) & (other.valid > 0))
+
+
 def collared(sample: Sample[np.ndarray]) -> Sample[np.ndarray]:
     """No data carries no loss, so without this the network would see anything at all in plain black."""
     ones = np.ones_like(sample.valid)

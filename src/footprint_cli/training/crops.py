@@ -13,12 +13,16 @@ from footprint_cli.pipeline.threads import core_count
 from footprint_cli.recipe import Recipe
 from footprint_cli.training.augmentation import beyond_a_line, random_view, recolour, warp, warped
 from footprint_cli.training.cache import CELL, Store
-from footprint_cli.training.collage import blended, collared, pasted, seamed
+from footprint_cli.training.collage import blended, collared, filled, pasted, seamed
 from footprint_cli.training.decoys import with_decoys
+from footprint_cli.training.hard_cases import in_false_colour, with_cast_shadows, with_cloud, with_shaded_slopes
+from footprint_cli.training.pseudo_labels import with_pseudo_labels
 from footprint_cli.training.targets import Sample, draw_sample
 from footprint_cli.training.team import Team
+from footprint_cli.training.walls import Walls
 from footprint_cli.window import Window
 
+MAX_FILLS, FULL = 3, 0.97
 MAX_LOADERS = 14
 STEPS_A_LOADER = 10
 """A loader process takes seconds to start, which fewer steps than this do not repay."""
@@ -29,7 +33,7 @@ class Samples(Dataset[Any]):
 
     def __init__(self, stores: list[Store], recipe: Recipe) -> None:
         self.stores, self.recipe = stores, recipe
-        appeals = [store.scenes["appeal"] for store in stores]
+        appeals = [store.scene_weights() for store in stores]
         shares = [source.weight * appeal / appeal.sum() for source, appeal in zip(recipe.train, appeals, strict=True)]
         self.cumulative_share = np.concatenate(shares).cumsum()
         self.first_scenes = np.cumsum([0, *map(len, appeals)])
@@ -72,11 +76,24 @@ class Crops(Samples):
             sample = pasted(sample, self._crop(rng))
         if rng.random() < settings.decoys:
             sample = with_decoys(rng, sample, self.recipe.resolution)
+        if _happens(rng, settings.fill):
+            for _ in range(MAX_FILLS):
+                if sample.valid.mean() < FULL:
+                    sample = filled(rng, sample, self._crop(rng))
         if rng.random() < settings.seam:
             sample = seamed(rng, sample, self._crop(rng))
         if rng.random() < settings.blend:
             sample = blended(rng, sample, self._crop(rng))
-        pixels = recolour(rng, np.ascontiguousarray(sample.pixels[..., :3]), settings)
+        for chance, change in (
+            (settings.shaded_slopes, with_shaded_slopes),
+            (settings.cast_shadows, with_cast_shadows),
+            (settings.infrared, in_false_colour),
+            (settings.clouds, with_cloud),
+        ):
+            if _happens(rng, chance):
+                sample = change(rng, sample)
+        colours = sample.pixels[..., 2::-1] if _happens(rng, settings.swapped) else sample.pixels[..., :3]
+        pixels = recolour(rng, np.ascontiguousarray(colours), settings)
         if self.recipe.inputs != "imagery":
             pixels = np.dstack([pixels, sample.pixels[..., 3]])
         if self.recipe.inputs == "both" and rng.random() < settings.height_gap:
@@ -89,7 +106,7 @@ class Crops(Samples):
         size, (store, scene) = self.recipe.crop_size, self.draw_scene(rng)
         pixels = store.pixels(scene)
         extent = np.array(pixels.shape[1::-1])
-        cell = divmod(_draw(rng, store.part("cells", scene)), -(-extent[0] // CELL))
+        cell = divmod(_draw(rng, store.cells(scene)), -(-extent[0] // CELL))
         # Centres keep away from the border, where most of a crop would be spent on no imagery.
         inset = np.minimum(size / 2, extent / 2)
         centre = ((np.array(cell[::-1]) + rng.random(2)) * CELL).clip(inset, extent - inset)
@@ -105,7 +122,18 @@ class Crops(Samples):
             height = warped(store.height(scene)[window.within(whole)], from_window, size, cv2.INTER_LINEAR)
             crop, valid = np.dstack([crop, height]), valid & ((height > 0) | (self.recipe.inputs == "both"))
         walls = store.walls(scene, window.grown(int(2 * self.recipe.targets.gap_width))).moved(view)
-        return draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
+        has_outlines = store.supervision(scene) in ("exact", "outlines")
+        if not has_outlines:
+            walls = Walls(*(part[:0] for part in walls))
+        sample = draw_sample(crop, valid, walls, store.scenes["merged"][scene], self.recipe.targets)
+        if labels := store.pseudo_labels(scene, window, from_window, size):
+            return with_pseudo_labels(sample, labels, self.recipe.pseudo_labels.share if has_outlines else 1)
+        return sample
+
+
+def _happens(rng: np.random.Generator, chance: float) -> bool:
+    """It draws nothing for a chance of 0, so that a setting which is off changes no other crop."""
+    return chance > 0 and rng.random() < chance
 
 
 def _collate(samples: list[Any]) -> Any:

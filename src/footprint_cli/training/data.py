@@ -1,26 +1,57 @@
 """A recipe's card, and its sources ready to train and validate on."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from footprint_cli import __version__
 from footprint_cli.card import DEVIATIONS, MEANS, Architecture, ModelCard, PolyRoofDesign, Trees
+from footprint_cli.datasets.example import Entry
+from footprint_cli.datasets.folder import Split
 from footprint_cli.datasets.sources import source_entries
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.headers import read_card
+from footprint_cli.headers import model_path, read_card
+from footprint_cli.networks.predictor import file_digest
 from footprint_cli.progress import Reporter
-from footprint_cli.recipe import Recipe, RoofOptSource
+from footprint_cli.recipe import AnySource, BoxSource, EmptySource, Recipe, RoofOptSource, UnlabelledSource, WeakSource
 from footprint_cli.training.cache import cached
+from footprint_cli.training.checkpoint import DataFingerprint
 from footprint_cli.training.crops import Crops, Samples
+from footprint_cli.training.objective import check_teacher
 from footprint_cli.training.roof_crops import RoofCrops
+from footprint_cli.training.teacher_cache import Teacher
 from footprint_cli.training.team import Team
 from footprint_cli.training.validation import Validation
+
+UNSPECIFIED = Recipe().licence
 
 
 def _check(recipe: Recipe) -> None:
     design, sources = recipe.architecture, recipe.train + recipe.validation
     require(recipe.train, "There is nothing to train on. Pass --image and --labels, --dataset, or --recipe.")
-    require(recipe.teacher or not recipe.augmentation.blend, "Blended crops have no labels, so they need a teacher.")
+    require(
+        recipe.has_live_teacher or not recipe.augmentation.blend,
+        "Blended crops have no labels, so they need a teacher at every step, not a stored one.",
+    )
+    is_weak = any(isinstance(source, WeakSource) for source in recipe.train)
+    if is_weak or recipe.has_stored_teacher:
+        require(recipe.inputs == "imagery", "A stored teacher, and imagery without outlines, do not go with heights.")
+        require(not recipe.is_for_roofs, "A stored teacher, and imagery without outlines, teach no roof faces.")
+    require(
+        recipe.teacher or not any(isinstance(source, BoxSource | UnlabelledSource) for source in recipe.train),
+        "Boxes and unlabelled imagery need a teacher. Pass --teacher or --from.",
+    )
+    require(
+        not any(isinstance(source, WeakSource) for source in recipe.validation),
+        "Validation needs outlines, so it takes no empty, boxed or unlabelled imagery.",
+    )
+    require(
+        not all(isinstance(source, EmptySource) for source in recipe.train),
+        "From empty imagery alone a model learns to find nothing. Add --unlabelled, or --image and --labels.",
+    )
     require(isinstance(design, Architecture) or not recipe.teacher, "Only EA-DBFFN can have a teacher.")
     require(
         recipe.crop_size % design.size_multiple == 0, f"The crop size must be a multiple of {design.size_multiple}."
@@ -43,8 +74,18 @@ def card_for(recipe: Recipe) -> ModelCard:
     card = ModelCard(
         recipe.architecture, recipe.resolution, recipe.bands, mean, std, roof_size, recipe.licence, recipe.credits
     )
-    if not recipe.start_from:
-        return card
+    if recipe.start_from:
+        card = _fine_tuned(card, recipe)
+    if recipe.teacher:
+        check_teacher(recipe.teacher, card)
+    parents = [read_card(model) for model in (recipe.start_from, recipe.teacher) if model]
+    credits = tuple(dict.fromkeys(credit for one in [*parents, card] for credit in one.credits))
+    stated = [card.licence] if card.licence != UNSPECIFIED else [parent.licence for parent in parents]
+    licence = "; ".join(dict.fromkeys(one for one in stated if one != UNSPECIFIED))
+    return replace(card, credits=credits, licence=licence or UNSPECIFIED)
+
+
+def _fine_tuned(card: ModelCard, recipe: Recipe) -> ModelCard:
     base = read_card(recipe.start_from)
     require(
         recipe.is_for_roofs or not base.roof_size,
@@ -54,26 +95,62 @@ def card_for(recipe: Recipe) -> ModelCard:
         recipe.bands[: len(base.bands)] == base.bands,
         f"{recipe.start_from} sees {', '.join(base.bands)}. Fine-tuning can add height, but take nothing away.",
     )
-    credits = tuple(dict.fromkeys(base.credits + recipe.credits))
-    return replace(card, architecture=base.architecture, resolution=base.resolution, credits=credits)
+    return replace(card, architecture=base.architecture, resolution=base.resolution)
 
 
-def prepare(
-    recipe: Recipe, card: ModelCard, root: Path, work: Path, team: Team, progress: Reporter
-) -> tuple[Samples, Validation]:
-    listed = [source_entries(source, root, "train", card.resolution, recipe.inputs) for source in recipe.train]
-    held_out = {
-        source.name or f"validation {number}": source_entries(source, root, "val", card.resolution, recipe.inputs)
-        for number, source in enumerate(recipe.validation if team.leads else (), 1)
-    }
-    # The leader fills the cache while the others wait.
-    if not team.leads:
-        team.leaders(0)
-    stores = [cached(entries, work, progress) for entries in listed]
-    if team.leads:
-        team.leaders(0)
-    for source, store in zip(recipe.train, stores, strict=True):
-        if not store.scenes["appeal"].any():
-            raise FootprintError(f"This source has no valid pixels: {source}.")
-    crops = (RoofCrops if recipe.is_for_roofs else Crops)(stores, recipe)
-    return crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs)
+class TrainingData:
+    """The examples of a recipe's sources. They are listed at once, and decoded by `prepared`."""
+
+    def __init__(self, recipe: Recipe, card: ModelCard, root: Path) -> None:
+        self.recipe, self.card, self.root = recipe, card, root
+        self.sources = [self._entries(source, "train") for source in recipe.train]
+        self.held_out = {
+            source.name or f"validation {number}": self._entries(source, "val")
+            for number, source in enumerate(recipe.validation, 1)
+        }
+
+    def _entries(self, source: AnySource, split: Split) -> list[Entry]:
+        return source_entries(source, self.root, split, self.card.resolution, self.recipe.inputs)
+
+    @property
+    def files(self) -> list[Path]:
+        """The images, and the files that the recipe names."""
+        images = [entry.image for entries in [*self.sources, *self.held_out.values()] for entry in entries]
+        named = [
+            self.root / getattr(source, key)
+            for source in self.recipe.train + self.recipe.validation
+            for key in ("labels", "boxes", "labelled_area")
+            if hasattr(source, key)
+        ]
+        return [*filter(None, images), *named, *self._models]
+
+    @property
+    def _models(self) -> list[Path]:
+        return [model_path(model) for model in (self.recipe.start_from, self.recipe.teacher) if model]
+
+    def fingerprint(self) -> DataFingerprint:
+        entries = [(entry.name, entry.identity) for own in [*self.sources, *self.held_out.values()] for entry in own]
+        digest = hashlib.sha256(repr([entries, list(map(file_digest, self._models))]).encode()).hexdigest()
+        images = [str(entry.image.resolve()) for own in self.sources for entry in own if entry.image]
+        return DataFingerprint(hashlib.sha256(repr(images).encode()).hexdigest(), __version__, digest)
+
+    @contextmanager
+    def prepared(self, work: Path, team: Team, progress: Reporter) -> Iterator[tuple[Samples, Validation]]:
+        """Decode the sources into `work`, unless they are there. Its files are unmapped on leaving."""
+        recipe = self.recipe
+        # The leader fills the cache while the others wait.
+        if not team.leads:
+            team.leaders(0)
+        with ExitStack() as stack:
+            stores = [stack.enter_context(closing(cached(entries, work, progress))) for entries in self.sources]
+            for source, store in zip(recipe.train, stores, strict=True):
+                if not store.scene_weights().any():
+                    raise FootprintError(f"This source has no valid pixels: {source}.")
+            if recipe.has_stored_teacher:
+                teacher = Teacher(recipe, str(team.device))
+                stores = [stack.enter_context(closing(teacher.labelled(store, progress))) for store in stores]
+            if team.leads:
+                team.leaders(0)
+            crops = (RoofCrops if recipe.is_for_roofs else Crops)(stores, recipe)
+            held_out = self.held_out if team.leads else {}
+            yield crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs)

@@ -23,7 +23,8 @@ from footprint_cli.training.targets import Sample
 TEACHER_TERMS = ("teacher_interior", "teacher_edge", "teacher_field", "teacher_features")
 
 
-def load_teacher(model: str, student: ModelCard, device: torch.device) -> EADBFFN:
+def check_teacher(model: str, student: ModelCard) -> None:
+    """Refuse a teacher that cannot see what the student sees."""
     card = read_card(model)
     if (
         not isinstance(card.architecture, Architecture)
@@ -31,6 +32,9 @@ def load_teacher(model: str, student: ModelCard, device: torch.device) -> EADBFF
         or student.architecture.size_multiple % card.architecture.size_multiple
     ):
         raise FootprintError(f"The teacher {model} must have the resolution, inputs and upsampler of its student.")
+
+
+def load_teacher(model: str, device: torch.device) -> EADBFFN:
     return ready(load_model(model)[0], device, fastest_precision(device))
 
 

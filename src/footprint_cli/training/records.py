@@ -1,6 +1,7 @@
 """What a run leaves beside its model: a picture of samples, a CSV log and a plot of it."""
 
 import csv
+import math
 from pathlib import Path
 
 import cv2
@@ -11,9 +12,7 @@ from footprint_cli.files import staged
 from footprint_cli.training.targets import Sample
 
 SAMPLES_A_ROW = 6
-PANEL = (190, 300)
 PANELS_A_ROW = 4
-INK, LINE = (60, 60, 60), (0, 114, 178)
 
 
 def _save_picture(picture: np.ndarray, path: Path) -> None:
@@ -27,7 +26,7 @@ def _grid(pictures: list[np.ndarray], across: int) -> np.ndarray:
 
 
 def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
-    """Each crop, and its heights, above its targets: the interior in grey, and the walls coloured by direction."""
+    """Each crop, and its heights, above its targets: roofs grey, walls coloured by direction, no loss black."""
     pictures = []
     for sample in samples:
         edge, valid = sample.edge[..., None], sample.valid[..., None]
@@ -35,7 +34,8 @@ def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
         colours = cv2.cvtColor(np.dstack([hue, *[np.full_like(hue, 255)] * 2]).astype(np.uint8), cv2.COLOR_HSV2RGB)
         views = [sample.pixels[..., first : first + 3] for first in range(0, sample.pixels.shape[2], 3)]
         outlined = [view + (np.array(YELLOW) - view) * 0.5 * edge**4 * valid for view in views]
-        targets = ((40 + 120 * sample.interior[..., None]) * (1 - edge) + colours * edge) * valid
+        targets = (40 + 120 * sample.interior[..., None]) * (1 - edge) + colours * edge
+        targets *= sample.interior_weight[..., None] > 0
         pictures.append(
             np.pad(np.vstack([*outlined, targets]).astype(np.uint8), [(3, 3), (3, 3), (0, 0)], constant_values=255)
         )
@@ -49,25 +49,20 @@ def write_history(history: list[dict[str, float]], log: Path, plot: Path) -> Non
         writer.writeheader()
         writer.writerows(history)
     plotted = [column for column in columns if column not in ("epoch", "step", "seconds")]
-    _save_picture(_grid([_panel(history, column) for column in plotted], PANELS_A_ROW), plot)
+    _plot(history, plotted, plot)
 
 
-def _panel(history: list[dict[str, float]], column: str) -> np.ndarray:
-    points = np.array([(row["epoch"], row[column]) for row in history if column in row])
-    low, high = (0, points[:, 1].min()), points.max(axis=0)
-    picture, (left, top, right, bottom) = np.full((*PANEL, 3), 255, np.uint8), (62, 30, PANEL[1] - 16, PANEL[0] - 28)
-    placed = np.rint(
-        (points - low) / np.maximum(high - low, 1e-12) * (right - left, top - bottom) + (left, bottom)
-    ).astype(np.int32)
-    cv2.rectangle(picture, (left, top), (right, bottom), (215, 215, 215))
-    cv2.polylines(picture, [placed], False, LINE, 2, cv2.LINE_AA)
-    cv2.circle(picture, placed[-1].tolist(), 3, LINE, -1, cv2.LINE_AA)
-    labels = [
-        (column, left, 20),
-        (f"{high[1]:.3g}", 4, top + 9),
-        (f"{low[1]:.3g}", 4, bottom),
-        (f"epoch {high[0]:.0f}", right - 60, bottom + 18),
-    ]
-    for text, x, y in labels:
-        cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.42, INK, 1, cv2.LINE_AA)
-    return picture
+def _plot(history: list[dict[str, float]], columns: list[str], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    rows = max(math.ceil(len(columns) / PANELS_A_ROW), 1)
+    figure = Figure((3 * PANELS_A_ROW, 2 * rows))
+    figure.subplots_adjust(0.05, 0.15 / rows, 0.98, 1 - 0.15 / rows, 0.3, 0.45)
+    for number, column in enumerate(columns, 1):
+        epochs, values = zip(*((row["epoch"], row[column]) for row in history if column in row), strict=True)
+        axes = figure.add_subplot(rows, PANELS_A_ROW, number)
+        axes.plot(epochs, values, marker=".")
+        axes.set_title(column, fontsize=9, parse_math=False)
+        axes.locator_params(nbins=3)
+    with staged(path) as draft:
+        figure.savefig(draft, format="png")

@@ -32,6 +32,10 @@ class Team:
             distributed.all_reduce(values)
         return values / self.size
 
+    def wait_for_all(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
     def leaders(self, value: float) -> float:
         """The leader's value, so that all take the same turn. It also makes them wait for the leader."""
         if self.size == 1:

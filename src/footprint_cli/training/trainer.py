@@ -7,9 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
@@ -17,18 +15,17 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
-from footprint_cli.headers import read_header
 from footprint_cli.networks.devices import fastest_precision
 from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.storage import build_network, load_model, write_tensors
+from footprint_cli.networks.storage import build_network, load_model, read_tensors, write_tensors
 from footprint_cli.recipe import Recipe
+from footprint_cli.training.checkpoint import CHECKPOINT_FORMAT, DataFingerprint, Progress
 from footprint_cli.training.losses import term_weights
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.objective import Objective, load_teacher
 from footprint_cli.training.roof_objective import RoofObjective
 from footprint_cli.training.team import Team
 
-CHECKPOINT_FORMAT = 2
 WARM_UP_SHARE = 0.02
 MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
@@ -37,19 +34,6 @@ STEPS_A_CHECK = 25
 TRANSFORMER_PACE = 0.04
 """Its share of the learning rate. At the full rate it forgets what it knew."""
 MIN_MUON_CHANNELS = 32
-
-
-class Progress(msgspec.Struct):
-    recipe: Recipe
-    step: int = 0
-    epoch: int = 0
-    seconds: float = 0.0
-    setup_seconds: float = 0.0
-    """Until the end of the first step."""
-    best: dict[str, dict[str, float]] = {}
-    best_step: int = 0
-    history: list[dict[str, int | float]] = []
-    scaler: dict[str, float | int] = {}
 
 
 def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
@@ -70,15 +54,16 @@ def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dty
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, card: ModelCard, team: Team) -> None:
+    def __init__(self, recipe: Recipe, card: ModelCard, team: Team, data: DataFingerprint) -> None:
         device = team.device
         torch.manual_seed(recipe.seed)
-        self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe)
+        self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe, data)
+        self.card = card
         self.precision = fastest_precision(device, training=True)
         self.network = build_network(card)
         self.objective: Objective | RoofObjective
         if isinstance(self.network, EADBFFN):
-            teacher = load_teacher(recipe.teacher, card, device) if recipe.teacher else None
+            teacher = load_teacher(recipe.teacher, device) if recipe.has_live_teacher else None
             self.objective = Objective(self.network, teacher, recipe, self.precision)
         else:
             self.objective = RoofObjective(self.network, recipe, self.precision)
@@ -186,16 +171,10 @@ class Trainer:
         write_tensors(path, tensors, "checkpoint", CHECKPOINT_FORMAT, self.progress)
 
     def resume(self, path: Path) -> None:
-        progress = read_header(path, "checkpoint", CHECKPOINT_FORMAT, Progress)
-        if changed := [
-            key for key in Recipe.__struct_fields__ if getattr(progress.recipe, key) != getattr(self.recipe, key)
-        ]:
-            raise FootprintError(
-                f"{path} belongs to a run with other settings ({', '.join(changed)}). "
-                "Restore them to resume, or pass --overwrite to start again."
-            )
+        progress = Progress.read(path)
+        progress.data = self.progress.data
         parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_file(path).items():
+        for key, tensor in read_tensors(path).items():
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])
