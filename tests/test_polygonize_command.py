@@ -1,12 +1,13 @@
 import geopandas as gpd
 import numpy as np
 import pytest
+import rasterio.features
 import shapely
 from affine import Affine
 from support import best_match, corners, exact_maps, footprint, iou, turns, write_raster
 
 import footprint_cli
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, SettingError
 
 
 @pytest.fixture(scope="module")
@@ -56,12 +57,39 @@ def test_a_mask_of_another_resolution_has_no_staircase(tmp_path, resolution):
     [
         (lambda p: p * 10 - 5, "sigmoid"),
         (lambda p: (p * 100).astype(np.uint8), "--full-value"),
+        (lambda p: (p > 0.5) * np.uint8(1) + (np.indices(p.shape)[1] % 40 < 8) * np.uint8(2), "classes"),
         (lambda p: np.stack([p, p, p]), "--band"),
     ],
 )
 def test_an_ambiguous_raster_is_refused(interior, tmp_path, encode, cause):
     with pytest.raises(FootprintError, match=cause):
         footprint_cli.polygonize(write_raster(tmp_path / "in.tif", encode(interior)), tmp_path / "out.gpkg")
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda ids, p: ids.astype(np.float64),
+        lambda ids, p: np.where(ids, 256 - ids, 0).astype(np.uint8),
+        lambda ids, p: (ids * 100_003).astype(np.int32),
+        lambda ids, p: (p * 250 + np.random.default_rng(0).integers(1, 5, p.shape)).astype(np.uint8),
+        lambda ids, p: np.where(ids, 254, 3).astype(np.uint8),
+        lambda ids, p: (p * 65000).astype(np.uint16),
+    ],
+    ids=["float ids", "ids up to 255", "large ids", "bytes up to 254", "two levels", "16 bits"],
+)
+def test_a_mask_means_the_same_to_polygonize_and_evaluate(town, town_files, interior, tmp_path, encode):
+    ids = rasterio.features.rasterize(zip(town.polygons, range(1, 256), strict=False), town.grid.shape, dtype="int32")
+    mask = write_raster(tmp_path / "mask.tif", encode(ids, interior), transform=town.grid.transform)
+    footprint_cli.polygonize(mask, tmp_path / "out.gpkg")
+    assert iou(town.grid.to_pixels(gpd.read_file(tmp_path / "out.gpkg").geometry.to_numpy()), town.polygons) > 0.95
+    assert footprint_cli.evaluate(town_files[1], mask).summary()["iou"] > 0.95
+
+
+@pytest.mark.parametrize("option", [{"src_crs": "EPSG:32633"}, {"res": 0.3}, {"band": 1}, {"full_value": 100}])
+def test_saved_rasters_take_no_options_about_reading(tmp_path, option):
+    with pytest.raises(SettingError, match="are for one raster file"):
+        footprint_cli.polygonize(tmp_path, tmp_path / "out.gpkg", **option)
 
 
 def test_method_and_tolerance_reach_the_polygonizer(interior, tmp_path):

@@ -207,9 +207,10 @@ def test_skipped_areas_are_a_layer_and_the_rest_is_whole(sheets, unbroken, tmp_p
     assert 0 < len(skipped[1:]) < 8 and skipped.reason[1:].str.contains("11.tif").all()
 
     found, gap = gpd.read_file(tmp_path / output, layer="buildings"), shapely.union_all(skipped.geometry)
-    assert sorted_wkb(found[found.distance(gap) > 40].geometry) == sorted_wkb(
-        unbroken[unbroken.distance(gap) > 40].geometry
+    assert sorted_wkb(found[found.distance(gap) > 77].geometry) == sorted_wkb(
+        unbroken[unbroken.distance(gap) > 77].geometry
     )
+    assert (found.distance(gap) > 77).sum() > 10
     touching = found[found.distance(gap) < 0.1]
     assert len(touching) and touching.cut.all() and found.intersection(gap).area.sum() < 0.5
 
@@ -231,11 +232,23 @@ def test_a_vrt_with_a_bad_source_has_no_quiet_hole(sheets, tmp_path, fault):
         (sheets / "11.tif").write_text(fault)
     with pytest.raises(FootprintError, match=r"11\.tif"):
         footprint_cli.infer(tmp_path / "all.vrt", tmp_path / "out.gpkg", **SMALL_BLOCKS)
-    assert (
-        footprint_cli.infer(tmp_path / "all.vrt", tmp_path / "out.gpkg", skip_errors=True, **SMALL_BLOCKS).skipped == 9
-    )
+    footprint_cli.infer(tmp_path / "all.vrt", tmp_path / "out.gpkg", skip_errors=True, **SMALL_BLOCKS)
     gone = shapely.box(*UTM["transform"] @ (352, 640), *UTM["transform"] @ (704, 320))
-    assert gpd.read_file(tmp_path / "out.gpkg", layer="buildings_skipped").union_all().buffer(0.01).contains(gone)
+    skipped = gpd.read_file(tmp_path / "out.gpkg", layer="buildings_skipped").union_all()
+    assert skipped.buffer(0.01).contains(gone) and skipped.area < 1.01 * gone.area
+
+
+def test_only_unreadable_pixels_are_skipped_and_a_run_that_reads_none_fails(sheets, town_files, tmp_path):
+    whole = footprint_cli.infer(town_files[0], tmp_path / "whole.gpkg")
+    truncate(sheets / "11.tif")
+    summary = footprint_cli.infer(sheets, tmp_path / "out.gpkg", skip_errors=True)
+    lost = gpd.read_file(tmp_path / "out.gpkg", layer="buildings_skipped").area.sum() / 1e6
+    assert summary.blocks == 1 and summary.buildings > 0.7 * whole.buildings
+    assert 0 < lost < 0.2 * whole.area_km2 and summary.area_km2 + lost == pytest.approx(whole.area_km2, rel=0.002)
+
+    (sheets / "11.tif").write_bytes((sheets / "11.tif").read_bytes()[:2000])
+    message = footprint("infer", sheets / "11.tif", "-o", tmp_path / "none.gpkg", "--skip-errors", code=1).stderr
+    assert "None of the imagery could be read" in message and not (tmp_path / "none.gpkg").exists()
 
 
 def test_the_block_size_changes_no_feature(town_files, unbroken, tmp_path):

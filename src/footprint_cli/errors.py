@@ -29,7 +29,11 @@ class SettingError(FootprintError, ValueError):
 
 
 class ReadError(FootprintError):
-    """A raster, or a part of it, is missing or damaged."""
+    """A raster, or a part of it, is missing, damaged or out of reach."""
+
+
+class DamageError(ReadError):
+    """The fault lies in one part of a raster, so other parts are worth trying."""
 
 
 @contextmanager

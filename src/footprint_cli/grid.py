@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import CRSError, ProjError
 
-from footprint_cli.errors import SettingError
+from footprint_cli.errors import FootprintError, SettingError
 from footprint_cli.window import Window
 
 WGS_84 = CRS.from_epsg(4326)
@@ -23,9 +23,39 @@ shared_crs = lru_cache(maxsize=64)(CRS.from_wkt)
 """Files in one CRS get one object, which is quick to compare."""
 
 
+_SITE_METRES = CRS('LOCAL_CS["Site grid",UNIT["metre",1]]')
+
+
+def _metres_a_unit(crs: CRS) -> float:
+    return crs.axis_info[0].unit_conversion_factor
+
+
 @lru_cache(maxsize=16)
 def transformer(source: CRS, target: CRS) -> Transformer:
+    """Site grids have no place on Earth, so any two are taken to be one, apart from their units."""
+    if source.is_engineering and target.is_engineering:
+        scale = _metres_a_unit(source) / _metres_a_unit(target)
+        return Transformer.from_pipeline(f"+proj=affine +s11={scale!r} +s22={scale!r}")
+    if source.is_engineering or target.is_engineering:
+        site, other = (source, target) if source.is_engineering else (target, source)
+        raise FootprintError(
+            f"'{site.name}' is a site grid with no place on Earth, so it cannot be converted to or from {other.name}. "
+            "Keep every input and output in that grid, or give the true CRS."
+        )
     return Transformer.from_crs(source, target, always_xy=True)
+
+
+@lru_cache(maxsize=64)
+def _horizontal(wkt: str) -> CRS:
+    flat = shared_crs(wkt).to_2d()
+    # The parts of a compound CRS have lost their codes.
+    authority = flat.to_authority(min_confidence=90)
+    return CRS.from_authority(*authority) if authority else flat
+
+
+def horizontal(crs: CRS) -> CRS:
+    """Without a vertical axis, which flat polygons have no use for."""
+    return _horizontal(crs.to_wkt()) if len(crs.axis_info) > 2 else crs
 
 
 def parse_crs(text: str | None) -> CRS | None:
@@ -51,6 +81,8 @@ def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) ->
 
 def local_crs(centre: ArrayLike, crs: CRS) -> CRS | None:
     """A projection around a point, in which lengths are ground metres and right angles are right."""
+    if crs.is_engineering:
+        return _SITE_METRES
     try:
         longitude, latitude = transformer(crs, WGS_84).transform(*np.asarray(centre).tolist())
     except ProjError:
@@ -126,6 +158,9 @@ class Grid:
         """One column and one row at the centre, as ground metres east + i north."""
         assert self.crs
         x, y = self.transform @ (np.array([[0, 1, 0], [0, 0, 1]]) + np.array(self.shape[::-1])[:, None] / 2)
+        if self.crs.is_engineering:
+            metres, step = _metres_a_unit(self.crs), self.transform
+            return complex(step.a, step.d) * metres, complex(step.b, step.e) * metres
         longitudes, latitudes = transformer(self.crs, WGS_84).transform(x, y)
         bearings, _, metres = _EARTH.inv(longitudes[[0, 0]], latitudes[[0, 0]], longitudes[1:], latitudes[1:])
         across, down = (1j * metres * np.exp(-1j * np.radians(bearings))).tolist()

@@ -1,7 +1,9 @@
 """The command line. Commands import their libraries when they run, so that --help is instant."""
 
 import gc
+import os
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -20,7 +22,9 @@ from footprint_cli.cli import (
     roofs,
     train,
 )
+from footprint_cli.cli.signals import end_soon_after_signals
 from footprint_cli.errors import FootprintError, SettingError, without_secrets
+from footprint_cli.imagery.remote import HTTP_SETTINGS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -57,10 +61,17 @@ def _describe(
 def main() -> None:
     # The libraries hold half a million objects. Searching them for cycles, at exit too, takes a third of a short run.
     gc.set_threshold(50_000)
+    end_soon_after_signals()
+    # The vector libraries each bring a GDAL of their own, and all read the environment.
+    for name, value in HTTP_SETTINGS.items():
+        os.environ.setdefault(name, value)
     try:
         app(prog_name="footprint")
     except (FootprintError, OSError) as error:
         typer.echo(f"Error: {without_secrets(error)}", err=True)
         sys.exit(2 if isinstance(error, SettingError) else 1)
+    except Exception:
+        typer.echo(without_secrets(traceback.format_exc()), err=True, nl=False)
+        sys.exit(1)
     finally:
         gc.freeze()

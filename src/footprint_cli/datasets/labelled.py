@@ -17,14 +17,11 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
 from footprint_cli.settings import AS_SAVED, ImagerySettings
-from footprint_cli.tile import Tile
 from footprint_cli.vector.read import polygon_parts, read_polygons, require_crs
 from footprint_cli.window import Window
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb")
 OVERHANG = 4
-BLACK = 6
-"""JPEG noise lifts black padding to about this value."""
 
 
 def labelled_image(
@@ -79,8 +76,7 @@ def _with_mask(
             grid, read = image.grid, image.read
         else:
             tile = image.read(whole)
-            valid = tile.valid & ~_padding(tile.pixels)
-            grid, read = Grid(Affine.identity(), whole.shape, None), Tile(tile.pixels * valid[..., None], valid).crop
+            grid, read = Grid(Affine.identity(), whole.shape, None), tile.crop
 
         def on_grid(polygons: np.ndarray) -> np.ndarray:
             return grid.to_pixels(image.source_grid.to_map(polygons, grid.crs)) if fitted else polygons
@@ -89,7 +85,7 @@ def _with_mask(
             """Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
             outer = window.grown(OVERHANG)
             inside, (pixels, imaged) = outer & whole, np.zeros((2, *outer.shape), np.uint8)
-            imaged[inside.within(outer)] = True if fitted else valid[inside.within(whole)]
+            imaged[inside.within(outer)] = True if fitted else tile.valid[inside.within(whole)]
             pixels[inside.within(outer)] = buildings(inside) & imaged[inside.within(outer)]
             grown = cv2.dilate(pixels, np.ones((2 * OVERHANG + 1,) * 2, np.uint8))
             return np.where(imaged, pixels, grown)[window.within(outer)]
@@ -99,11 +95,3 @@ def _with_mask(
             return on_grid(polygon_parts(shapely.simplify(traced, STAIRCASE))[0])
 
         yield Example(grid, read, lambda: on_grid(trace_windows(whole, building_pixels(mask))), True, straightened)
-
-
-def _padding(pixels: np.ndarray) -> np.ndarray:
-    """Solid black that reaches the border: how plain image files fill a tile that the imagery does not."""
-    dark = cv2.inRange(pixels, np.zeros(3, np.uint8), np.full(3, BLACK, np.uint8))
-    black = cv2.morphologyEx(dark, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
-    regions = cv2.connectedComponents(np.pad(black, 1, constant_values=255))[1]
-    return regions[1:-1, 1:-1] == regions[0, 0]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.enums import Interleaving
 
-from footprint_cli.errors import ReadError
+from footprint_cli.errors import DamageError
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
@@ -23,7 +23,7 @@ def covered_windows(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
     whole = raster.grid.window
     find = {"VRT": _vrt_sources, "GTiff": _written_tiles}.get(raster.dataset.driver)
     # A damaged file is read in full, so that its blocks report the damage.
-    with suppress(ReadError):
+    with suppress(DamageError):
         if find and whole.area >= MIN_PIXELS:
             return [window & whole for window in dict.fromkeys(find(raster, bands)) if (window & whole).area]
     return [whole]

@@ -1,7 +1,7 @@
 """Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,14 +12,18 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.errors import FootprintError, ReadError, require
+from footprint_cli.errors import DamageError, FootprintError, ReadError, require
 from footprint_cli.grid import Grid, parse_crs
-from footprint_cli.imagery.bands import Stretch, find_stretch
+from footprint_cli.imagery.delivery import choose_imagery
+from footprint_cli.imagery.fill import lay_under
 from footprint_cli.imagery.masks import SCAN_SIDE, trace_windows
 from footprint_cli.imagery.raster import raster_paths
 from footprint_cli.imagery.resampling import resample
+from footprint_cli.imagery.salvage import lose_or_raise
 from footprint_cli.imagery.series import Series, SheetReader, gather_series
 from footprint_cli.imagery.sheet import OpenSheets, Sheet
+from footprint_cli.imagery.sidecars import how_to_give_crs, why_no_position
+from footprint_cli.imagery.stretch import Patch, Stretch, find_stretch
 from footprint_cli.imagery.working_grid import covering, rescaled, working_grid
 from footprint_cli.settings import AS_SAVED, ImagerySettings, Inputs
 from footprint_cli.tile import Tile
@@ -27,6 +31,8 @@ from footprint_cli.window import Window
 
 MAX_ENLARGEMENT = 4
 """Pixels this many times the model's hold too little of a house to outline it."""
+MIN_RESOLUTION = 1e-4
+"""Metres. Smaller pixels are degrees that a CRS calls metres."""
 MAX_SCALE_ERROR = 1.15
 SAMPLE_WINDOWS = 100
 SPECK = np.ones((5, 5), np.uint8)
@@ -62,6 +68,11 @@ class Image:
                 self.unopened[path] = str(error)
                 if not skips_errors or len(self.unopened) == len(paths):
                     raise
+        if not zero_is_data:
+            self.sheets = choose_imagery(self.sheets, self._files, bool(settings.bands))
+        for sheet in self.sheets:
+            if settings.bands and sheet.bands != tuple(settings.bands):
+                raise FootprintError(f"{sheet.path} has no band {max(settings.bands)}: it has {sheet.band_count}.")
         self.series = gather_series(self.sheets)
         if len(self.sheets) > 1:
             self.check_georeferencing()
@@ -95,10 +106,11 @@ class Image:
                     f"{sheet.path} is placed by control points or RPCs alone. Orthorectify it with gdalwarp."
                 )
             if sheet.grid.transform.is_identity:
-                raise FootprintError(f"{sheet.path} has no position on the map.{remedy}")
+                cause = why_no_position(sheet.path)
+                raise FootprintError(f"{sheet.path} has no position on the map.{f' {cause}' if cause else remedy}")
             if not sheet.grid.crs:
-                raise FootprintError(f"{sheet.path} has no CRS. Give it with --src-crs.")
-            if not (series.grid.local_crs and 0 < series.grid.resolution < np.inf):
+                raise FootprintError(f"{sheet.path} has no CRS. {how_to_give_crs(sheet.path)}")
+            if not (series.grid.local_crs and MIN_RESOLUTION < series.grid.resolution < np.inf):
                 raise FootprintError(
                     f"The coordinates of {sheet.path} are no place on Earth in its CRS ({sheet.grid.crs.name}). "
                     "Give the right one with --src-crs."
@@ -185,32 +197,30 @@ class Image:
             found[dtype] = Stretch((given,)) if given else find_stretch(self._sample(sampled))
         return found
 
-    def _sample(self, sheets: list[Sheet]) -> np.ndarray:
-        """(3, N) values."""
-
-        def pixels(sheet: Sheet, windows: Iterable[Window], step: int = 1) -> np.ndarray:
-            parts = [np.empty((3, 0), sheet.dtype)]
+    def _sample(self, sheets: list[Sheet]) -> list[Patch]:
+        def patches(sheet: Sheet, windows: Iterable[Window], step: int = 1) -> Iterator[Patch]:
             with self._files.borrowed(sheet) as file:
                 for window in windows:
                     # Damage is reported by the blocks that it lies in.
-                    with suppress(ReadError):
-                        bands, valid = file.values(window, window.shape)
-                        values = bands[:, valid & bands.any(axis=0)][:, ::step].copy()
-                        parts.append(np.broadcast_to(values, (3, values.shape[1])))
-            return np.hstack(parts)
+                    with suppress(DamageError):
+                        yield Patch.of(*file.values(window, window.shape), step)
 
         a_side = round((SAMPLE_WINDOWS / len(sheets)) ** 0.5)
-        found = np.hstack([pixels(sheet, sheet.sample_windows(a_side)) for sheet in sheets])
-        if found.size:
+        found = [patch for sheet in sheets for patch in patches(sheet, sheet.sample_windows(a_side))]
+        if any(patch.values.size and (patch.values != patch.values[0, 0]).any() for patch in found):
             return found
         # The imagery lies between the windows, if there is any.
-        scans = (pixels(sheet, part.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets for part in sheet.covered)
-        return np.hstack([found, *scans])
+        scans = (patches(sheet, part.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets for part in sheet.covered)
+        return [patch for scan in scans for patch in scan]
 
     def _read_sheet(self, sheet: Sheet, window: Window, shape: tuple[int, int]) -> Tile:
         stretch = self.stretches.get(sheet.dtype)
-        with self._files.borrowed(sheet) as file:
-            return file.read(window, shape, stretch)
+        try:
+            with self._files.borrowed(sheet) as file:
+                return file.read(window, shape, stretch)
+        except ReadError as error:
+            lose_or_raise(error, sheet.path, sheet.grid.cropped(window))
+            return Tile.blank(shape)
 
     def read(self, window: Window) -> Tile:
         """Any window of the grid. Where sheets overlap, the finest that has imagery counts."""
@@ -222,7 +232,7 @@ class Image:
             resample(partial(series.read, self._read_sheet), series.grid, grid, outer) for series in self._near(outer)
         )
         for other in others:
-            first.fill(outer.within(outer), other)
+            lay_under(first, outer.within(outer), other)
         if not first.valid.all():
             valid = _without_specks(first.valid)
             first = Tile(cv2.bitwise_and(first.pixels, first.pixels, mask=valid.view(np.uint8)), valid)

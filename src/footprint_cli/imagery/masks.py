@@ -1,7 +1,8 @@
 """Masks as polygons that follow their pixels, read window by window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import cv2
 import numpy as np
 import rasterio.features
 import shapely
@@ -15,6 +16,9 @@ from footprint_cli.window import Window
 STAIRCASE = 1.3
 """Simplifying by this many pixels leaves a traced wall with its true direction."""
 SCAN_SIDE = 2048
+MAX_CLASSES = 8
+GRADED_SHARE = 0.3
+"""In probabilities, more than this share of the runs of one value along a row are a single pixel."""
 
 
 def trace(mask: np.ndarray, left: int = 0, top: int = 0) -> np.ndarray:
@@ -45,28 +49,69 @@ def valid_area(raster: Raster) -> shapely.Geometry:
     )
 
 
-def mask_threshold(raster: Raster, band: int = 1) -> float:
-    """The value above which a mask's pixel is a building. A JPEG's noise needs the middle of the range."""
-    if raster.dataset.driver == "JPEG":
-        return 127
-    lowest, highest = nonzero_range(raster, band)
-    if lowest < 0:
-        raise FootprintError(f"{raster.path} has negative values, so it is no mask. Declare them as nodata.")
-    return highest / 2 if raster.dataset.dtypes[band - 1].startswith("float") or highest == 255 else 0
-
-
-def nonzero_range(raster: Raster, band: int) -> tuple[float, float]:
-    lowest, highest = np.inf, 0.0
+def _scan(raster: Raster, band: int) -> Iterator[np.ndarray]:
+    """Its windows, with 0 for no data."""
     for window in raster.grid.window.split(SCAN_SIDE, SCAN_SIDE):
         values, valid = raster.read_bands((band,), window)
-        if len(nonzero := values[0][valid & (values[0] != 0)]):
+        yield np.where(valid, values[0], 0)
+
+
+def _nonzero_range(raster: Raster, band: int) -> tuple[float, float]:
+    lowest, highest = np.inf, 0.0
+    for values in _scan(raster, band):
+        if len(nonzero := values[values != 0]):
             lowest, highest = min(lowest, float(nonzero.min())), max(highest, float(nonzero.max()))
     return lowest, highest
 
 
+def _holds_ids(raster: Raster, band: int) -> bool:
+    """Whether each building is flat and has a value of its own. Probabilities are graded, and classes repeat."""
+    runs = single = on_background = regions = 0
+    distinct: set[float] = set()
+    for values in _scan(raster, band):
+        padded = np.pad(values, ((0, 0), (1, 1)))
+        changes = padded[:, 1:] != padded[:, :-1]
+        starts = changes[:, :-1] & (values != 0)
+        runs += int(starts.sum())
+        single += int((starts & changes[:, 1:]).sum())
+        on_background += int(np.diff(values == 0).sum())
+        if len(distinct) <= MAX_CLASSES:
+            own = np.unique(values[starts])[: MAX_CLASSES + 1].tolist()
+            distinct.update(own)
+            regions += sum(cv2.connectedComponents((values == value).view(np.uint8))[0] - 1 for value in own)
+    are_classes = len(distinct) <= MAX_CLASSES and regions > 3 * len(distinct)
+    return single <= GRADED_SHARE * runs and on_background >= runs / 10 and not are_classes
+
+
+def full_value(raster: Raster, band: int = 1, remedy: str = "") -> float:
+    """The one rule for masks: the value of a certain building. A pixel above half of it is a building.
+
+    The remedy is for a raster that could mean several things.
+    """
+    lowest, highest = _nonzero_range(raster, band)
+    if lowest < -0.01:
+        raise FootprintError(
+            f"{raster.path} has negative values, so it holds no mask or probabilities. "
+            "Declare them as nodata, or apply a sigmoid to logits."
+        )
+    if raster.dataset.driver == "JPEG":
+        return 255.0
+    if highest <= 1.01:
+        return 1.0
+    if lowest == highest or _holds_ids(raster, band):
+        return lowest
+    for full in (255.0, 65535.0):
+        if 0.78 * full < highest <= full:
+            return full
+    raise FootprintError(
+        f"{raster.path} has values up to {highest:g}, which may be classes or probabilities on some scale. "
+        + (remedy or "Save it with 0 for the background and one value for buildings.")
+    )
+
+
 def building_pixels(raster: Raster) -> Callable[[Window], np.ndarray]:
     """A reader of a mask raster's windows as booleans."""
-    threshold = mask_threshold(raster)
+    threshold = full_value(raster) / 2
 
     def read(window: Window) -> np.ndarray:
         values, valid = raster.read_bands((1,), window)

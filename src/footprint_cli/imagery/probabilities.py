@@ -9,8 +9,8 @@ from rasterio.enums import ColorInterp
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.fields import Fields
 from footprint_cli.frames import fields_of_probability
+from footprint_cli.imagery import masks
 from footprint_cli.imagery.image import ASK_FOR_RES, Image
-from footprint_cli.imagery.masks import nonzero_range
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.settings import ImagerySettings
 from footprint_cli.window import Window
@@ -18,25 +18,10 @@ from footprint_cli.window import Window
 USUAL_RESOLUTION = 0.3
 """Finer rasters are averaged down to this many metres a pixel, or to the tolerance if that is smaller."""
 CONTEXT = 24
-
-
-def _find_full_value(raster: Raster, band: int) -> float:
-    """1 for probabilities, 255 for bytes, or a mask's one value. Anything else could mean several things."""
-    lowest, highest = nonzero_range(raster, band)
-    if lowest < -0.01:
-        raise FootprintError(
-            f"{raster.path} has negative values, so it holds no probabilities. Apply a sigmoid to logits."
-        )
-    if highest <= 1.01:
-        return 1.0
-    if lowest == highest:
-        return highest
-    if 200 < highest <= 255:
-        return 255.0
-    raise FootprintError(
-        f"{raster.path} has values up to {highest:g}. Give the value of a certain building with --full-value: "
-        "100 for percentages, or 1 if every value above 0 is a building."
-    )
+ASK_FOR_FULL_VALUE = (
+    "Give the value of a certain building with --full-value: "
+    "100 for percentages, or 1 if every value above 0 is a building."
+)
 
 
 class ProbabilityRaster(Image):
@@ -54,7 +39,7 @@ class ProbabilityRaster(Image):
                     f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery."
                 )
             require(band in raster.dataset.indexes, f"{path} has no band {band}.")
-            stretch = (0, full_value or _find_full_value(raster, band))
+            stretch = (0, full_value or masks.full_value(raster, band, ASK_FOR_FULL_VALUE))
         super().__init__(path, None, replace(settings, bands=(band,), stretch=stretch), zero_is_data=True)
         if not settings.res:
             self.check_georeferencing(ASK_FOR_RES)

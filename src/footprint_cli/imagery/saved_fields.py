@@ -1,6 +1,7 @@
 """Stitched fields as a folder of two GeoTIFFs."""
 
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,15 +12,16 @@ import shapely
 from pyproj import CRS
 from rasterio.errors import RasterioError
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
-from footprint_cli.files import check_output, staged
+from footprint_cli.files import check_not_input, check_output, staged
 from footprint_cli.grid import Grid, parse_crs
 from footprint_cli.imagery.coverage import covered_windows
 from footprint_cli.imagery.raster import Raster
 from footprint_cli.window import Window
 
 RASTERS_FORMAT = 1
+FORMAT_TAG = "footprint_rasters_format"
 SEGMENTATION = "segmentation.tif"
 FILES = {SEGMENTATION: slice(0, FRAME), "crossfield.tif": slice(FRAME, CHANNELS)}
 BAND_NAMES = ("interior", "edge", "c0_real", "c0_imaginary", "c2_real", "c2_imaginary")
@@ -35,7 +37,9 @@ LAYOUT = {
 }
 
 
-def check_fields_folder(folder: Path, overwrite: bool) -> None:
+def check_fields_folder(folder: Path, overwrite: bool, inputs: list[str]) -> None:
+    for name in FILES:
+        check_not_input(folder / name, inputs)
     for path in [folder / name for name in FILES] if folder.is_dir() else [folder]:
         check_output(path, overwrite)
     if folder.is_file():
@@ -63,10 +67,11 @@ def fields_writer(
                 folder.mkdir()
                 stack.callback(_remove_if_empty, folder)
             paths = {name: stack.enter_context(staged(folder / name, drafts)) for name in FILES}
-            files = {}
+            files, open_files = {}, stack.enter_context(ExitStack())
+            checksums: dict[Window, int] = {}
             for name, channels in FILES.items():
                 count = len(BAND_NAMES[channels])
-                files[name] = file = stack.enter_context(
+                files[name] = file = open_files.enter_context(
                     rasterio.open(paths[name], "w", count=count, dtype="uint8", **place, **LAYOUT)
                 )
                 file.descriptions = BAND_NAMES[channels]
@@ -80,10 +85,30 @@ def fields_writer(
                 for name, channels in FILES.items():
                     files[name].write(bands[channels], window=inside.ranges)
                 files[SEGMENTATION].write_mask(fields.valid[inside.within(window)], window=inside.ranges)
+                checksums[inside] = _checksum(bands, fields.valid[inside.within(window)])
 
             yield write
+            open_files.close()
+            if not _reads_back(paths, checksums):
+                raise FootprintError(f"Cannot write the rasters in {folder}. Is the disk full?")
     except RasterioError as error:
         raise FootprintError(f"Cannot write the rasters in {folder}: {error.__cause__ or error}") from error
+
+
+def _checksum(bands: np.ndarray, valid: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(bands).data, zlib.crc32(np.packbits(valid).data))
+
+
+def _reads_back(paths: dict[str, Path], checksums: dict[Window, int]) -> bool:
+    """Whether the closed files hold what was written. GDAL drops the errors that it meets in closing one."""
+    with suppress(ReadError), ExitStack() as stack:
+        rasters = [stack.enter_context(Raster(path)) for path in paths.values()]
+        for window, checksum in checksums.items():
+            bands, valid = zip(*(file.read_bands(file.dataset.indexes, window) for file in rasters), strict=True)
+            if _checksum(np.concatenate(bands), valid[0]) != checksum:
+                return False
+        return all(FORMAT_TAG in file.dataset.tags() for file in rasters)
+    return False
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -100,11 +125,11 @@ class SavedFields(ExitStack):
             )
         self._files = {name: self.enter_context(Raster(folder / name)) for name in FILES}
         self.grid, tags = self._files[SEGMENTATION].grid, self._files[SEGMENTATION].dataset.tags()
-        if not {"footprint_rasters_format", "footprint_resolution"} <= set(tags) or any(
+        if not {FORMAT_TAG, "footprint_resolution"} <= set(tags) or any(
             file.grid != self.grid for file in self._files.values()
         ):
             raise FootprintError(f"The rasters in {folder} are not a pair that infer --save-rasters wrote.")
-        if int(tags["footprint_rasters_format"]) > RASTERS_FORMAT:
+        if int(tags[FORMAT_TAG]) > RASTERS_FORMAT:
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
         self.crs, self.resolution = parse_crs(tags.get("footprint_output_crs")), float(tags["footprint_resolution"])
         self._locks = {name: threading.Lock() for name in FILES}

@@ -9,7 +9,8 @@ import numpy as np
 from affine import Affine
 
 from footprint_cli.grid import Grid
-from footprint_cli.imagery.sheet import FILL_WIDTH, Sheet
+from footprint_cli.imagery.fill import FILL_WIDTH, lay_under
+from footprint_cli.imagery.sheet import Sheet
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
@@ -78,7 +79,8 @@ class Series:
                     sheet, Window(down.start, across.start, down.stop, across.stop), (down.cells, across.cells)
                 )
                 place = Window(down.first, across.first, down.first + len(down.picks), across.first + len(across.picks))
-                tile.fill(
+                lay_under(
+                    tile,
                     place.within(window),
                     Tile(*(_picked(values, down.picks, across.picks) for values in (part.pixels, part.valid))),
                 )

@@ -1,11 +1,12 @@
 """One file of imagery: its colours, and where it has any."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import product
 
 import cv2
@@ -13,21 +14,24 @@ import numpy as np
 from pyproj import CRS
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 
-from footprint_cli.errors import FootprintError, ReadError
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.bands import Stretch, colour_bands, palette_of, to_bytes
+from footprint_cli.errors import DamageError, FootprintError
+from footprint_cli.grid import Grid, horizontal
+from footprint_cli.imagery import fill
+from footprint_cli.imagery.bands import colour_bands, palette_of
 from footprint_cli.imagery.coverage import covered_windows
 from footprint_cli.imagery.raster import Raster
+from footprint_cli.imagery.salvage import is_salvaging, lose_or_raise, pieces
+from footprint_cli.imagery.saved_fields import FORMAT_TAG
+from footprint_cli.imagery.sidecars import corrected
+from footprint_cli.imagery.stretch import Stretch, to_bytes
 from footprint_cli.imagery.strips import StripsByFile, windowed
 from footprint_cli.tile import Tile
 from footprint_cli.window import Window
 
-BLACK = 4
-"""JPEG noise lifts a black collar to about this byte."""
-COLLAR_WIDTH = 15
-"""Black that holds a square of this many pixels is collar, in a file whose border shows that it has one."""
-FILL_WIDTH, FILL_LENGTH = 31, 101
-"""Zeros that hold a rectangle of this many pixels are fill in any file: no roof is that black over 30 metres."""
+USUAL_RESOLUTION = 0.3
+"""Metres a pixel that a file without a CRS is taken to have, in looking for its collar."""
+CELL_METRES, CHUNK = 2.4, 64
+"""A white collar is followed over cells of this size, which are read in chunks of so many a side."""
 PROBE = 4
 SAMPLE_SIDE = 128
 MAX_IDLE_FILES = 48
@@ -47,18 +51,24 @@ class Sheet:
     """Outside these it is blank."""
     files: list[str]
     """Itself, its sidecars and its sources. Listing those of a URL would cost dozens of requests."""
+    band_count: int
+    is_saved_field: bool
+    """Whether `infer --save-rasters` wrote it."""
     zero_is_data: bool = False
 
     @classmethod
     def of(cls, path: str, bands: tuple[int, ...] | None, crs: CRS | None, zero_is_data: bool) -> "Sheet":
+        """A file that lacks some of `bands` gets its usual ones, because it may turn out to be no imagery."""
         with Raster(path) as raster:
-            dataset, grid = raster.dataset, raster.grid
-            chosen = colour_bands(dataset, bands)
+            dataset = raster.dataset
+            chosen = bands if bands and max(bands) <= dataset.count else colour_bands(dataset)
             dtype = dataset.dtypes[chosen[0] - 1]
             if dtype.startswith("complex"):
                 raise FootprintError(f"{path} holds complex numbers, not colours.")
-            if crs and not grid.transform.is_identity:
-                grid = replace(grid, crs=crs)
+            grid, sidecar = corrected(path, raster.grid)
+            if not grid.transform.is_identity and (crs := crs or grid.crs):
+                grid = replace(grid, crs=horizontal(crs))
+            files = dataset.files if os.path.isfile(path) else []  # noqa: PTH113
             is_bytes = dtype == "uint8" or dataset.colorinterp[chosen[0] - 1] == ColorInterp.palette
             return cls(
                 path,
@@ -68,7 +78,9 @@ class Sheet:
                 is_bytes,
                 not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
                 covered_windows(raster, chosen),
-                dataset.files if os.path.isfile(path) else [],  # noqa: PTH113
+                [*files, str(sidecar)] if sidecar else files,
+                dataset.count,
+                FORMAT_TAG in dataset.tags(),
                 zero_is_data,
             )
 
@@ -83,13 +95,6 @@ class Sheet:
         return [Window(top, left, top + SAMPLE_SIDE, left + SAMPLE_SIDE) & whole for top, left in product(tops, lefts)]
 
 
-def _wide(mask: np.ndarray, rectangle: tuple[int, int], beyond: bool) -> np.ndarray:
-    """The parts of a mask that hold such a rectangle. `beyond` is its value outside."""
-    border = max(rectangle)
-    padded = np.pad(mask, border, constant_values=beyond).view(np.uint8)
-    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones(rectangle, np.uint8))[border:-border, border:-border] > 0
-
-
 class OpenSheet(Raster):
     def __init__(self, sheet: Sheet, strips_of: StripsByFile) -> None:
         super().__init__(sheet.path)
@@ -100,6 +105,7 @@ class OpenSheet(Raster):
             None if sheet.zero_is_data and self.dataset.nodatavals[first] == 0 else self.dataset.nodatavals[first]
         )
         self.masked = self.dataset.mask_flag_enums[first] == [MaskFlags.per_dataset]
+        self._white_chunk = lru_cache(1024)(self._read_white_chunk)
 
     @cached_property
     def alpha(self) -> int | None:
@@ -110,35 +116,94 @@ class OpenSheet(Raster):
         values = np.zeros(1)
         for window in self.sheet.sample_windows(3):
             # Damage is reported by the blocks that it lies in, and must not fail the others.
-            with suppress(ReadError):
+            with suppress(DamageError):
                 values = np.append(values, self.read_bands((band,), window)[0])
         return (
             band if np.count_nonzero((values > 0) & (values < values.max())) <= 0.5 * np.count_nonzero(values) else None
         )
 
     @cached_property
-    def has_collar(self) -> bool:
-        """Whether a corner, or the middle of a side, is black that the file does not declare as nodata."""
+    def _border(self) -> list[np.ndarray]:
+        """The bands at the corners and the middles of the sides, where those are not declared as nodata."""
         if self.sheet.zero_is_data:
-            return False
-        whole = self.grid.window
+            return []
+        whole, probes = self.grid.window, []
         tops, lefts = ((0, side // 2, max(side - PROBE, 0)) for side in whole.shape)
         for (row, top), (column, left) in product(enumerate(tops), enumerate(lefts)):
             probe = Window(top, left, top + PROBE, left + PROBE) & whole
             if (row, column) != (1, 1):
-                with suppress(ReadError):
+                with suppress(DamageError):
                     bands, valid = self.values(probe, probe.shape)
-                    if (self._black(bands) & valid).all():
-                        return True
-        return False
+                    if valid.all():
+                        probes.append(bands)
+        return probes
+
+    @cached_property
+    def _has_black_collar(self) -> bool:
+        return any(fill.is_black(bands, self.sheet.is_bytes).all() for bands in self._border)
+
+    @cached_property
+    def _border_whites(self) -> set[float]:
+        """The values that may be a collar's, apart from black. Outside bytes, any constant counts as white."""
+        if self.sheet.is_bytes:
+            return {255 for bands in self._border if fill.is_white(bands).all()}
+        return {bands.max().item() for bands in self._border if bands.min() == bands.max() > 0}
 
     @property
     def is_all_imagery(self) -> bool:
         plain = self.nodata is None and not self.masked and not self.alpha and self.palette is None
-        return plain and not self.sheet.dtype.startswith("float") and not self.has_collar
+        return plain and self.sheet.is_bytes and not self._has_black_collar and not self._border_whites
 
-    def _black(self, bands: np.ndarray) -> np.ndarray:
-        return np.abs(bands).max(axis=0) <= (BLACK if self.sheet.is_bytes else 0)
+    def _is_white(self, bands: np.ndarray) -> np.ndarray:
+        if self.sheet.is_bytes:
+            return fill.is_white(bands)
+        # Averages are read as float32.
+        with np.errstate(over="ignore"):
+            matches = [np.isclose(bands, white, rtol=1e-6, atol=0).all(axis=0) for white in self._border_whites]
+        return np.any(matches, axis=0)
+
+    @cached_property
+    def _cells(self) -> tuple[int, float, Window]:
+        """The cells over which a white collar is followed: pixels a side, metres a side, and all of them."""
+        grid = self.sheet.grid
+        resolution = grid.resolution if grid.local_crs else USUAL_RESOLUTION
+        side = min(max(round(CELL_METRES / resolution), 1), *grid.shape)
+        return side, side * resolution, Window(0, 0, *(length // side for length in grid.shape))
+
+    def _read_white_chunk(self, chunk: Window) -> np.ndarray:
+        side = self._cells[0]
+        with suppress(DamageError):
+            return self._is_white(self.values(Window(*(side * edge for edge in chunk)), chunk.shape)[0])
+        return np.zeros(chunk.shape, bool)
+
+    def _near_white_collar(self, window: Window, shape: tuple[int, int]) -> np.ndarray:
+        """Told from the ground around the window, so that every window of the file gets the same answer."""
+        side, metres, whole = self._cells
+        own = Window(*(edge // side for edge in window))
+        part = own.grown(math.ceil(fill.LONGEST_ROOF / metres) + 2).snapped(CHUNK) & whole
+        white = np.zeros(part.shape, bool)
+        for chunk in part.split(CHUNK, CHUNK):
+            white[chunk.within(part)] = self._white_chunk(chunk)
+        collar = fill.white_collar(white, part, whole, metres)
+        near = cv2.dilate(collar.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+        rows, columns = (
+            (np.linspace(start, stop, count, endpoint=False) // side).astype(int) - first
+            for (start, stop), count, first in zip(window.ranges, shape, part[:2], strict=True)
+        )
+        return near.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+
+    def _fill(
+        self, window: Window, bands: np.ndarray, valid: np.ndarray, stretch: Stretch | None
+    ) -> Iterator[np.ndarray | None]:
+        """Each kind of undeclared fill in the window."""
+        if self._has_black_collar and (black := fill.is_black(bands, self.sheet.is_bytes)).any():
+            yield fill.black_collar(black, valid)
+        else:
+            yield fill.zero_fill(bands)
+        if stretch and not self.sheet.is_bytes:
+            yield fill.impossible_fill(bands, max(high for _, high in stretch.limits))
+        if self._border_whites and (white := self._is_white(bands) & valid).any():
+            yield white & self._near_white_collar(window, valid.shape)
 
     def values(self, window: Window, shape: tuple[int, int], dtype: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The colour bands averaged down to `shape`, from overviews if there are any, and the declared validity."""
@@ -162,15 +227,32 @@ class OpenSheet(Raster):
             return np.stack(colours), valid & (opacity > 0)
         return bands, valid
 
+    def _salvaged_values(
+        self, window: Window, shape: tuple[int, int], dtype: str | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `values`, piece by piece. What cannot be read is not valid."""
+        count, stored = (len(self.sheet.bands), self.sheet.dtype) if self.palette is None else (3, "uint8")
+        bands, valid = np.zeros((count, *shape), dtype or stored), np.zeros(shape, bool)
+        for pixels, cells in pieces(self, window, shape):
+            place = cells.within(Window(0, 0, *shape))
+            try:
+                bands[:, *place], valid[place] = self.values(pixels, cells.shape, dtype)
+            except DamageError as error:
+                lose_or_raise(error, self.path, self.sheet.grid.cropped(pixels))
+        return bands, valid
+
     def read(self, window: Window, shape: tuple[int, int], stretch: Stretch | None) -> Tile:
-        bands, valid = self.values(window, shape, "float32" if stretch and shape != window.shape else None)
-        if self.has_collar and (black := self._black(bands)).any():
-            # Beyond the file counts as black, so that a collar's thin tips are found too.
-            valid &= ~_wide(black | ~valid, (COLLAR_WIDTH, COLLAR_WIDTH), beyond=True)
-        elif not self.sheet.zero_is_data and not bands[:, ::FILL_WIDTH, ::FILL_WIDTH].any(axis=0).all():
-            zeros = np.asarray(~bands.any(axis=0))
-            for rectangle in ((FILL_WIDTH, FILL_LENGTH), (FILL_LENGTH, FILL_WIDTH)):
-                valid &= ~_wide(zeros, rectangle, beyond=False)
+        dtype = "float32" if stretch and shape != window.shape else None
+        try:
+            bands, valid = self.values(window, shape, dtype)
+        except DamageError:
+            if not is_salvaging():
+                raise
+            bands, valid = self._salvaged_values(window, shape, dtype)
+        if not self.sheet.zero_is_data:
+            for blank in self._fill(window, bands, valid, stretch):
+                if blank is not None:
+                    valid &= ~blank
         return Tile(to_bytes(bands, stretch), valid)
 
 

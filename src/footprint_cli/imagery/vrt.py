@@ -27,6 +27,14 @@ class Source(NamedTuple):
         corners = (np.reshape(window & self.place, (2, 2)) - self.place[:2]) * scale + self.part[:2]
         return Window(*corners.astype(int).ravel().tolist()).grown(1)
 
+    def placed(self, window: Window) -> Window:
+        """A window of the source in the VRT's pixels."""
+        if not self.part:
+            return window
+        scale = np.divide(self.place.shape, self.part.shape)
+        corners = (np.reshape(window, (2, 2)) - self.part[:2]) * scale + self.place[:2]
+        return Window(*corners.round().astype(int).ravel().tolist())
+
 
 def _rectangle(element: ElementTree.Element | None) -> Window | None:
     if element is None:

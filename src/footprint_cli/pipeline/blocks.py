@@ -1,18 +1,22 @@
 """A block: the one unit of work, of resume and of distribution."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
 import numpy as np
+import rasterio.features
 import shapely
+from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.errors import ReadError
 from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
 from footprint_cli.grid import Grid
+from footprint_cli.imagery.salvage import Loss, salvaging
 from footprint_cli.packing import pack, unpack
 from footprint_cli.pipeline.lattice import Lattice
 from footprint_cli.pipeline.outliner import COLUMNS, Outliner
@@ -20,6 +24,7 @@ from footprint_cli.pipeline.seams import Piece, sort_by_seams
 from footprint_cli.polygonizer.groups import APRON, find_groups
 from footprint_cli.polygonizer.rules import cell_size
 from footprint_cli.stages import stage
+from footprint_cli.window import Window
 
 
 class FieldSource(Protocol):
@@ -39,12 +44,15 @@ class FieldSource(Protocol):
 class Block(msgspec.Struct, frozen=True):
     digest: bytes = b""
     valid_pixels: int = 0
+    """Within the area of interest."""
     outlines: list[bytes] = []
     columns: bytes = b""
     pieces: list[Piece] = []
     fields: bytes = b""
     failure: str = ""
-    """Why it could not be read."""
+    """Why none of it could be read."""
+    losses: list[tuple[str, bytes]] = []
+    """For each file that it could not read in full: why, and what of the block is lost, in the grid's pixels."""
 
     def buildings(self, crs: CRS | None) -> Footprints:
         """Those that no other block has a part of."""
@@ -61,21 +69,46 @@ class BlockWork:
 
     def __call__(self, index: int, known: bytes | None = None) -> Block | None:
         """None if the block's input has the `known` digest."""
+        losses: list[Loss] = []
         try:
-            with stage("reading"):
+            with stage("reading"), salvaging(losses if self.skips_errors else None):
                 digest, predict = self.source.read(index)
         except ReadError as error:
             if not self.skips_errors:
                 raise
             return Block(failure=str(error))
-        if digest == known:
+        if digest == known and not losses:
             return None
         with stage("network"):
             fields = predict()
         with stage("polygonizing"):
-            return self._outlined(index, digest, fields)
+            return self._outlined(index, digest, fields, losses)
 
-    def _outlined(self, index: int, digest: bytes, fields: Fields) -> Block:
+    def _lost(self, window: Window, losses: list[Loss]) -> list[tuple[str, bytes]]:
+        by_file, grid = defaultdict(list), self.source.grid
+        for loss in losses:
+            by_file[loss.path].append(loss)
+        top, left, bottom, right = window & grid.window
+        lost = []
+        for own in by_file.values():
+            places = grid.to_pixels(np.array([loss.place.outline() for loss in own]), own[0].place.crs)
+            area = shapely.union_all(places, grid_size=1 / 64) & shapely.box(left, top, right, bottom)
+            lost.append((own[0].reason, area.simplify(0.1).wkb))
+        return lost
+
+    def _count_valid(self, window: Window, valid: np.ndarray) -> int:
+        if area := self.outliner.area:
+            grid = self.source.grid
+            outline = grid.cropped(window.grown(1)).outline(area.crs)
+            part = shapely.clip_by_rect(area.shape, *outline.bounds).segmentize(outline.length / 64)
+            if not part.area:
+                return 0
+            corner = Affine.translation(window.left, window.top)
+            shapes = grid.to_pixels(np.array([part]), area.crs)
+            valid = valid & rasterio.features.geometry_mask(shapes, window.shape, corner, invert=True)
+        return int(np.count_nonzero(valid))
+
+    def _outlined(self, index: int, digest: bytes, fields: Fields, losses: list[Loss]) -> Block:
         lattice, outliner = self.source.lattice, self.outliner
         window = lattice.window(index)
         groups = find_groups(fields, window, outliner.settings.threshold, cell_size(outliner.rules))
@@ -83,9 +116,10 @@ class BlockWork:
         found, inner = outliner.buildings(whole), window.within(window.grown(APRON))
         return Block(
             digest,
-            int(np.count_nonzero(fields.valid[inner])),
+            self._count_valid(window, fields.valid[inner]),
             shapely.to_wkb(found.polygons).tolist(),
             pack(found.columns[name] for name in COLUMNS),
             pieces,
             pack([fields.data[inner], fields.valid[inner]]) if self.keeps_fields else b"",
+            losses=self._lost(window, losses),
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from footprint_cli import __version__
 from footprint_cli.elevation.scene import Scene
+from footprint_cli.errors import without_secrets
 from footprint_cli.files import absolute
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache, raster_paths
@@ -98,12 +99,15 @@ def infer(
             else None
         )
         scene = Scene.of(image, elevation, predictor.card)
-        only = (Path(image.sheets[0].path).name, image.source_grid) if image and len(image.sheets) == 1 else None
+        only = None
+        if image and len(image.sheets) == 1:
+            only = Path(without_secrets(image.sheets[0].path)).name, image.source_grid
         destination = Destination(Path(output), layer, only)
         crs = destination.check(overwrite, scene.crs, dst_crs)
         area = area_of_interest(aoi, bounds, scene.grid, scene.crs)
         if save_rasters:
-            check_fields_folder(Path(save_rasters), overwrite)
+            used = [sheet.path for sheet in image.sheets] if image else []
+            check_fields_folder(Path(save_rasters), overwrite, [*used, *elevation.surface, *elevation.terrain])
         source = predicted_fields(scene, predictor, on_cluster=bool(scheduler))
         pipeline = Pipeline(source, outlines, area, crs, keeps_fields=bool(save_rasters), skips_errors=skip_errors)
         arithmetic: str

@@ -1,10 +1,12 @@
 """`footprint polygonize`."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from footprint_cli.errors import require, without_secrets
 from footprint_cli.fields import Fields
 from footprint_cli.imagery.probabilities import ProbabilityRaster
 from footprint_cli.imagery.raster import bounded_gdal_cache
@@ -57,16 +59,20 @@ def polygonize(
     started, cores = time.monotonic(), core_count(threads)
     settings = OutlineSettings(method, threshold, edge_threshold, tolerance, min_area, min_score)
     reading = ImagerySettings(src_crs, res, None if band is None else (band,))
-    with bounded_gdal_cache():
-        saved = Path(rasters).is_dir()
-        with (
-            SavedFields(Path(rasters))
-            if saved
-            else ProbabilityRaster(rasters, reading, full_value, tolerance) as raster
-        ):
-            image = (Path(rasters).name, raster.source_grid) if isinstance(raster, ProbabilityRaster) else None
-            destination = Destination(Path(output), layer, image)
-            pipeline = Pipeline(StoredFields(raster), settings, crs=destination.check(overwrite, raster.crs, dst_crs))
-            with workspace(destination.path) as folder:
-                destination = replace(destination, drafts=folder / DRAFTS)
-                return write_buildings(pipeline, pipeline.run(cores, progress), destination, started)
+    # Path.is_dir raises on a long URL.
+    saved = os.path.isdir(rasters)  # noqa: PTH112
+    require(
+        not (saved and (reading or full_value is not None)),
+        "--src-crs, --res, --band and --full-value are for one raster file. Saved rasters carry all of that.",
+    )
+    with (
+        bounded_gdal_cache(),
+        SavedFields(Path(rasters)) if saved else ProbabilityRaster(rasters, reading, full_value, tolerance) as raster,
+    ):
+        name = Path(without_secrets(rasters)).name
+        image = (name, raster.source_grid) if isinstance(raster, ProbabilityRaster) else None
+        destination = Destination(Path(output), layer, image)
+        pipeline = Pipeline(StoredFields(raster), settings, crs=destination.check(overwrite, raster.crs, dst_crs))
+        with workspace(destination.path) as folder:
+            destination = replace(destination, drafts=folder / DRAFTS)
+            return write_buildings(pipeline, pipeline.run(cores, progress), destination, started)

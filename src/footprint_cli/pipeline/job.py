@@ -8,10 +8,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
+import shapely
 
 from footprint_cli import __version__
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
+from footprint_cli.errors import ReadError
 from footprint_cli.footprints import Footprints
 from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
@@ -32,16 +34,17 @@ class Summary:
     blocks: int
     resumed_blocks: int
     skipped: int
-    """Unreadable blocks and files."""
+    """Unreadable areas and files."""
     cut_groups: int
     heights: HeightReport | None = None
 
 
 def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
     """A file that does not open has no known place."""
-    grid, lattice, failures = pipeline.source.grid, pipeline.source.lattice, pipeline.tally.failures
-    areas = [grid.cropped(lattice.window(block) & grid.window).outline(pipeline.crs) for block in failures]
-    reasons = np.array([*unopened.values(), *failures.values()], object)
+    skipped = pipeline.tally.skipped
+    in_pixels = shapely.segmentize(np.array([area for _, area in skipped], object), 64)
+    areas = pipeline.source.grid.to_map(in_pixels, pipeline.crs).tolist()
+    reasons = np.array([*unopened.values(), *(reason for reason, _ in skipped)], object)
     return Footprints(np.array([None] * len(unopened) + areas, object), {"reason": reasons}, pipeline.crs)
 
 
@@ -68,6 +71,8 @@ def write_buildings(
             with stage("writing"):
                 write(buildings)
             count += len(buildings)
+        if not tally.valid_pixels and len(areas := skipped()):
+            raise ReadError(f"None of the imagery could be read. {areas.columns['reason'][0]}")
         # Inside the writer, so that impossible heights leave no output.
         height_report = meter.finish() if meter else None
     if len(areas := skipped()):

@@ -8,6 +8,7 @@ from pyproj import CRS
 
 from footprint_cli.card import ModelCard
 from footprint_cli.elevation.scene import Scene
+from footprint_cli.errors import without_secrets
 from footprint_cli.headers import read_card
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
@@ -55,14 +56,15 @@ def predicted_fields(scene: Scene, predictor: NetworkPredictor, on_cluster: bool
 def describe_plan(scene: Scene, blocks: int, device: str) -> Plan:
     image, sheets = scene.image, scene.image.sheets if scene.image else []
     stretches = [f"{dtype} {stretch}" for dtype, stretch in image.stretches.items()] if image else []
+    is_own_crs = scene.grid.crs is scene.crs or bool(scene.crs and scene.crs.is_engineering)
     return Plan(
         sheets=len(sheets),
         crs=(crs := _name(scene.crs)),
         ground_resolution=round(scene.source_resolution, 4),
         bands=" or ".join(sorted({",".join(map(str, sheet.bands)) for sheet in sheets})) or "none",
         stretch=", ".join(stretches) or "none",
-        heights=str(scene.heights or "none"),
-        working_crs=crs if scene.grid.crs is scene.crs else "a local transverse Mercator",
+        heights=without_secrets(scene.heights or "none"),
+        working_crs=crs if is_own_crs else "a local transverse Mercator",
         working_resolution=round(scene.resolution, 4),
         working_width=scene.grid.shape[1],
         working_height=scene.grid.shape[0],

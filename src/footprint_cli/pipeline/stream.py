@@ -6,10 +6,12 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import shapely
 from pyproj import CRS
 
 from footprint_cli.fields import Fields
 from footprint_cli.footprints import Footprints
+from footprint_cli.grid import transformer
 from footprint_cli.packing import unpack
 from footprint_cli.pipeline.area import Area
 from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
@@ -56,7 +58,8 @@ class Tally:
     resumed: int = 0
     valid_pixels: int = 0
     cut_groups: int = 0
-    failures: dict[int, str] = field(default_factory=dict)
+    skipped: list[tuple[str, shapely.Geometry]] = field(default_factory=list)
+    """Why an area could not be read, and its polygon in the grid's pixels."""
 
 
 class Pipeline:
@@ -72,6 +75,9 @@ class Pipeline:
     ) -> None:
         """Buildings come out in `crs`, which defaults to the source's."""
         self.source, self.settings, self.crs = source, settings, crs or source.crs
+        if source.grid.crs and self.crs and self.crs is not source.grid.crs:
+            # It refuses an impossible conversion before the work starts.
+            transformer(source.grid.crs, self.crs)
         self.outliner = Outliner(source.grid, source.resolution, settings, area, self.crs)
         self.work, self.tally = BlockWork(source, self.outliner, keeps_fields, skips_errors), Tally()
         self.planned = sorted(
@@ -119,15 +125,18 @@ class Pipeline:
                 assert journal
                 block = journal.load(index)
                 self.tally.resumed += 1
-            elif journal and not block.failure:
+            elif journal and not (block.failure or block.losses):
                 journal.store(index, block)
             yield block
 
     def _account(self, index: int, block: Block, sink: FieldSink | None) -> None:
         self.tally.blocks += 1
         self.tally.valid_pixels += block.valid_pixels
+        for reason, lost in block.losses:
+            self.tally.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
         if block.failure:
-            self.tally.failures[index] = block.failure
+            top, left, bottom, right = self.source.lattice.window(index) & self.source.grid.window
+            self.tally.skipped.append((block.failure, shapely.box(left, top, right, bottom)))
         elif sink:
             sink(self.source.lattice.window(index), Fields(*unpack(block.fields)))
 
