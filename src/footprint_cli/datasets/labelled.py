@@ -13,6 +13,7 @@ from affine import Affine
 from footprint_cli.datasets.example import Entry, Example, identify, labels_on
 from footprint_cli.errors import FootprintError
 from footprint_cli.grid import Grid
+from footprint_cli.imagery.fill import black_collar, is_black
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
@@ -95,3 +96,8 @@ def _with_mask(
             return on_grid(polygon_parts(shapely.simplify(traced, STAIRCASE))[0])
 
         yield Example(grid, read, lambda: on_grid(trace_windows(whole, building_pixels(mask))), True, straightened)
+
+
+def _padding(pixels: np.ndarray) -> np.ndarray:
+    """The black collar of a plain picture's (H, W, 3) bytes."""
+    return black_collar(is_black(np.moveaxis(pixels, -1, 0)), np.ones(pixels.shape[:2], bool))
