@@ -9,17 +9,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import shapely
-from affine import Affine
 
 from footprint_cli.datasets.example import Entry, Example, Supervision, identify
-from footprint_cli.datasets.labelled import _padding, labelled_image
+from footprint_cli.datasets.labelled import labelled_image
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import raster_paths
 from footprint_cli.recipe import BoxSource, EmptySource, WeakSource
 from footprint_cli.settings import ImagerySettings
-from footprint_cli.tile import Tile
 
 Box = tuple[float, float, float, float]
 NO_BOXES = np.empty((0, 4))
@@ -99,15 +96,11 @@ def _entry(
 def _open(
     path: Path, boxes: np.ndarray, supervision: Supervision, resolution: float, reading: ImagerySettings
 ) -> Iterator[Example]:
+    """An image with neither a CRS nor a stated resolution is taken to have the model's."""
     polygons = shapely.box(*boxes.T)
     polygons = polygons[shapely.area(polygons) > 0]
     with Image(path, None, reading) as image:
         if reading.res or image.crs:
             image.fit_to(resolution)
-            grid, read = image.grid, image.read
-            polygons = grid.to_pixels(image.source_grid.to_map(polygons, grid.crs))
-        else:
-            tile = image.read(image.grid.window)
-            valid = tile.valid & ~_padding(tile.pixels)
-            grid, read = Grid(Affine.identity(), valid.shape, None), Tile(tile.pixels * valid[..., None], valid).crop
-        yield Example(grid, read, lambda: polygons, supervision=supervision)
+            polygons = image.grid.to_pixels(image.source_grid.to_map(polygons, image.grid.crs))
+        yield Example(image.grid, image.read, lambda: polygons, supervision=supervision)

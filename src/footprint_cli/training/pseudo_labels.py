@@ -67,7 +67,7 @@ class Ensemble:
 
 def mean_of_views(views: list[np.ndarray]) -> PseudoLabels:
     """The labels that the views of an `Ensemble` give together, all of weight 1."""
-    mean = np.sum(views, axis=0, dtype=np.uint16) * np.float32(1 / len(views))
+    mean = np.multiply(np.sum(views, axis=0, dtype=np.uint16), 1 / len(views), dtype=np.float32)
     interior, edge = (mean[..., channel] / np.float32(SCALES[channel]) for channel in (INTERIOR, EDGE))
     frame = ((mean[..., FRAME:] - np.float32(OFFSETS[FRAME])) / np.float32(SCALES[FRAME])).view(np.complex64)
     return PseudoLabels(interior, edge, _wall_tangents(edge, frame), np.ones_like(interior))

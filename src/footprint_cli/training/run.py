@@ -55,7 +55,7 @@ def train(
         with data.prepared(files.cache, team, progress) as (crops, validation):
             if team.leads and not resuming:
                 files.show_samples(crops)
-            if shallow:
+            if learner:
                 figures = train_trees(learner, crops, validation, card, output, progress)
                 summary = TrainingSummary(str(output), 0, round(time.monotonic() - started, 1), figures)
             else:
