@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -101,36 +101,40 @@ def publish(folder: Path, path: Path, outdated: Sequence[Path] = ()) -> None:
 
     A file that is replaced hands on its permissions. A symbolic link stays, and the file that it names is replaced.
     """
-    drafts = sorted(folder.iterdir(), key=lambda file: file.name == path.name)
     with ExitStack() as stack:
-        neighbour = cache(lambda parent: stack.enter_context(scratch_folder(parent)))
+        scratch_in = cache(lambda parent: stack.enter_context(scratch_folder(parent)))
         moves = {}
-        for draft in drafts:
+        for draft in sorted(folder.iterdir(), key=lambda file: file.name == path.name):
             target = path.with_name(draft.name)
             if target.is_symlink():
                 target = target.resolve()
             # os.replace works within one file system only, and the drafts may be on another.
-            ready = Path(shutil.move(draft, neighbour(target.parent) / draft.name))
-            with ready.open("r+b") as file:
+            moves[target] = Path(shutil.move(draft, scratch_in(target.parent) / draft.name))
+            with moves[target].open("r+b") as file:
                 os.fsync(file.fileno())
             with suppress(OSError):
-                shutil.copymode(target, ready)
-            moves[target] = ready
-        # Of a set of files the main one leaves first and arrives last, so that old and new never open as one.
-        leaving = [*reversed(moves), *outdated] if len(moves) + len(outdated) > 1 else []
+                shutil.copymode(target, moves[target])
         try:
-            with ExitStack() as undo:
-                for number, old in enumerate(leaving):
-                    with suppress(FileNotFoundError):
-                        aside = old.replace(neighbour(old.parent) / f"{number}-{old.name}.old")
-                        undo.callback(aside.replace, old)
-                for target, ready in moves.items():
-                    ready.replace(target)
-                    if leaving:
-                        undo.callback(target.unlink)
-                undo.pop_all()
+            if len(moves) + len(outdated) > 1:
+                _replace_together(moves, outdated, scratch_in)
+            else:
+                for target, draft in moves.items():
+                    draft.replace(target)
         except OSError as error:
             raise FootprintError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
+
+
+def _replace_together(moves: dict[Path, Path], outdated: Sequence[Path], scratch_in: Callable[[Path], Path]) -> None:
+    """The last target, which is the main file, leaves first and arrives last. So old and new never open as one."""
+    with ExitStack() as undo:
+        for number, old in enumerate([*reversed(moves), *outdated]):
+            with suppress(FileNotFoundError):
+                aside = old.replace(scratch_in(old.parent) / f"{number}-{old.name}.old")
+                undo.callback(aside.replace, old)
+        for target, draft in moves.items():
+            draft.replace(target)
+            undo.callback(target.unlink)
+        undo.pop_all()
 
 
 @cache

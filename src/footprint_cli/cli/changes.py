@@ -23,6 +23,7 @@ def changes(
     ] = ChangeSettings.min_change,
     old_layer: options.Layer = None,
     new_layer: options.Layer = None,
+    encoding: options.Encoding = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -39,6 +40,7 @@ def changes(
             min_change=min_change,
             old_layer=old_layer,
             new_layer=new_layer,
+            encoding=encoding,
             overwrite=overwrite,
         )
     counts = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in asdict(summary).items() if kind != "output"]

@@ -16,6 +16,7 @@ def heights(
     height_crs: options.HeightCrs = None,
     height_unit: options.VerticalUnit = None,
     layer: options.Layer = None,
+    encoding: options.Encoding = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -30,6 +31,7 @@ def heights(
             height_crs=height_crs,
             height_unit=height_unit,
             layer=layer,
+            encoding=encoding,
             overwrite=overwrite,
             progress=progress,
         )

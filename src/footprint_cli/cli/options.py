@@ -16,6 +16,9 @@ Json = Annotated[bool, Option("--json", help="Print the summary as one JSON obje
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress or notes.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="At the end, say where the time went.")]
 Layer = Annotated[str | None, Option(help="The layer to read, if the file has several.")]
+Encoding = Annotated[
+    str | None, Option(help="The encoding of a Shapefile's text, such as cp1250. [default: as its files say]")
+]
 Threads = Annotated[int | None, Option(min=1, help="CPU cores to use. [default: all]")]
 
 Buildings = Annotated[

@@ -14,6 +14,12 @@ from pycocotools import mask as coco_mask
 from footprint_cli.errors import FootprintError
 from footprint_cli.imagery.masks import trace
 
+MAX_COORDINATE = 1_000_000
+MAX_OUTLINE = 10_000_000
+MAX_MASK_PIXELS = 16_384**2
+MAX_IMAGE_PIXELS = 32_768**2
+"""pycocotools checks no size, and crashes when a count overflows or memory runs out."""
+
 
 class RunLengths(msgspec.Struct):
     size: tuple[int, int]
@@ -65,6 +71,8 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
         )
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise FootprintError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    except RecursionError as error:
+        raise FootprintError(f"Cannot read {path}: its values are nested too deeply.") from error
     if isinstance(document, list):
         document = _Document(document)
     if document.annotations is None:
@@ -76,8 +84,44 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
         if len(used) != 1:
             raise FootprintError(f"{path} has several categories. Name the one to use 'building', or remove the rest.")
     annotations = [annotation for annotation in document.annotations if annotation.category_id in used]
+    for annotation in annotations:
+        if fault := _fault(annotation):
+            raise FootprintError(f"{path} has {fault}, on the image {annotation.image_id!r}.")
     images = sorted(document.images, key=lambda image: (isinstance(image.id, str), image.id))
     return Coco(str(path), annotations, images, next(iter(used), None))
+
+
+def _fault(annotation: Annotation) -> str | None:
+    """What would make pycocotools crash or hang, if anything."""
+    if isinstance(shape := annotation.segmentation, RunLengths):
+        height, width = shape.size
+        if min(shape.size) < 1 or height * width > MAX_MASK_PIXELS:
+            return f"a mask of {width:,}x{height:,} pixels, where the limit is {MAX_MASK_PIXELS:,} in all"
+        runs = _unpacked(shape.counts) if isinstance(shape.counts, str) else shape.counts
+        return None if sum(runs) == height * width and min(runs) >= 0 else "a mask whose runs do not add up to its size"
+    for ring in _rings(annotation):
+        if not all(-MAX_COORDINATE <= value <= MAX_COORDINATE for value in ring):
+            return f"a coordinate beyond the limit of {MAX_COORDINATE:,} pixels"
+        if sum(abs(second - first) for first, second in zip(ring, ring[2:], strict=False)) > MAX_OUTLINE:
+            return f"an outline longer than the limit of {MAX_OUTLINE:,} pixels"
+    return None
+
+
+def _unpacked(counts: str) -> list[int]:
+    """COCO's compressed runs: five bits a character, and from the fourth run on the change from two runs before."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in counts.encode():
+        bits = character - 48
+        if not 0 <= bits < 64 or shift > 30:
+            return []
+        value |= (bits & 31) << shift
+        shift += 5
+        if not bits & 32:
+            signed = value - (1 << shift) if bits & 16 else value
+            runs.append(signed + runs[-2] if len(runs) > 2 else signed)
+            value = shift = 0
+    return [] if shift else runs
 
 
 def _rings(annotation: Annotation) -> list[list[float]]:
@@ -91,6 +135,11 @@ def run_lengths(annotation: Annotation, height: int, width: int) -> Any:
     if isinstance(shape, RunLengths):
         encoded: Any = {"size": list(shape.size), "counts": shape.counts}
         return encoded if isinstance(shape.counts, str) else coco_mask.frPyObjects(encoded, *shape.size)
+    if min(height, width) < 1 or height * width > MAX_IMAGE_PIXELS:
+        raise FootprintError(
+            f"The image {annotation.image_id!r} has {width:,}x{height:,} pixels. COCO files are compared on images of "
+            f"1 to {MAX_IMAGE_PIXELS:,} pixels: give one side as a layer, with --image."
+        )
     return coco_mask.merge(coco_mask.frPyObjects(_rings(annotation) or [[0.0] * 6], height, width))
 
 

@@ -15,7 +15,7 @@ from footprint_cli.grid import Grid
 from footprint_cli.imagery.raster import RASTER_SUFFIXES
 from footprint_cli.recipe import SceneSource
 from footprint_cli.settings import HeightSettings, ModelInputs
-from footprint_cli.vector.read import count_faults, describe_faults, read_frame, read_polygons, require_crs
+from footprint_cli.vector.read import count_faults, describe_faults, read_polygons, read_table, require_crs
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: Mode
         raise FootprintError(f"No building of {labels} lies in the labelled area.")
     if source.part != "held-out":
         if labels.suffix.lower() not in RASTER_SUFFIXES and (
-            faults := describe_faults(count_faults(read_frame(labels).geometry.to_numpy()))
+            faults := describe_faults(count_faults(read_table(labels, fields=()).geometries))
         ):
             log.info("%s: %s.", labels, faults)
         if source.labelled_area == "hull" and area.area < 0.9 * whole.area:

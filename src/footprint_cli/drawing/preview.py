@@ -9,7 +9,7 @@ import shapely
 
 from footprint_cli.drawing.outlines import draw_outlines, encode
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.files import check_output, staged
+from footprint_cli.files import check_not_input, check_output, staged
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
@@ -51,8 +51,9 @@ def preview(
     require(output.suffix.lower() in PICTURE_SUFFIXES, f"End the name of {output} in .png or .jpg.")
     require(0 < size <= MAX_PREVIEW_SIZE, f"The size must be from 1 to {MAX_PREVIEW_SIZE} pixels.")
     require(not (bounds and window), "Give --bounds or --window, not both.")
-    check_output(output, overwrite)
+    check_output(output, overwrite, [image, buildings])
     with bounded_gdal_cache(), Image(image, None, ImagerySettings(src_crs, None, bands)) as imagery:
+        check_not_input(output, (sheet.path for sheet in imagery.sheets))
         wanted = _wanted_window(imagery.grid, bounds, window)
         imagery.grid = view = imagery.grid.cropped(wanted).scaled(min(size / max(wanted.shape), MAX_ZOOM))
         polygons, crs = read_polygons(buildings, layer, within=view)

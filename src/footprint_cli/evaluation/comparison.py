@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
-from footprint_cli.errors import require
+from footprint_cli.errors import require, without_secrets
 from footprint_cli.evaluation.bootstrap import Interval, intervals
 from footprint_cli.evaluation.figures import FIGURES
 from footprint_cli.evaluation.reference import Reference, read_reference
@@ -25,7 +25,11 @@ class Comparison:
 
     @property
     def names(self) -> list[str]:
-        return [score.layer.name for score in self.scores]
+        return [without_secrets(score.layer.name) for score in self.scores]
+
+    @property
+    def truth_name(self) -> str:
+        return without_secrets(self.reference.truth.name)
 
     @property
     def unit(self) -> str:
@@ -48,7 +52,7 @@ class Comparison:
         notes = ["Touching predictions were merged before matching, as a mask merges them."] * self.merged
         for layer in (self.reference.truth, *(score.layer for score in self.scores)):
             if faults := describe_faults(layer.repairs):
-                notes.append(f"{layer.name}: {faults}.")
+                notes.append(f"{without_secrets(layer.name)}: {faults}.")
         if roofs := self.roofs:
             notes.append(
                 "The reference's {roofs:,} roofs have on average {vertices:.1f} vertices of degree {degree:.2f}, "

@@ -9,11 +9,16 @@ from footprint_cli.evaluation.layer import projected
 from footprint_cli.evaluation.matching import AT_50
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.footprints import Footprints
-from footprint_cli.vector.ogr import write_layers
+from footprint_cli.vector.write import Destination
+
+LAYERS = ("matched", "missed", "false")
 
 
-def write_errors(score: Score, path: Path) -> None:
+def write_errors(score: Score, path: Path, overwrite: bool) -> None:
     """In the reference's CRS, or on tiles in each one's own coordinates. `iou` is the best with any counterpart."""
+    # pyarrow takes a tenth of a second to load.
+    from footprint_cli.vector.table import Table
+
     reference, pairs = score.reference, score.pairs
     own_iou, true_iou = np.zeros(len(score.predicted)), np.zeros(len(score.truth))
     np.maximum.at(own_iou, pairs.first, pairs.iou)
@@ -21,7 +26,7 @@ def write_errors(score: Score, path: Path) -> None:
     plane, scores = reference.truth.buildings.crs, score.layer.buildings.columns["score"]
     predicted = Footprints(score.predicted, {"iou": own_iou.round(3), "score": scores}, plane)
     truth, matched = Footprints(score.truth, {"iou": true_iou.round(3)}, plane), score.chosen[AT_50] >= 0
-    layers = {"matched": predicted[matched], "missed": truth[score.missed], "false": predicted[~matched]}
+    layers = dict(zip(LAYERS, (predicted[matched], truth[score.missed], predicted[~matched]), strict=True))
     for name, buildings in layers.items():
         if reference.tiles:
             tile = reference.tiles.under(anchors(buildings.polygons))
@@ -29,4 +34,4 @@ def write_errors(score: Score, path: Path) -> None:
             layers[name] = Footprints(shifted(buildings.polygons, -reference.tiles.origins(tile)), columns)
         else:
             layers[name] = projected(buildings, reference.source_crs)
-    write_layers(path, layers)
+    Destination(path).write_tables([Table.of(buildings, name) for name, buildings in layers.items()], overwrite)

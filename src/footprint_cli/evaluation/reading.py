@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -16,27 +17,37 @@ from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows, valid_area
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
 from footprint_cli.settings import ImagerySettings
-from footprint_cli.vector.read import count_faults, read_frame
+from footprint_cli.vector.read import count_faults, read_table
+
+if TYPE_CHECKING:
+    from footprint_cli.vector.table import Table
 
 SCORE_FIELDS = ("score", "confidence")
 
 
-def read_layer(path: str | Path, layer: str | None = None) -> Layer:
-    return _read_mask(path) if Path(path).suffix.lower() in RASTER_SUFFIXES else _read_vector(path, layer)
-
-
-def _read_vector(path: str | Path, layer: str | None) -> Layer:
-    frame = read_frame(path, layer, fields=SCORE_FIELDS)
-    geometries, scores = frame.geometry.to_numpy(), frame.drop(columns=frame.geometry.name)
+def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) -> Layer:
+    """A reference is not `scored`: a field of its that is called `score` may mean anything."""
+    if Path(path).suffix.lower() in RASTER_SUFFIXES:
+        return _read_mask(path)
+    table = read_table(path, layer, SCORE_FIELDS if scored else ())
+    geometries = table.geometries
     repairs = count_faults(geometries)
-    if len(frame) and not (shapely.get_dimensions(geometries) == 2).any():
+    if len(table) and not (shapely.get_dimensions(geometries) == 2).any():
         raise FootprintError(f"{path} has features, but none with a readable polygon.")
+    name = next(iter(table.columns), "score")
+    buildings = Footprints(geometries, {"score": _scores(path, table, name, if_null=0)}, table.crs)
+    return Layer(str(path), in_parts(buildings, geometries), repairs)
+
+
+def _scores(path: str | Path, table: "Table", name: str, if_null: float) -> np.ndarray:
+    """Without a field of this name, every score is 1."""
+    if (values := table.find(name)) is None:
+        return np.ones(len(table))
     try:
-        score = scores.iloc[:, 0].astype(float).fillna(0).to_numpy() if scores.shape[1] else np.ones(len(frame))
-    except ValueError as error:
-        raise FootprintError(f"The field '{scores.columns[0]}' of {path} must hold numbers: {error}.") from error
-    buildings = in_parts(Footprints(geometries, {"score": score}, frame.crs), geometries)
-    return Layer(str(path), buildings, repairs)
+        scores = np.array(values.to_pylist(), float)
+    except (ValueError, TypeError) as error:
+        raise FootprintError(f"The field '{name}' of {path} must hold numbers: {error}.") from error
+    return np.where(np.isnan(scores), if_null, scores)
 
 
 def _read_mask(path: str | Path) -> Layer:
@@ -55,7 +66,7 @@ def _read_mask(path: str | Path) -> Layer:
     )
 
 
-def coco_layer(file: Coco, images: list[Picture]) -> Layer:
+def coco_layer(file: Coco, images: list[Picture], with_masks: bool = True) -> Layer:
     """Each building in the pixels of its `tile`, which is an index into `images`."""
     index_of = {str(image.id): index for index, image in enumerate(images)}
     if unknown := [entry.image_id for entry in file.annotations if str(entry.image_id) not in index_of]:
@@ -66,10 +77,12 @@ def coco_layer(file: Coco, images: list[Picture]) -> Layer:
     tile = np.array([index_of[str(entry.image_id)] for entry in annotations], int)
     polygons, masks, valid = np.empty(len(tile), object), np.empty(len(tile), object), np.ones(len(tile), bool)
     for row, (entry, index) in enumerate(zip(annotations, tile, strict=True)):
-        polygons[row], valid[row] = coco.geometry(entry)
-        masks[row] = coco.run_lengths(entry, images[index].height, images[index].width)
-        if masks[row]["size"] != [images[index].height, images[index].width]:
+        shape, image = entry.segmentation, images[index]
+        if isinstance(shape, coco.RunLengths) and shape.size != (image.height, image.width):
             raise FootprintError(f"A mask in {file.path} is not the size of its image {entry.image_id!r}.")
+        polygons[row], valid[row] = coco.geometry(entry)
+        if with_masks:
+            masks[row] = coco.run_lengths(entry, image.height, image.width)
     columns = {
         "score": np.array([entry.score for entry in annotations], float),
         "tile": tile,
@@ -90,7 +103,8 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Lay
         if not (len(names) == len(rasters) == 1 or name in by_stem):
             raise FootprintError(f"{file.path} is in pixels. Give the raster of its image '{name}' with --image.")
         grids.append(Image(by_stem.get(name, rasters[0]), None, reading).grid)
-    layer = coco_layer(file, [Picture(key, *grid.shape[::-1]) for key, grid in zip(names, grids, strict=True)])
+    pictures = [Picture(key, *grid.shape[::-1]) for key, grid in zip(names, grids, strict=True)]
+    layer = coco_layer(file, pictures, with_masks=False)
     polygons, columns = layer.polygons.copy(), dict(layer.buildings.columns)
     tile, crs = columns.pop("tile"), grids[0].crs if grids else None
     for index, grid in enumerate(grids):
@@ -102,14 +116,14 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Lay
 
 def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> Layer:
     """A layer in pixel coordinates, as `footprint roofs` writes for plain images. It may name only these images."""
-    frame, tiles = read_frame(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
-    if "image" not in frame:
+    table, tiles = read_table(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
+    if (field := table.find("image")) is None:
         raise FootprintError(f"{path} has no `image` field, so it cannot be scored on a data set.")
-    if unknown := set(frame["image"]) - set(tiles):
+    images, geometries = field.to_pylist(), table.geometries
+    if unknown := set(images) - set(tiles):
         raise FootprintError(f"{path} names images that the validation split lacks, such as {min(map(str, unknown))}.")
-    geometries = frame.geometry.to_numpy()
     columns = {
-        "score": frame["score"].fillna(1).to_numpy(float) if "score" in frame else np.ones(len(frame)),
-        "tile": frame["image"].map(tiles).to_numpy(int),
+        "score": _scores(path, table, "score", if_null=1),
+        "tile": np.array([tiles[image] for image in images], int),
     }
     return Layer(str(path), in_parts(Footprints(geometries, columns), geometries), count_faults(geometries))

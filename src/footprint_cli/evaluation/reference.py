@@ -20,7 +20,7 @@ from footprint_cli.grid import Grid, local_crs
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import raster_paths
 from footprint_cli.settings import AS_SAVED, ImagerySettings, ScoringSettings, Subject
-from footprint_cli.vector.read import read_polygons
+from footprint_cli.vector.read import read_area
 
 PLACES = 1024
 """Figures are summed by place, so that places can be resampled. A place is every square that hashes to it."""
@@ -144,7 +144,7 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
     if file and all(read_coco(other, file.category) for other in predictions):
         require(not aoi, "--aoi cannot be used between COCO files, which are in pixels.")
         return _on_tiles(file, settings, rasters, reading)
-    truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer)
+    truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer, scored=False)
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
         layers = [
@@ -162,7 +162,7 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
     if truth.extent is not None:
         areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
     if aoi:
-        limits = Layer(str(aoi), unscored(*read_polygons(aoi)))
+        limits = Layer(str(aoi), unscored(*read_area(aoi)))
         check_same_kind(limits, truth.name, crs)
         areas.append(shapely.union_all(projected(limits.buildings, plane).polygons))
     truth = truth.with_buildings(projected(truth.buildings, plane))

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
-import fiona
 import numpy as np
+import pyarrow
 import shapely
 from pyproj import CRS
 
@@ -19,11 +19,13 @@ from footprint_cli.footprints import Footprints
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.settings import ChangeSettings, ImagerySettings
-from footprint_cli.vector.ogr import write_layers
-from footprint_cli.vector.read import choose_layer, polygon_parts, read_frame, require_crs
-from footprint_cli.vector.write import check_layer_output
+from footprint_cli.vector.read import read_table, require_crs, whole_polygons
+from footprint_cli.vector.table import Table
+from footprint_cli.vector.wkb import of_one_type
+from footprint_cli.vector.write import Destination, check_layer_output, check_spares_layers
 from footprint_cli.window import Window
 
+LAYER = "changes"
 MIN_IMAGED_SHARE = 0.98
 BLANK = 6
 """A collar that is not declared as nodata is this near to black or white."""
@@ -48,21 +50,14 @@ class _Version:
     """A layer with one row a feature. `solid` are the features that have an area, repaired, with their `row`."""
 
     path: str
-    geometries: np.ndarray
-    ids: np.ndarray
+    table: Table
     solid: Footprints
 
     @classmethod
-    def read(cls, path: str | Path, layer: str | None) -> "_Version":
-        frame = read_frame(path, layer)
-        require_crs(path, frame.crs)
-        geometries = frame.geometry.to_numpy()
-        parts, source = polygon_parts(geometries)
-        rows, starts, counts = np.unique(source, return_index=True, return_counts=True)
-        wholes = parts[starts]
-        for index in np.flatnonzero(counts > 1):
-            wholes[index] = shapely.union_all(parts[starts[index] : starts[index] + counts[index]])
-        return cls(str(path), geometries, frame.index.to_numpy(), Footprints(wholes, {"row": rows}, frame.crs))
+    def of(cls, path: str | Path, table: Table) -> "_Version":
+        require_crs(path, table.crs)
+        wholes, rows = whole_polygons(table.geometries)
+        return cls(str(path), table, Footprints(wholes, {"row": rows}, table.crs))
 
 
 def changes(
@@ -77,16 +72,16 @@ def changes(
     min_change: float = ChangeSettings.min_change,
     old_layer: str | None = None,
     new_layer: str | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
 ) -> ChangeSummary:
     """Write the layer `changes`: every old and new building, what became of it, and the old attributes."""
     output, settings = Path(output), ChangeSettings(shift, min_iou, min_change)
+    check_spares_layers(output, [LAYER], [(old, old_layer), (new, new_layer)])
     check_layer_output(output, overwrite, suffixes=(".gpkg",))
-    require(
-        Path(old).suffix.lower() != ".parquet", "The register must be in a format with typed fields, such as .gpkg."
-    )
     require(image or not src_crs, "--src-crs is the CRS of --image, which is missing.")
-    before, after = _Version.read(old, old_layer), _Version.read(new, new_layer)
+    before = _Version.of(old, read_table(old, old_layer, encoding=encoding))
+    after = _Version.of(new, read_table(new, new_layer, fields=()))
     around = before if len(before.solid) else after
     plane = plane_of(around.path, around.solid.polygons, around.solid.crs)
     olds, news = projected(before.solid, plane), projected(after.solid, plane)
@@ -103,10 +98,8 @@ def changes(
             checked[doubtful] = ~_on_blank_pixels(olds.polygons[doubtful], imagery, plane)
 
     rows = _rows(before, after, links, checked)
-    attributes, types = _attributes(old, old_layer, rows.columns.pop("old_row"), taken=set(rows.columns))
-    types = {"change": "str", "current": "bool", "iou": "float", "old_fid": "int", "new_fid": "int"} | types
-    write_layers(output, {"changes": Footprints(rows.polygons, rows.columns | attributes, rows.crs)}, types)
-    counts = Counter(rows.columns["change"].tolist())
+    Destination(output).write_tables([rows], overwrite)
+    counts = Counter(rows.columns["change"].to_pylist())
     return ChangeSummary(str(output), *(counts[kind] for kind in KINDS))
 
 
@@ -133,13 +126,13 @@ def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.append(values.astype(object), np.full(1, None))[rows]
 
 
-def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) -> Footprints:
+def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) -> Table:
     """A row for each link, and one for each building without any. The `current` rows are the updated register."""
     old_rows, new_rows = before.solid.columns["row"], after.solid.columns["row"]
     # What is linked with a building that the imagery cuts is a cut view of it, and no news.
     kept = np.flatnonzero(checked[links.old])
     kept = kept[np.argsort(-links.iou[kept], kind="stable")]
-    old_alone = np.setdiff1d(np.arange(len(before.geometries)), old_rows[links.old[kept]])
+    old_alone = np.setdiff1d(np.arange(len(before.table)), old_rows[links.old[kept]])
     new_alone = np.setdiff1d(np.arange(len(new_rows)), links.new)
     gone = np.isin(old_alone, old_rows[checked])
 
@@ -149,37 +142,30 @@ def _rows(before: _Version, after: _Version, links: Links, checked: np.ndarray) 
     # Of the links to one new building, the best carries its outline.
     carries = np.isin(np.arange(len(new)), np.unique(new, return_index=True)[1]) & (new >= 0)
     renewed = carries & (change != UNCHANGED)
-    geometries = _take(before.geometries, old)
-    geometries[renewed] = projected(
-        unscored(after.solid.polygons[new[renewed]], after.solid.crs), before.solid.crs
-    ).polygons
+    outlines = projected(unscored(after.solid.polygons[new[renewed]], after.solid.crs), before.solid.crs).polygons
+    geometries = _take(before.table.wkb, old)
+    geometries[renewed] = shapely.to_wkb(outlines)
     columns = {
-        "change": change.astype(object),
-        "current": carries | (change == NOT_CHECKED),
-        "iou": np.append(links.iou[kept].round(3).astype(object), [None] * (len(old) - len(kept))),
-        "old_fid": _take(before.ids, old),
-        "new_fid": _take(after.ids[new_rows], new),
-        "old_row": old,
+        "change": pyarrow.array(change.tolist(), pyarrow.string()),
+        "current": pyarrow.array(carries | (change == NOT_CHECKED)),
+        "iou": pyarrow.array([*links.iou[kept].round(3), *[None] * (len(old) - len(kept))], pyarrow.float64()),
+        "old_fid": pyarrow.array(_take(before.table.ids, old), pyarrow.int64()),
+        "new_fid": pyarrow.array(_take(after.table.ids[new_rows], new), pyarrow.int64()),
     }
-    return Footprints(geometries, columns, before.solid.crs)[
-        np.argsort(np.where(old < 0, len(before.ids), old), kind="stable")
-    ]
+    rows = Table(of_one_type(geometries), columns, before.table.crs, np.arange(len(old)), LAYER)
+    order = np.argsort(np.where(old < 0, len(before.table), old), kind="stable")
+    return _with_old_fields(rows, before.table, old).take(order)
 
 
-def _attributes(
-    path: str | Path, layer: str | None, rows: np.ndarray, taken: set[str]
-) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The old fields at these rows, with their exact types; row -1 is null. A name that is taken gains `old_`."""
-    with fiona.open(path, layer=choose_layer(path, layer), ignore_geometry=True) as source:
-        types = source.schema["properties"]
-        table = np.full((len(source) + 1, len(types)), None, object)
-        for row, feature in enumerate(source):
-            for column, value in enumerate(feature.properties.values()):
-                table[row, column] = value
-    names, taken = [], taken | {"fid", "geom"}
-    for name in types:
+def _with_old_fields(rows: Table, old: Table, old_rows: np.ndarray) -> Table:
+    """Add the old fields at these rows, with their exact types; row -1 is null. A name that is taken gains `old_`."""
+    columns, metadata = dict(rows.columns), {}
+    taken = {*columns, "fid", "geom"}
+    for old_name, values in old.columns.items():
+        name = old_name
         while name.lower() in taken:
             name = f"old_{name}"
         taken.add(name.lower())
-        names.append(name)
-    return dict(zip(names, table[rows].T, strict=True)), dict(zip(names, types.values(), strict=True))
+        columns[name] = values.take(pyarrow.array(old_rows, mask=old_rows < 0))
+        metadata[name] = old.field_metadata.get(old_name, {})
+    return replace(rows, columns=columns, field_metadata=metadata)

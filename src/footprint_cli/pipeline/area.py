@@ -3,18 +3,26 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
+from affine import Affine
 from pyproj import CRS
+from rasterio import features
 
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.grid import Grid
 from footprint_cli.settings import Bounds
+from footprint_cli.vector.read import read_area
 
 REACH = 32
 """Pixels beyond the area from which a group could still reach into it."""
 NUDGE = (0.00731, 0.00417)
 """Moves a point off a border that two areas share, so that exactly one of them has it."""
+
+MAX_BUFFERED_VERTICES = 2000
+"""Buffering a jagged border takes memory that grows far faster than its vertices. A longer one is drawn on cells."""
+MAX_CELLS_A_SIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,7 @@ def area_of_interest(aoi: str | Path | None, bounds: Bounds | None, grid: Grid, 
         require(bounds[0] < bounds[2] and bounds[1] < bounds[3], "The bounds must be west, south, east and north.")
         shape, crs = shapely.box(*bounds), image_crs
     elif aoi:
-        # geopandas takes 0.4 s to load.
-        from footprint_cli.vector.read import read_polygons
-
-        polygons, crs = read_polygons(aoi)
+        polygons, crs = read_area(aoi)
         if not len(polygons) or bool(crs) != bool(image_crs):
             raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
         shape = shapely.union_all(polygons)
@@ -58,4 +63,18 @@ def area_of_interest(aoi: str | Path | None, bounds: Bounds | None, grid: Grid, 
     if not surroundings.intersects(shapely.box(0, 0, *grid.shape[::-1])):
         spans = [" ".join(f"{value:.9g}" for value in part.bounds) for part in (shape, grid.outline(crs))]
         raise FootprintError(f"The area of interest ({spans[0]}) does not meet the imagery ({spans[1]}).")
+    if shapely.get_num_coordinates(surroundings) > MAX_BUFFERED_VERTICES:
+        return Area(shape, crs, grid, _cells_around(surroundings))
     return Area(shape, crs, grid, surroundings.buffer(REACH, quad_segs=2))
+
+
+def _cells_around(shape: shapely.Geometry) -> shapely.Geometry:
+    """Square cells that cover a shape and everything within REACH of it."""
+    low, high = np.reshape(shape.bounds, (2, 2))
+    side = max(REACH, (high - low).max() / MAX_CELLS_A_SIDE)
+    to_pixels = Affine.translation(*(low - 2 * side)) @ Affine.scale(side)
+    columns, rows = ((high - low) // side).astype(int) + 5
+    cells = features.rasterize([shape], (rows, columns), transform=to_pixels, all_touched=True, dtype="uint8")
+    cells = cv2.dilate(cells, np.ones((3, 3), np.uint8))
+    outlines = features.shapes(cells, cells > 0, transform=to_pixels)
+    return shapely.MultiPolygon([shapely.geometry.shape(outline) for outline, _ in outlines])

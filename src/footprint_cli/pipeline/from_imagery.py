@@ -103,7 +103,7 @@ def infer(
         if image and len(image.sheets) == 1:
             only = Path(without_secrets(image.sheets[0].path)).name, image.source_grid
         destination = Destination(Path(output), layer, only)
-        crs = destination.check(overwrite, scene.crs, dst_crs)
+        crs = destination.check(overwrite, scene.crs, dst_crs, reads=[(aoi, None)])
         area = area_of_interest(aoi, bounds, scene.grid, scene.crs)
         if save_rasters:
             used = [sheet.path for sheet in image.sheets] if image else []

@@ -12,8 +12,8 @@ from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.settings import HeightSettings, HeightUnit, Inputs
-from footprint_cli.vector.tables import SUFFIXES, read_table, write_table
-from footprint_cli.vector.write import check_layer_output
+from footprint_cli.vector.editing import LayerEdit
+from footprint_cli.vector.read import whole_polygons
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,22 @@ def heights(
     height_crs: str | None = None,
     height_unit: HeightUnit | None = None,
     layer: str | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
     progress: Reporter = silent,
 ) -> HeightSummary:
     """Copy a layer of buildings, with each one's metres above the ground as `height_m`."""
     started, settings = time.monotonic(), HeightSettings.of(height, terrain, height_crs, height_unit)
-    check_layer_output(Path(output), overwrite, SUFFIXES)
-    table = read_table(buildings, layer)
+    edit = LayerEdit(buildings, layer, encoding, Path(output), overwrite)
+    outlines, crs = np.full(len(edit.table), None), edit.table.crs
+    # The faces of a solid overlap when seen from above.
+    wholes, rows = whole_polygons(edit.table.geometries)
+    outlines[rows] = wholes
     with bounded_gdal_cache():
-        source = Heights(settings, layer_place(str(buildings), table.geometries, table.crs))
+        source = Heights(settings, layer_place(str(buildings), outlines, crs))
         meter = HeightMeter(source)
-        found = meter.measure(table.geometries, table.crs, progress)
+        found = meter.measure(outlines, crs, progress)
         report = meter.finish()
-    write_table(table.with_column("height_m", found), Path(output))
+    edit.write("height_m", found)
     known = int(np.isfinite(found).sum())
     return HeightSummary(str(output), len(found), known, round(time.monotonic() - started, 2), report)

@@ -1,25 +1,27 @@
 """The roofs of a run, each ready to show to a model: cut from imagery by its building, or a picture of its own."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import shapely
 from affine import Affine
-from geopandas import GeoDataFrame
 from pyproj import CRS
 from rasterio.features import geometry_mask
 
 from footprint_cli.elevation.files import Place, layer_place
 from footprint_cli.elevation.scene import image_place
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, without_secrets
 from footprint_cli.faces.framing import MARGIN
 from footprint_cli.grid import Grid
 from footprint_cli.imagery.image import Image
 from footprint_cli.settings import ImagerySettings
-from footprint_cli.vector.read import polygon_parts, read_frame, require_crs
+from footprint_cli.vector.read import polygon_parts, read_table, require_crs
+from footprint_cli.vector.table import Table
 from footprint_cli.window import Window
 
 COARSEST = 0.25
@@ -59,29 +61,30 @@ def _check_resolution(image: Image) -> None:
         )
 
 
-def _ids(frame: GeoDataFrame, path: str | Path, id_field: str | None) -> tuple[np.ndarray, str]:
-    if not id_field:
-        return frame.index.to_numpy(), "int"
-    if not (names := [name for name in frame if name != frame.geometry.name]):
+def _ids(table: Table, path: str | Path, id_field: str | None) -> tuple[np.ndarray, str]:
+    if not id_field or id_field.lower() == table.id_column.lower():
+        return table.ids, "int"
+    if (values := table.find(id_field)) is None:
         raise FootprintError(f"{path} has no field '{id_field}'.")
-    ids = frame[names[0]].convert_dtypes()
-    whole = ids.dtype.kind in "iu"
-    return (ids if whole else ids.astype("string")).to_numpy(object, na_value=None), "int" if whole else "str"
+    if pyarrow.types.is_integer(values.type) or pyarrow.types.is_floating(values.type):
+        with suppress(pyarrow.ArrowInvalid):
+            return np.array(values.cast(pyarrow.int64()).to_pylist(), object), "int"
+    return np.array([None if value is None else str(value) for value in values.to_pylist()], object), "str"
 
 
 def building_views(image: Image, resolution: float, path: str | Path, layer: str | None, id_field: str | None) -> Views:
     _check_resolution(image)
     image.fit_to(max(image.source_grid.resolution, image.series[-1].grid.resolution / 3, resolution))
-    grid, frame = image.grid, read_frame(path, layer, (id_field.lower(),) if id_field else ())
-    if len(frame):
-        require_crs(path, frame.crs)
-    ids, id_type = _ids(frame, path, id_field)
-    in_pixels = grid.to_pixels(frame.geometry.to_numpy(), frame.crs)
+    grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else ())
+    if len(table):
+        require_crs(path, table.crs)
+    ids, id_type = _ids(table, path, id_field)
+    in_pixels = grid.to_pixels(table.geometries, table.crs)
     in_pixels[~np.isfinite(shapely.bounds(in_pixels).reshape(-1, 4)).all(axis=1)] = None
     polygons, source = polygon_parts(in_pixels)
     index, bounds = shapely.STRtree(polygons), shapely.bounds(polygons).reshape(-1, 4)
     shown = np.unique(index.query(image.sheet_outlines(), "intersects")[1])
-    if len(frame) and not len(shown):
+    if len(table) and not len(shown):
         raise FootprintError(f"No building of {path} lies on the imagery. Check the CRS of both.")
 
     def read(number: int) -> View | None:
@@ -125,12 +128,13 @@ def picture_views(paths: list[str], settings: ImagerySettings) -> Views:
         raise FootprintError(
             f"Only one of {paths[0]} and {odd[0].sheets[0].path} is georeferenced. Run each kind by itself."
         )
-    names = [Path(path).name for path in paths]
+    public = list(map(without_secrets, paths))
+    names = [Path(path).name for path in public]
 
     def read(image: Image, name: str) -> View:
         with image:
             return View(image.read(image.grid.window).pixels, image.grid, name)
 
-    labelled = zip(images, names if len(set(names)) == len(names) else paths, strict=True)
+    labelled = zip(images, names if len(set(names)) == len(names) else public, strict=True)
     place = layer_place("the imagery", np.array([image.grid.outline(crs) for image in images]), crs)
     return Views([partial(read, *pair) for pair in labelled], ("image", "str"), place)

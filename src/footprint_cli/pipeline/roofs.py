@@ -106,7 +106,7 @@ def roofs(
         else:
             views = picture_views(paths, reading)
         destination = Destination(Path(output), layer, usual_layer="roofs")
-        crs = destination.check(overwrite, views.place.crs, dst_crs)
+        crs = destination.check(overwrite, views.place.crs, dst_crs, reads=[(buildings, buildings_layer)])
         heights = Heights(elevation, views.place) if elevation else None
         # Slopes from a ground model, or in the wrong unit, would look plausible. The roofs' heights would not.
         meter = HeightMeter(heights) if heights else None

@@ -1,12 +1,13 @@
 """`footprint evaluate` and `footprint compare`, with the files that they write."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from footprint_cli.errors import require
 from footprint_cli.evaluation.comparison import Comparison, score_entries
-from footprint_cli.evaluation.error_layers import write_errors
+from footprint_cli.evaluation.error_layers import LAYERS, write_errors
 from footprint_cli.files import check_output
 from footprint_cli.progress import Reporter, silent
 from footprint_cli.reports.page import write_page
@@ -20,7 +21,18 @@ from footprint_cli.settings import (
     ScoringSettings,
     Subject,
 )
-from footprint_cli.vector.write import check_layer_output
+from footprint_cli.vector.shapefile import existing_parts
+from footprint_cli.vector.write import check_layer_output, check_spares_layers
+
+
+def _files_of(inputs: Iterable[str | Path | None]) -> Iterator[str | Path]:
+    """The inputs, with the other files of a Shapefile and the data in a folder."""
+    for name in filter(None, inputs):
+        yield name
+        if os.path.isdir(name):  # noqa: PTH112
+            yield from (file for file in Path(name).rglob("*") if file.suffix.lower() not in (".html", ".htm"))
+        elif str(name).lower().endswith(".shp"):
+            yield from existing_parts(Path(name))
 
 
 def compare(
@@ -54,12 +66,13 @@ def compare(
     """Score layers, models and polygonization methods against one reference. `model` is the one that methods use."""
     require(entries, "There is nothing to score.")
     settings = ScoringSettings(layer, truth_layer, dissolve, min_area, boundary_width)
-    if report:
-        check_output(Path(report), overwrite)
     network = NetworkSettings(str(model), device, precision=precision)
     reading = ImagerySettings(src_crs, res, bands, stretch)
     heights = HeightSettings.of(height, terrain, height_crs, height_unit)
     subject = Subject(truth, image, reading, aoi, heights, dataset, Path(root))
+    if report:
+        inputs = [*entries, truth, aoi, image, model, src_crs, height_crs, *heights.surface, *heights.terrain]
+        check_output(Path(report), overwrite, _files_of(inputs))
     comparison = score_entries(list(map(str, entries)), subject, network, settings, progress)
     if report:
         write_page(comparison, Path(report))
@@ -78,10 +91,14 @@ def evaluate(
     """Score one layer, or one model. It takes the options of `compare`; `.summary()` of the result has the figures."""
     require((predicted is None) != (model is None), "Give either a file of predictions or --model.")
     if errors:
+        reads = [(predicted, options.get("layer")), (truth, options.get("truth_layer")), (options.get("aoi"), None)]
+        check_spares_layers(Path(errors), LAYERS, reads)
+        report = options.get("report")
+        require(not report or Path(report).resolve() != Path(errors).resolve(), "Give --errors and --report two files.")
         check_layer_output(Path(errors), overwrite, suffixes=(".gpkg",))
     comparison = compare(
         [str(predicted or model)], truth, model=model or NetworkSettings.model, overwrite=overwrite, **options
     )
     if errors:
-        write_errors(comparison.scores[0], Path(errors))
+        write_errors(comparison.scores[0], Path(errors), overwrite)
     return comparison

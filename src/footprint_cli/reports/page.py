@@ -61,7 +61,7 @@ def write_page(comparison: Comparison, path: Path) -> None:
         undefined=jinja2.StrictUndefined,
     )
     page = templates.get_template("page.html").render(
-        truth=comparison.reference.truth.name,
+        truth=comparison.truth_name,
         names=comparison.names,
         colours=[COLOURS[entry % len(COLOURS)] for entry in range(len(comparison.names))],
         sections=(tables := sections(comparison)),

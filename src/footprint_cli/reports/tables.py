@@ -79,7 +79,7 @@ def as_json(comparison: Comparison) -> str:
         | {"differences": {key: interval._asdict() for key, interval in comparison.intervals[entry].items()}}
         for entry, name in enumerate(comparison.names)
     ]
-    return json.dumps({"truth": comparison.reference.truth.name, "entries": entries}, allow_nan=False) + "\n"
+    return json.dumps({"truth": comparison.truth_name, "entries": entries}, allow_nan=False) + "\n"
 
 
 def as_csv(comparison: Comparison) -> str:

@@ -1,22 +1,86 @@
-"""GeoParquet 1.1, a row group at a time. The GDAL in the wheels has no Parquet driver."""
+"""GeoParquet 1.1. The GDAL in the wheels has no Parquet driver."""
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow
 import pyarrow.parquet
 import shapely
 from pyproj import CRS
 
+from footprint_cli.errors import FootprintError
 from footprint_cli.footprints import Footprints
+from footprint_cli.grid import Grid
+from footprint_cli.vector.table import Table
 
 TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_(), "int": pyarrow.int64(), "str": pyarrow.string()}
 ROW_GROUP = 50_000
 
 
-def geo_metadata(name: str, crs: CRS | None, **about: object) -> dict[str, str]:
+def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid | None) -> Table:
+    if "://" not in str(path):
+        # pyarrow's own error for a missing file is just its name.
+        Path(path).stat()
+    dataset = pyarrow.parquet.ParquetDataset(path)
+    if b"geo" not in (dataset.schema.metadata or {}):
+        raise FootprintError(f"{path} is not GeoParquet: it names no geometry.")
+    geo = json.loads(dataset.schema.metadata[b"geo"])
+    primary = geo["primary_column"]
+    about = geo["columns"][primary]
+    boxes = {place[0] for place in about.get("covering", {}).get("bbox", {}).values() if len(place) > 1}
+    names = [name for name in dataset.schema.names if name not in {primary, *boxes}]
+    names = [name for name in names if fields is None or name.lower() in fields]
+    rows = dataset.read([*names, primary])
+    if about["encoding"] == "WKB":
+        wkb = rows[primary].to_numpy()
+    else:
+        # geopandas takes 0.4 s to load.
+        import geopandas
+
+        wkb = shapely.to_wkb(geopandas.read_parquet(path, columns=[primary]).geometry.to_numpy(), flavor="iso")
+    crs = about.get("crs", "OGC:CRS84")
+    columns = {name: rows[name].combine_chunks() for name in names}
+    table = Table(wkb, columns, CRS(crs) if crs else None, np.arange(len(wkb)), geometry_column=primary)
+    if within:
+        return table.take(np.flatnonzero(shapely.intersects(within.outline(table.crs), table.geometries)))
+    return table
+
+
+def write_parquet(table: Table, geometry_column: str, path: Path) -> None:
+    columns = dict(table.columns)
+    for name, hints in table.field_metadata.items():
+        if hints.get(b"GDAL:OGR:type") == b"DateTime":
+            columns[name] = _as_timestamps(columns[name])
+    columns[geometry_column] = pyarrow.array(table.wkb, pyarrow.binary())
+    geo = _geo_metadata(geometry_column, table.crs, geometry_types=[])
+    with path.open("wb") as file:
+        pyarrow.parquet.write_table(pyarrow.table(columns, metadata=geo), file)
+
+
+def _as_timestamps(texts: pyarrow.Array) -> pyarrow.Array:
+    """Times of which only some have a zone stay text."""
+    for zone in (None, "UTC"):
+        with suppress(pyarrow.ArrowInvalid):
+            return texts.cast(pyarrow.timestamp("ms", zone))
+    return texts
+
+
+def copy_with_field(source: Path, draft: Path, name: str, values: np.ndarray) -> None:
+    """Copy a file with one more column, and with its metadata, compression and size of row group."""
+    with pyarrow.parquet.ParquetFile(source) as file:
+        rows = file.read()
+        first = file.metadata.row_group(0) if file.num_row_groups else None
+    rows = rows.drop_columns([other for other in rows.column_names if other.lower() == name])
+    compression = first.column(0).compression.replace("UNCOMPRESSED", "NONE").removesuffix("_RAW") if first else "NONE"
+    rows = rows.append_column(name, pyarrow.array(values, from_pandas=True))
+    with draft.open("wb") as file:
+        pyarrow.parquet.write_table(rows, file, (first and first.num_rows) or None, compression=compression)
+
+
+def _geo_metadata(name: str, crs: CRS | None, **about: object) -> dict[str, str]:
     """For a table whose column of this name holds WKB."""
     column = {"encoding": "WKB", "crs": crs and crs.to_json_dict(), **about}
     return {"geo": json.dumps({"version": "1.1.0", "primary_column": name, "columns": {name: column}})}
@@ -26,7 +90,8 @@ def geo_metadata(name: str, crs: CRS | None, **about: object) -> dict[str, str]:
 def parquet_writer(
     path: Path, crs: CRS | None, types: dict[str, str], description: str
 ) -> Iterator[Callable[[Footprints], None]]:
-    geo = geo_metadata("geometry", crs, geometry_types=["Polygon"], orientation="counterclockwise")
+    """Yield a function that appends buildings, which are written a row group at a time."""
+    geo = _geo_metadata("geometry", crs, geometry_types=["Polygon"], orientation="counterclockwise")
     fields = [*((name, TYPES[kind]) for name, kind in types.items()), ("geometry", pyarrow.binary())]
     schema = pyarrow.schema(fields, geo | {"footprint": description})
     waiting: list[Footprints] = []
@@ -43,7 +108,8 @@ def parquet_writer(
             if sum(map(len, waiting)) >= ROW_GROUP:
                 flush()
 
-    with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as file:
+    # pyarrow leaves a file of its own open when a write fails.
+    with path.open("wb") as sink, pyarrow.parquet.ParquetWriter(sink, schema, compression="zstd") as file:
         yield append
         if waiting:
             flush()

@@ -1,19 +1,25 @@
-"""Polygons from any vector file that GDAL reads."""
+"""The one reader of layers, and the polygons that their geometries hold."""
 
+import struct
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import geopandas
 import numpy as np
-import pyogrio
 import shapely
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.footprints import LAYER
+from footprint_cli.files import check_name
 from footprint_cli.grid import Grid
 
+if TYPE_CHECKING:
+    from footprint_cli.vector.table import Table
+
+MAX_AREA_VERTICES = 500_000
 FAULTS = {
     "null": "without geometry (skipped)",
     "invalid": "invalid (repaired)",
@@ -54,47 +60,71 @@ def describe_faults(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[fault]:,} {text}" for fault, text in FAULTS.items() if counts[fault])
 
 
-def choose_layer(path: str | Path, layer: str | None) -> str:
-    """By default the file's only layer, or else the one called `buildings`."""
+def whole_polygons(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The valid, flat ground that each geometry covers, and the indices of the geometries that cover any."""
+    parts, source = polygon_parts(geometries)
+    rows, starts, counts = np.unique(source, return_index=True, return_counts=True)
+    wholes = parts[starts]
+    for index in np.flatnonzero(counts > 1):
+        wholes[index] = shapely.union_all(parts[starts[index] : starts[index] + counts[index]])
+    return wholes, rows
+
+
+def read_table(
+    path: str | Path,
+    layer: str | None = None,
+    fields: tuple[str, ...] | None = None,
+    within: Grid | None = None,
+    encoding: str | None = None,
+) -> "Table":
+    """Read a layer of any format. Every kind of source is told apart here, and nowhere else.
+
+    `fields` are lower-case names, of which the layer need not have all; None is every field. `within` picks features
+    by their bounds. `encoding` is that of a Shapefile's text.
+    """
+    # pyarrow and pyogrio take a fifth of a second to load.
+    import pyarrow
+
+    from footprint_cli.vector.encodings import REMEDY, known_encoding
+    from footprint_cli.vector.ogr_reader import read_ogr
+    from footprint_cli.vector.parquet import read_parquet
+
+    encoding = encoding and known_encoding(encoding)
+    with reading(path):
+        if Path(path).suffix.lower() == ".parquet":
+            table = read_parquet(path, fields, within)
+        else:
+            table = read_ogr(path, layer, fields, within, encoding)
+        # Parsed now, so that a damaged geometry is reported with its file.
+        _ = table.geometries
+    for name, values in table.columns.items():
+        try:
+            values.validate(full=True)
+        except pyarrow.ArrowInvalid as error:
+            remedy = REMEDY if Path(path).suffix.lower() in (".shp", ".zip") else "Save it as UTF-8."
+            raise FootprintError(f"The field '{name}' of {path} holds text that is not UTF-8. {remedy}") from error
+    return table
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Turn the libraries' failures into one line that names the file."""
+    check_name(path)
     try:
-        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-    except RuntimeError as error:
-        raise unreadable(path, error) from error
-    layer = layer or (layers[0] if len(layers) == 1 else LAYER)
-    if layer not in layers:
-        raise FootprintError(f"{path} has no layer '{layer}'. Choose among: {', '.join(layers) or 'none'}.")
-    return layer
-
-
-def read_frame(
-    path: str | Path, layer: str | None = None, fields: tuple[str, ...] = (), within: Grid | None = None
-) -> geopandas.GeoDataFrame:
-    """The geometries, with those of the lower-case `fields` that the layer has. `within` picks by bounds."""
-    if Path(path).suffix.lower() == ".parquet":
-        return _read_parquet(path, fields, within)
-    layer = choose_layer(path, layer)
-    try:
-        # GDAL warns of open rings, which on_invalid closes.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            info = pyogrio.read_info(path, layer=layer)
-            if within and bool(within.crs) != bool(info["crs"]):
-                raise FootprintError(f"Only one of {path} and the image has a CRS. See --src-crs, or ogr2ogr -a_srs.")
-            bounds = within.outline(info["crs"] and CRS(info["crs"])).bounds if within else None
-            columns = [name for name in info["fields"] if name.lower() in fields]
-            return geopandas.read_file(
-                path, layer=layer, bbox=bounds, columns=columns, fid_as_index=True, on_invalid="fix"
-            )
-    except RuntimeError as error:
-        raise unreadable(path, error) from error
-
-
-def _read_parquet(path: str | Path, fields: tuple[str, ...], within: Grid | None) -> geopandas.GeoDataFrame:
-    try:
-        frame = geopandas.read_parquet(path).reset_index(drop=True)
-    except (OSError, ValueError) as error:
-        raise unreadable(path, error) from error
-    frame = frame[[*(name for name in frame if name.lower() in fields), frame.geometry.name]]
-    return frame[frame.intersects(within.outline(frame.crs))] if within else frame
+        # They warn of open rings, which are closed, and of M values, which are kept.
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (
+        RuntimeError,
+        OSError,
+        ValueError,
+        TypeError,
+        LookupError,
+        struct.error,
+        shapely.errors.ShapelyError,
+    ) as error:
+        cause = str(error).removeprefix(f"{path}: ").split("; ")[0].partition("\n")[0].rstrip(".")
+        raise FootprintError(f"Cannot read {path}: {cause}.") from error
 
 
 def require_crs(path: str | Path, crs: CRS | None) -> None:
@@ -102,12 +132,18 @@ def require_crs(path: str | Path, crs: CRS | None) -> None:
         raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
 
 
+def read_area(path: str | Path) -> tuple[np.ndarray, CRS | None]:
+    """The polygons of an area of interest."""
+    table = read_table(path, fields=())
+    if (count := shapely.get_num_coordinates(table.geometries).sum()) > MAX_AREA_VERTICES:
+        raise FootprintError(
+            f"{path} has {count:,} vertices, and an area may have {MAX_AREA_VERTICES:,}. Use ogr2ogr -simplify."
+        )
+    return polygon_parts(table.geometries)[0], table.crs
+
+
 def read_polygons(
     path: str | Path, layer: str | None = None, within: Grid | None = None
 ) -> tuple[np.ndarray, CRS | None]:
-    frame = read_frame(path, layer, within=within)
-    return polygon_parts(frame.geometry.to_numpy())[0], frame.crs
-
-
-def unreadable(path: str | Path, error: Exception) -> FootprintError:
-    return FootprintError(f"Cannot read {path}: {str(error).removeprefix(f'{path}: ').split(';')[0].rstrip('.')}.")
+    table = read_table(path, layer, fields=(), within=within)
+    return polygon_parts(table.geometries)[0], table.crs

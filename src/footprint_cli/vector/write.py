@@ -1,33 +1,73 @@
-"""The buildings' output: which format, whether it can be written, and its writer."""
+"""The one writer of layers. A draft is written, proved whole, and only then takes its place."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.files import check_output
+from footprint_cli.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.footprints import LAYER, Footprints
 from footprint_cli.grid import WGS_84, Grid, parse_crs
-from footprint_cli.vector import ogr
+from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
+from footprint_cli.vector.read import reading
 
-SUFFIXES = (*ogr.DRIVERS, ".parquet", ".json")
+if TYPE_CHECKING:
+    from footprint_cli.vector.table import Table
+
+TABLE_SUFFIXES = (*ogr.DRIVERS, ".parquet")
+SUFFIXES = (*TABLE_SUFFIXES, ".json")
+LOCK_SECONDS = 300
+
+LayerSource = tuple[str | Path | None, str | None]
+"""A file that a command reads, and the layer that the user chose in it."""
 
 
 def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
     require(path.suffix.lower() in suffixes, f"The name of {path} must end in {', '.join(suffixes)}.")
-    parts = (".dbf", ".shx", ".prj", ".cpg") if path.suffix.lower() == ".shp" else ()
-    for file in (path, *map(path.with_suffix, parts)):
-        check_output(file, overwrite)
+    require(not path.name.lower().endswith(".city.json"), "CityJSON cannot be written. For COCO, leave out .city.")
+    check_output(path, overwrite)
+    if path.suffix.lower() == ".shp":
+        require(path.suffix in (".shp", ".SHP"), f"GIS programs would not find {path}. End it in .shp or .SHP.")
+        for part in shapefile.existing_parts(path):
+            check_output(part, overwrite)
+
+
+def check_spares_layers(path: Path, written: Sequence[str], reads: Iterable[LayerSource]) -> None:
+    """Refuse an output that would replace an input. A GeoPackage may gain layers beside the one that is read."""
+    for source, layer in reads:
+        if not source:
+            continue
+        if path.suffix.lower() != ".gpkg":
+            parts = shapefile.existing_parts(path) if path.suffix.lower() == ".shp" else []
+            for file in (path, *parts):
+                check_not_input(file, [source])
+        elif is_same_file(path, source):
+            # pyogrio takes a fifth of a second to load.
+            from footprint_cli.vector.ogr_reader import choose_layer
+
+            with reading(source):
+                layer = choose_layer(source, layer)
+            if layer.lower() in map(str.lower, written):
+                raise FootprintError(f"The layer '{layer}' of {path} is also an input. Choose another output.")
+
+
+def turn_to_write(path: Path) -> AbstractContextManager[None]:
+    """Commands take turns to put their finished drafts in a file's place."""
+    busy = f"Another run is writing {path}. Wait for it, or choose another output."
+    return locked(path.with_name(f".{path.name}.lock"), LOCK_SECONDS, busy)
 
 
 @dataclass(frozen=True)
 class Destination:
+    """Where a command's layer goes. `draft` is the one place that knows how each kind of output is replaced."""
+
     path: Path
     layer: str | None = None
     image: tuple[str, Grid] | None = None
@@ -35,15 +75,33 @@ class Destination:
     drafts: Path | None = None
     usual_layer: str = LAYER
 
-    def check(self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None) -> CRS | None:
+    @property
+    def _suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @property
+    def _name(self) -> str:
+        return self.layer or self.usual_layer
+
+    @property
+    def _is_database(self) -> bool:
+        return self._suffix == ".gpkg" and geopackage.is_database(self.path)
+
+    def _holds(self, layer: str) -> bool:
+        return geopackage.has_table(self.path, layer) if self._is_database else self.path.exists()
+
+    def check(
+        self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerSource] = ()
+    ) -> CRS | None:
         """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
-        suffix, crs = self.path.suffix.lower(), parse_crs(dst_crs)
-        adds = self.layer and suffix == ".gpkg" and ogr.lacks_layer(self.path, self.layer)
+        suffix, crs = self._suffix, parse_crs(dst_crs)
+        adds = self.layer and self._is_database and not self._holds(self.layer)
+        check_spares_layers(self.path, [self._name, self._skipped_layer], reads)
         check_layer_output(self.path, bool(overwrite or adds))
         require(not self.layer or suffix in (".gpkg", ".geojson", ".fgb"), f"A {suffix} file has no layer name.")
         require(
-            not self.layer or ogr.is_layer_name(self.layer),
-            "A layer's name must start with a letter or a digit, and not with gpkg.",
+            not self.layer or geopackage.is_layer_name(self.layer),
+            "A layer's name must start with a letter or a digit, and not with gpkg, rtree_ or sqlite_.",
         )
         require(
             suffix != ".json" or (self.image and not crs),
@@ -60,16 +118,17 @@ class Destination:
         return crs or source_crs
 
     @property
-    def _skipped_place(self) -> tuple[Path, str]:
-        """The layer of areas that could not be read: in the output if that holds layers, and else beside it."""
-        in_place = self.path.suffix.lower() == ".gpkg"
-        return self.path if in_place else self.path.with_name(
-            f"{self.path.name}.skipped.gpkg"
-        ), f"{self.layer or self.usual_layer}_skipped"
+    def _skipped_file(self) -> Path:
+        """The areas that could not be read go in the output if that holds layers, and else beside it."""
+        return self.path if self._suffix == ".gpkg" else self.path.with_name(f"{self.path.name}.skipped.gpkg")
+
+    @property
+    def _skipped_layer(self) -> str:
+        return f"{self._name}_skipped"
 
     @property
     def skipped_name(self) -> str:
-        return "{}, layer {}".format(*self._skipped_place)
+        return f"{self._skipped_file}, layer {self._skipped_layer}"
 
     @contextmanager
     def writer(
@@ -80,28 +139,71 @@ class Destination:
         skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
     ) -> Iterator[ogr.Append]:
         """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
-        file, layer = self._skipped_place
-        with ogr.draft_of(self.path, self.drafts, outdated=layer) as draft:
+        file, layer = self._skipped_file, self._skipped_layer
+        with self.draft([self._name], replaces_skipped=True) as draft:
             with self._appender(draft, crs, types, made_with) as append:
                 yield append
             if len(areas := skipped()):
-                schema = {"geometry": "Polygon", "properties": {"reason": "str"}}
-                with ogr.open_layer(draft.with_name(file.name), file, layer, crs, schema) as append:
+                areas_draft = draft if file == self.path else draft.with_name(file.name)
+                with ogr.layer_writer(areas_draft, file, layer, crs, {"reason": "str"}) as append:
                     append(areas)
-        if file != self.path and not len(areas):
-            file.unlink(missing_ok=True)
 
     def _appender(
         self, draft: Path, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]
     ) -> AbstractContextManager[ogr.Append]:
-        suffix, description = self.path.suffix.lower(), json.dumps(made_with)
-        if suffix in ogr.DRIVERS:
-            schema = {"geometry": "Polygon", "properties": types}
-            return ogr.open_layer(draft, self.path, self.layer or self.usual_layer, crs, schema, description)
-        if suffix == ".json":
+        description = json.dumps(made_with)
+        if self._suffix in ogr.DRIVERS:
+            return ogr.layer_writer(draft, self.path, self._name, crs, types, description)
+        if self._suffix == ".json":
             assert self.image
             return coco_writer(draft, *self.image, made_with)
         # pyarrow takes a tenth of a second to load.
         from footprint_cli.vector.parquet import parquet_writer
 
         return parquet_writer(draft, crs, types, description)
+
+    def write_tables(self, tables: list["Table"], overwrite: bool) -> None:
+        """Write whole layers under their own names. Only a GeoPackage holds several."""
+        from footprint_cli.vector.conversion import write_drafts
+
+        tables = [table if geopackage.is_layer_name(table.name) else replace(table, name=LAYER) for table in tables]
+        with self.draft([table.name for table in tables], overwrite) as draft, ogr.writing(self.path):
+            write_drafts(tables, draft, self.path)
+
+    @contextmanager
+    def draft(
+        self,
+        layers: list[str],
+        overwrite: bool | None = None,
+        replaces_skipped: bool = False,
+    ) -> Iterator[Path]:
+        """Yield a file to write these layers in. On success it becomes the output, or they join a GeoPackage.
+
+        By default only layers that are there now may be replaced, and none that another writer adds meanwhile.
+        """
+        new = [layer for layer in layers if not (self._holds(layer) if overwrite is None else overwrite)]
+        with scratch_folder(self.drafts or self.path.parent) as folder:
+            # GDAL gives a Shapefile's files lower-case suffixes, whatever it is asked for.
+            draft = (folder / self.path.name).with_suffix(self._suffix)
+            yield draft
+            with turn_to_write(self.path):
+                if any(map(self._holds, new)):
+                    raise FootprintError(f"Another program wrote {self.path} meanwhile. Choose another output.")
+                if self._is_database:
+                    geopackage.replace_layers(self.path, draft, [self._skipped_layer] if replaces_skipped else [])
+                else:
+                    self._replace_files(draft, replaces_skipped)
+
+    def _replace_files(self, draft: Path, replaces_skipped: bool) -> None:
+        outdated = [self._skipped_file] if replaces_skipped and self._skipped_file != self.path else []
+        if self._suffix == ".gpkg":
+            outdated += [self.path.with_name(self.path.name + log) for log in ("-wal", "-shm", "-journal")]
+        if self._suffix == ".shp":
+            outdated += shapefile.existing_parts(self.path, shapefile.PARTS + shapefile.INDEXES)
+            for part in shapefile.existing_parts(draft) if self.path.suffix.isupper() else ():
+                if part.suffix.islower():
+                    part.rename(part.with_suffix(part.suffix.upper()))
+        else:
+            draft.rename(draft.with_name(self.path.name))
+        outdated = [file for file in outdated if file.exists() and not draft.with_name(file.name).exists()]
+        publish(draft.parent, self.path, outdated)

@@ -1,0 +1,108 @@
+"""A user's layer with one more field: in its own file, or in a copy in any format."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.files import is_same_file, staged
+from footprint_cli.grid import WGS_84
+from footprint_cli.vector import geojson, geopackage, parquet, shapefile
+from footprint_cli.vector.conversion import write_drafts
+from footprint_cli.vector.ogr import writing
+from footprint_cli.vector.read import read_table
+from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, turn_to_write
+
+
+def _dbf_files(path: Path) -> list[Path]:
+    return shapefile.existing_parts(path, (".dbf",))
+
+
+class LayerEdit:
+    """Reads a layer as `table`, and later writes it with one more field. Nothing else about it changes."""
+
+    def __init__(
+        self, source: str | Path, layer: str | None, encoding: str | None, output: Path, overwrite: bool
+    ) -> None:
+        check_layer_output(output, overwrite, TABLE_SUFFIXES)
+        self._source, self._output, self._overwrite = Path(source), output, overwrite
+        self._suffix = output.suffix.lower()
+        self._in_place = is_same_file(source, output)
+        self._stamps = self._stamp_files()
+        # In place the other fields are never decoded, so not even an unknown encoding can harm them.
+        needs_fields = not self._in_place or self._suffix == ".fgb"
+        self.table = read_table(source, layer, None if needs_fields else (), encoding=encoding)
+        if not self._in_place:
+            Destination(output).check(overwrite, self.table.crs, None)
+
+    def write(self, name: str, values: np.ndarray) -> None:
+        """Write a number, or NaN for null, for each feature. The field replaces one of this name in any case."""
+        if self._in_place and self._suffix == ".gpkg":
+            geopackage.set_field(self._output, self.table.name, name, self.table.ids, values)
+        elif self._in_place:
+            self._replace_in_place(name, values)
+        elif self._keeps_its_format():
+            with Destination(self._output).draft([self.table.name], self._overwrite) as draft, writing(self._output):
+                self._copy_with_field(draft, name, values)
+                if self._suffix == ".shp":
+                    self._copy_shapes(draft)
+        else:
+            Destination(self._output).write_tables([self.table.with_column(name, values)], self._overwrite)
+
+    def _stamp_files(self) -> list[tuple[int, int]]:
+        files = shapefile.existing_parts(self._source) if self._source.suffix.lower() == ".shp" else [self._source]
+        return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if os.path.isfile(file)]  # noqa: PTH113
+
+    def _keeps_its_format(self) -> bool:
+        """Whether the output can be an edited copy of the source's own file."""
+        if self._source.suffix.lower() != self._suffix or not self._stamps:
+            return False
+        if self._suffix == ".geojson":
+            return bool(self.table.crs and self.table.crs.to_2d().equals(WGS_84, ignore_axis_order=True))
+        return self._suffix == ".parquet" or (self._suffix == ".shp" and bool(_dbf_files(self._source)))
+
+    def _replace_in_place(self, name: str, values: np.ndarray) -> None:
+        """One file is replaced, in one step. Of a Shapefile that is the .dbf."""
+        targets = _dbf_files(self._output) if self._suffix == ".shp" else [self._output]
+        if not targets:
+            raise FootprintError(f"{self._output} has no .dbf file to take a field. Choose another output.")
+        target = targets[0]
+        with turn_to_write(self._output), staged(target) as file, writing(self._output):
+            draft = file.with_suffix(self._suffix)
+            self._copy_with_field(draft, name, values)
+            draft.with_suffix(target.suffix.lower()).rename(file)
+
+    def _copy_with_field(self, draft: Path, name: str, values: np.ndarray) -> None:
+        self._check_unchanged()
+        match self._suffix:
+            case ".shp":
+                shapefile.copy_with_field(
+                    _dbf_files(self._source)[0], draft.with_suffix(".dbf"), name, self.table.ids, values
+                )
+            case ".geojson":
+                geojson.copy_with_field(self._source, draft, name, values)
+                self._check_order(draft, name, values)
+            case ".parquet":
+                parquet.copy_with_field(self._source, draft, name, values)
+            case _:
+                write_drafts([self.table.with_column(name, values)], draft, self._output)
+        self._check_unchanged()
+
+    def _check_order(self, draft: Path, name: str, values: np.ndarray) -> None:
+        """The values were set in the order of the text, which must be that in which GDAL reads the features."""
+        column = read_table(draft, fields=(name,)).find(name)
+        if not np.array_equal(np.array([] if column is None else column.to_pylist(), float), values, equal_nan=True):
+            raise FootprintError(f"{self._source} is no plain collection of features. Write a .gpkg.")
+
+    def _check_unchanged(self) -> None:
+        if self._stamp_files() != self._stamps:
+            raise FootprintError(f"Another program changed {self._source} meanwhile. Run the command again.")
+
+    def _copy_shapes(self, draft: Path) -> None:
+        """The rest of a Shapefile. Where the text's encoding had to be found out, the copy declares it."""
+        for part in reversed(shapefile.existing_parts(self._source, (".shp", ".shx", ".prj", ".cpg"))):
+            shutil.copyfile(part, draft.with_suffix(part.suffix.lower()))
+        if self.table.encoding:
+            draft.with_suffix(".cpg").write_text(self.table.encoding.upper().removeprefix("CP"), "ascii")

@@ -1,0 +1,129 @@
+"""Layers in the formats that GDAL reads."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
+import pyarrow
+import pyogrio
+from pyogrio._geometry import GEOMETRY_TYPES
+from pyogrio.util import vsi_path
+from pyproj import CRS
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.footprints import LAYER
+from footprint_cli.grid import Grid
+from footprint_cli.vector.encodings import RAW, infer_encoding
+from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table
+from footprint_cli.vector.wkb import SURFACES
+
+# pyogrio can pass these on as WKB, but opens no file that declares a layer of a type that it has no name for.
+GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in SURFACES for extra in (0, 1000, 2000, 3000)})
+# GDAL's own Arrow reader of FlatGeobuf gives a corrupt column after a feature without geometry.
+pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
+
+OPEN_OPTIONS = {
+    # Integers of over 18 digits would be read as floats, and text such as 2020/01/02 as a date.
+    "ESRI Shapefile": {"ADJUST_TYPE": "YES"},
+    "GeoJSON": {"DATE_AS_STRING": "YES"},
+}
+KEPT_METADATA = re.compile(rb"GDAL:OGR:(type|subtype|width|alternative_name|comment)")
+ESCAPED = "/vsicached?file="
+
+
+def gdal_name(path: str | Path) -> str:
+    """The name under which GDAL opens this very file. pyogrio cuts a plain one at a `!` or a `;`."""
+    name = str(path)
+    if name.startswith(("http://", "https://")) and ".zip" not in name:
+        return f"/vsicurl/{name}"
+    is_address = re.search(r"^/vsi|://|\.zip!", name) and not os.path.exists(name)  # noqa: PTH110
+    if is_address or not re.search("[!;]", name):
+        return vsi_path(name)
+    # Only under its own name does a GeoPackage show the rows that are still in its write-ahead log.
+    forms = {".zip": f"/vsizip/{name}", ".gpkg": f'GPKG:"{name}"'}
+    return forms.get(Path(name).suffix.lower(), ESCAPED + quote(Path(name).absolute().as_posix()))
+
+
+def choose_layer(path: str | Path, layer: str | None) -> str:
+    """By default the file's only layer, or else the one called `buildings`."""
+    layers = [name for name, geometry in pyogrio.list_layers(gdal_name(path)) if geometry]
+    layer = layer or (layers[0] if len(layers) == 1 else LAYER)
+    if layer not in layers:
+        raise FootprintError(f"{path} has no layer '{layer}'. Choose among: {', '.join(layers) or 'none'}.")
+    return layer
+
+
+def read_ogr(
+    path: str | Path, layer: str | None, fields: tuple[str, ...] | None, within: Grid | None, encoding: str | None
+) -> Table:
+    source, layer = gdal_name(path), choose_layer(path, layer)
+    info = pyogrio.read_info(source, layer=layer, encoding=RAW if _is_shapefile(source) else None)
+    crs = CRS(info["crs"]) if info["crs"] else None
+    if info["driver"] != "ESRI Shapefile":
+        encoding = None
+    elif fields == ():
+        encoding = RAW
+    else:
+        encoding = encoding or infer_encoding(path, source, layer, fields)
+        info = pyogrio.read_info(source, layer=layer, encoding=encoding)
+    if within and bool(within.crs) != bool(crs):
+        raise FootprintError(f"Only one of {path} and the image has a CRS. See --src-crs, or ogr2ogr -a_srs.")
+    _, rows = pyogrio.read_arrow(
+        source,
+        layer=layer,
+        encoding=encoding,
+        columns=None if fields is None else [name for name in info["fields"] if name.lower() in fields],
+        bbox=within.outline(crs).bounds if within else None,
+        return_fids=True,
+        datetime_as_string=True,
+        **OPEN_OPTIONS.get(info["driver"], {}),
+    )
+    if not within and info["driver"] == "FlatGeobuf" and len(rows) < info["features"]:
+        raise FootprintError(f"{path} is cut short: it holds {len(rows):,} of its {info['features']:,} features.")
+    # By position, because a field may have the name of the ids or of the geometry.
+    ids, *attributes, geometry = (column.combine_chunks() for column in rows.columns)
+    described = list(rows.schema)[1:-1]
+    columns = {field.name: _stored_values(values) for field, values in zip(described, attributes, strict=True)}
+    if len(columns) < len(described):
+        raise FootprintError(f"{path} has two fields of one name. Rename one.")
+    name = unquote(layer) if source.startswith(ESCAPED) else layer
+    return Table(
+        geometry.to_numpy(zero_copy_only=False),
+        columns,
+        crs,
+        ids.to_numpy(),
+        # GDAL names a layer after its file, which in a URL runs on into the query.
+        name.partition("?")[0] if "://" in source else name,
+        _id_column(info, ids.to_numpy()),
+        info["geometry_name"],
+        {field.name: _kept_metadata(field) for field in described},
+        info["layer_metadata"] or {},
+        encoding,
+    )
+
+
+def _is_shapefile(source: str) -> bool:
+    return source.lower().endswith((".shp", ".zip", ".shz"))
+
+
+def _id_column(info: dict, ids: np.ndarray) -> str:
+    if info["driver"] == "GPKG":
+        return info["fid_column"]
+    has_own_ids = info["driver"] == "GeoJSON" and not np.array_equal(ids, np.arange(len(ids)))
+    return "id" if has_own_ids and "id" not in map(str.lower, info["fields"]) else ""
+
+
+def _stored_values(values: pyarrow.Array) -> pyarrow.Array:
+    """A field with a coded domain comes as a dictionary, whose indices are the codes."""
+    if isinstance(values, pyarrow.ExtensionArray):
+        return values.storage
+    return values.indices if isinstance(values, pyarrow.DictionaryArray) else values
+
+
+def _kept_metadata(field: pyarrow.Field) -> dict[bytes, bytes]:
+    """Defaults and constraints are left out, because rows may be added to the copy."""
+    kept = {key: value for key, value in (field.metadata or {}).items() if KEPT_METADATA.fullmatch(key)}
+    extension = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(EXTENSION)
+    return kept | JSON_TEXT if extension == JSON_TEXT[EXTENSION] else kept

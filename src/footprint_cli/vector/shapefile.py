@@ -1,0 +1,54 @@
+"""A Shapefile's several files, and a field added to its table with every other byte left alone."""
+
+import math
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from footprint_cli.errors import FootprintError
+
+PARTS = (".shp", ".dbf", ".shx", ".prj", ".cpg")
+INDEXES = (".qix", ".sbn", ".sbx", ".qpj")
+DESCRIPTOR = struct.Struct("<11sc4xBB14x")
+"""A field's name, type, width and decimals."""
+WIDTH, DECIMALS = 12, 3
+MAX_FIELDS, MAX_ROW_BYTES = 255, 65_535
+
+
+def existing_parts(path: Path, suffixes: tuple[str, ...] = PARTS) -> list[Path]:
+    """GDAL looks for each in lower case, and then in upper case."""
+    names = (path.with_suffix(case) for suffix in suffixes for case in (suffix, suffix.upper()))
+    return [name for name in names if name.exists()]
+
+
+def copy_with_field(dbf: Path, draft: Path, name: str, rows: np.ndarray, values: np.ndarray) -> None:
+    """Copy a .dbf file with a last field of numbers, in place of any of that name. Other rows get null."""
+    data = dbf.read_bytes()
+    count, header_size, row_size = struct.unpack_from("<4xIHH", data)
+    end = header_size + count * row_size
+    if len(data) < end or (len(rows) and rows.max() >= count):
+        raise FootprintError(f"{dbf} is cut short.")
+    # A row starts with the byte that marks it as deleted.
+    descriptors, kept_bytes, position, offset = [], [0], 32, 1
+    while position + DESCRIPTOR.size <= header_size and data[position] != 0x0D:
+        field, _, width, _ = DESCRIPTOR.unpack_from(data, position)
+        if field.split(b"\0")[0].strip().lower() != name.encode():
+            descriptors.append(data[position : position + DESCRIPTOR.size])
+            kept_bytes += range(offset, offset + width)
+        position += DESCRIPTOR.size
+        offset += width
+    if offset != row_size or len(descriptors) >= MAX_FIELDS or len(kept_bytes) + WIDTH > MAX_ROW_BYTES:
+        raise FootprintError(f"{dbf} cannot take another field. Write a .gpkg.")
+
+    cells = np.full(count, b" " * WIDTH)
+    for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+        if math.isfinite(value):
+            cells[row] = f"{value:{WIDTH}.{DECIMALS}f}"
+    old = np.frombuffer(data, np.uint8, count * row_size, header_size).reshape(count, row_size)
+    new = np.hstack([old[:, kept_bytes], cells.view(np.uint8).reshape(count, WIDTH)])
+    descriptors.append(DESCRIPTOR.pack(name.encode(), b"N", WIDTH, DECIMALS))
+    header = bytearray(data[:32] + b"".join(descriptors) + data[position:header_size])
+    struct.pack_into("<HH", header, 8, len(header), new.shape[1])
+    with draft.open("wb") as file:
+        file.writelines([header, new.tobytes(), data[end:]])
