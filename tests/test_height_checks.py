@@ -122,6 +122,20 @@ def test_undeclared_metres_over_a_grid_in_feet_stop_the_run(tmp_path, measure):
     assert measure(dsm, height_unit="m") == pytest.approx(6, abs=0.1)
 
 
+def test_a_whole_delivery_gives_the_heights_of_its_surface(tmp_path, measure, caplog):
+    (folder := tmp_path / "delivery").mkdir()
+    shade, colours = np.full(GROUND.shape, 180, "u1"), np.full((3, *GROUND.shape), 99, "u1")
+    for name, values in {"a-shade": shade, "dem": GROUND[:, :120], "dsm": SURFACE, "ortho": colours}.items():
+        write_raster(folder / f"{name}.tif", values, **HALF_METRES)
+    assert measure(folder) == pytest.approx(6, abs=0.1)
+    assert "a-shade.tif and any other pictures among the heights, 2 in all" in caplog.text
+    write_raster(folder / "z-terrain.tif", GROUND - 1, **HALF_METRES)
+    assert measure(folder, terrain=folder) == pytest.approx(7, abs=0.1)
+    assert measure(write_raster(tmp_path / "bytes.tif", SURFACE.round().astype("u1"), **HALF_METRES)) == pytest.approx(
+        6, abs=0.6
+    )
+
+
 def test_unusual_but_possible_heights_are_kept(measure):
     assert measure(SURFACE, [shapely.box(24, 24, 34, 34)]) == pytest.approx([0], abs=0.1), "a building that is gone"
     assert measure(GROUND + 5 * (SURFACE - GROUND), height_unit="m") == pytest.approx(30, abs=0.1)

@@ -11,7 +11,7 @@ import shapely
 
 from footprint_cli.card import HEIGHT
 from footprint_cli.datasets.example import Entry, Example, identify, labels_on
-from footprint_cli.elevation.files import HEIGHT_SUFFIXES, describe_raster, layer_place
+from footprint_cli.elevation.files import HEIGHT_SUFFIXES, describe_raster, layer_place, without_pictures
 from footprint_cli.elevation.ground import above_ground
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.rasters import read_metres
@@ -54,7 +54,8 @@ def with_height_files(entries: list[Entry], resolution: float) -> list[Entry]:
         if grid.crs:
             heights = Heights(HeightSettings((str(file),)), place_of(grid))
             return replace(example, read=partial(read_with_height, example.read, heights, grid))
-        if (raster := describe_raster(str(file))).grid.shape != grid.shape:
+        (raster,) = without_pictures([describe_raster(str(file))])
+        if raster.grid.shape != grid.shape:
             raise FootprintError(f"{file} is not the size of its image.")
         metres = above_ground(read_metres(raster, 1, grid.window, StripsByFile()), resolution)
         return replace(example, read=example.read(grid.window).with_height(metres).crop)

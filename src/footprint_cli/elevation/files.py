@@ -10,7 +10,7 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid, parse_crs, reproject
+from footprint_cli.grid import Grid, horizontal, parse_crs, reproject
 from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
 from footprint_cli.settings import HeightSettings
 
@@ -42,6 +42,8 @@ class HeightFile:
     points: int | None = None
     """None for a raster."""
     is_unit_assumed: bool = False
+    byte_bands: int = 0
+    """How many bands it has if they are plain bytes, as those of imagery, hillshades and masks are."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,23 @@ def vertical_unit(crs: CRS | None) -> float | None:
 def describe_raster(path: str) -> HeightFile:
     with Raster(path) as raster:
         dataset = raster.dataset
-        if dataset.count >= 3 and dataset.dtypes[0] == "uint8":
-            raise FootprintError(f"{path} is a colour picture, not a model of heights.")
         unit = UNITS.get((dataset.units[0] or "").strip().lower().replace("_", " "))
-        return HeightFile(path, raster.grid, unit or vertical_unit(raster.grid.crs))
+        is_picture = dataset.dtypes[0] == "uint8" and (dataset.count >= 3 or (not unit and dataset.scales[0] == 1))
+        metres = unit or vertical_unit(raster.grid.crs)
+        return HeightFile(path, raster.grid, metres, byte_bands=dataset.count if is_picture else 0)
+
+
+def without_pictures(files: list[HeightFile]) -> list[HeightFile]:
+    """Leave out the imagery, hillshades and masks of a delivery. Alone, a band of bytes may be heights."""
+    kept = [file for file in files if not file.byte_bands] or [file for file in files if file.byte_bands < 3]
+    if not kept:
+        raise FootprintError(f"{files[0].path} is a colour picture, not a model of heights.")
+    if len(kept) < len(files):
+        first = next(file for file in files if file not in kept)
+        log.warning(
+            "Left out %s and any other pictures among the heights, %d in all.", first.path, len(files) - len(kept)
+        )
+    return kept
 
 
 def _describe(path: str) -> HeightFile:
@@ -105,7 +120,7 @@ def _with_crs(files: list[HeightFile], given: CRS | None, place: Place | None) -
     for file in files:
         crs = given or file.grid.crs or (place and place.crs)
         assert crs
-        grid = replace(file.grid, crs=flat.get(id(crs)) or flat.setdefault(id(crs), crs.to_2d()))
+        grid = replace(file.grid, crs=flat.get(id(crs)) or flat.setdefault(id(crs), horizontal(crs)))
         placed.append(replace(file, grid=grid, metres=vertical_unit(given) or file.metres))
     return placed
 
@@ -131,7 +146,7 @@ def unit_name(file: HeightFile) -> str:
 
 def height_files(names: tuple[str, ...], settings: HeightSettings, place: Place | None) -> list[HeightFile]:
     """Each has a CRS and a unit. With a place, at least one lies on it."""
-    files = [_describe(path) for path in raster_paths(names, HEIGHT_SUFFIXES)]
+    files = without_pictures([_describe(path) for path in raster_paths(names, HEIGHT_SUFFIXES)])
     if len({file.points is None for file in files}) > 1:
         raise FootprintError(f"{', '.join(names)} holds both rasters and points. Give one kind.")
     if not (files := [file for file in files if file.points != 0]):

@@ -26,9 +26,9 @@ PINHOLE = 2.5
 MAX_DATUM_GAP = 10.0
 
 
-def _layer(files: list[HeightFile], finest: float) -> Layer:
+def _layer(files: list[HeightFile], finest: float, is_ground: bool = False) -> Layer:
     if files[0].points is None:
-        return RasterLayer(files, finest)
+        return RasterLayer(files, finest, is_ground)
     from footprint_cli.elevation.points import PointLayer
 
     return PointLayer(files)
@@ -56,7 +56,7 @@ class Heights:
         if settings.terrain and not settings.is_above_ground:
             there = place or Place("the surface", self.files[0].grid.outline(), self.files[0].grid.crs)
             self.files = self.files + (models := height_files(settings.terrain, settings, there))
-            self.terrain = _layer(models, ground.CELL / 2)
+            self.terrain = _layer(models, ground.CELL / 2, is_ground=True)
             self._check_datums()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """Surface and ground models as a layer."""
 
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -58,22 +59,32 @@ def read_metres(file: HeightFile, step: int, window: Window, strips_of: StripsBy
     return heights
 
 
-class RasterLayer:
-    """Where files overlap, the finest that has a height counts."""
+def _fineness(file: HeightFile) -> float:
+    return round(file.grid.resolution, 3)
 
-    def __init__(self, files: list[HeightFile], finest: float) -> None:
+
+class RasterLayer:
+    """Where files overlap, the finest that have a height count.
+
+    Of those the highest is the surface and the lowest the ground, so one folder may hold both models.
+    """
+
+    def __init__(self, files: list[HeightFile], finest: float, is_ground: bool = False) -> None:
         """Cells are no finer than about `finest` metres."""
-        self.files = sorted(files, key=lambda file: round(file.grid.resolution, 3))
+        self.files = sorted(files, key=_fineness)
         self.grid = working_grid(self.files[0].grid, max(self.files[0].grid.resolution, finest))
         self.index, self._strips = index_of([file.grid for file in self.files], self.grid), StripsByFile()
+        self._merge = np.fmin if is_ground else np.fmax
+
+    def _read_file(self, file: HeightFile, window: Window) -> np.ndarray:
+        step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
+        read = partial(read_metres, file, step, strips_of=self._strips)
+        return aligned(read, file.grid.scaled(1 / step), self.grid, window)
 
     def read(self, window: Window) -> np.ndarray:
         levels = gaps(4, *window.shape)
-        for file in map(self.files.__getitem__, near(self.index, window)):
-            step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
-            found = aligned(
-                partial(read_metres, file, step, strips_of=self._strips), file.grid.scaled(1 / step), self.grid, window
-            )
+        for _, files in groupby(map(self.files.__getitem__, near(self.index, window)), _fineness):
+            found = reduce(self._merge, (self._read_file(file, window) for file in files))
             np.copyto(levels[TOP], found, where=np.isnan(levels[TOP]))
         levels[LOW] = levels[TOP]
         return levels
