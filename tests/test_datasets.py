@@ -202,3 +202,19 @@ def test_ground_without_labels_is_not_taught_as_empty(town, town_files, tmp_path
         assert max(x for x, _ in imaged_area(files)) - 500_000 / 0.3 < 345
     assert "1 without geometry (skipped), 1 invalid (repaired)" in caplog.text and "--labelled-area" in caplog.text
     assert len(imaged_area(files, labelled_area=str(tmp_path / "area.gpkg"))) == 250 * 640
+
+
+@pytest.mark.parametrize(
+    ("segmentation", "cause"),
+    [([[0, 0, 1e9, 0, 5, 5]], "limit"), ({"size": [10**5, 10**5], "counts": [10**10]}, "limit"), ("text", "Expected")],
+)
+def test_faulty_crowdai_labels_are_named(segmentation, cause, tmp_path):
+    crowdai(tmp_path)
+    document = json.loads((path := tmp_path / "train/annotation.json").read_text())
+    document["annotations"][0]["segmentation"] = segmentation
+    path.write_text(json.dumps(document))
+    with (
+        pytest.raises(FootprintError, match=cause),
+        dataset_entries("crowdai", tmp_path, "train", 0.3)[0].open() as example,
+    ):
+        len(example.polygons)

@@ -356,6 +356,16 @@ def test_a_layer_without_buildings_gives_an_empty_layer(street, tmp_path):
         assert gpd.read_file(tmp_path / name)[field].empty
 
 
+def test_ids_in_a_shapefiles_given_encoding(street, tmp_path):
+    gpd.read_file(street[0] / "buildings.gpkg")[["geometry"]].assign(ref="Łódź").to_file(
+        tmp_path / "b.shp", encoding="cp1250"
+    )
+    (tmp_path / "b.cpg").unlink()
+    options = ["--buildings", "b.shp", "--id-field", "ref", "--encoding", "cp1250", "--model", MODEL]
+    footprint("roofs", street[0] / "ortho.tif", *options, "-o", "r.gpkg", cwd=tmp_path)
+    assert set(gpd.read_file(tmp_path / "r.gpkg").building_id) == {"Łódź"}
+
+
 def test_slopes_are_not_taken_from_a_ground_model(street, tmp_path):
     with rasterio.open(street[0] / "dsm.tif") as file:
         write_raster(tmp_path / "dtm.tif", np.full(file.shape, 30, "f4"), transform=file.transform)

@@ -20,6 +20,7 @@ def roofs(
     id_field: Annotated[
         str | None, Option(help="The buildings' field for building_id. [default: the feature id]")
     ] = None,
+    encoding: options.Encoding = None,
     src_crs: options.SourceCrs = None,
     bands: options.Bands = None,
     stretch: options.Stretch = None,
@@ -43,6 +44,7 @@ def roofs(
             buildings=buildings,
             buildings_layer=buildings_layer,
             id_field=id_field,
+            encoding=encoding,
             src_crs=src_crs,
             bands=options.band_numbers(bands),
             stretch=stretch,

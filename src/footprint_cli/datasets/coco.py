@@ -85,13 +85,13 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
             raise FootprintError(f"{path} has several categories. Name the one to use 'building', or remove the rest.")
     annotations = [annotation for annotation in document.annotations if annotation.category_id in used]
     for annotation in annotations:
-        if fault := _fault(annotation):
+        if fault := fault_of(annotation):
             raise FootprintError(f"{path} has {fault}, on the image {annotation.image_id!r}.")
     images = sorted(document.images, key=lambda image: (isinstance(image.id, str), image.id))
     return Coco(str(path), annotations, images, next(iter(used), None))
 
 
-def _fault(annotation: Annotation) -> str | None:
+def fault_of(annotation: Annotation) -> str | None:
     """What would make pycocotools crash or hang, if anything."""
     if isinstance(shape := annotation.segmentation, RunLengths):
         height, width = shape.size

@@ -59,6 +59,8 @@ def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> Ab
             annotations = msgspec.convert(rows, list[coco.Annotation])
         except (msgspec.DecodeError, RecursionError) as error:
             raise FootprintError(f"Cannot read the labels of {path}: {error}.") from error
+        if fault := next(filter(None, map(coco.fault_of, annotations)), None):
+            raise FootprintError(f"The labels of {path} have {fault}.")
         shapes = [coco.geometry(annotation)[0] for annotation in annotations]
         return polygon_parts(np.array(shapes, dtype=object))[0]
 

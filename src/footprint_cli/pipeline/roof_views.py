@@ -72,10 +72,12 @@ def _ids(table: Table, path: str | Path, id_field: str | None) -> tuple[np.ndarr
     return np.array([None if value is None else str(value) for value in values.to_pylist()], object), "str"
 
 
-def building_views(image: Image, resolution: float, path: str | Path, layer: str | None, id_field: str | None) -> Views:
+def building_views(
+    image: Image, resolution: float, path: str | Path, layer: str | None, id_field: str | None, encoding: str | None
+) -> Views:
     _check_resolution(image)
     image.fit_to(max(image.source_grid.resolution, image.series[-1].grid.resolution / 3, resolution))
-    grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else ())
+    grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else (), encoding=encoding)
     if len(table):
         require_crs(path, table.crs)
     ids, id_type = _ids(table, path, id_field)

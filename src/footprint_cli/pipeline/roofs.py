@@ -76,6 +76,7 @@ def roofs(
     buildings: str | Path | None = None,
     buildings_layer: str | None = None,
     id_field: str | None = None,
+    encoding: str | None = None,
     src_crs: str | None = None,
     bands: tuple[int, ...] | None = None,
     stretch: tuple[float, float] | None = None,
@@ -91,7 +92,10 @@ def roofs(
 ) -> RoofSummary:
     """Write the roof faces of each building in the imagery. Without `buildings`, each image is one roof."""
     started, cores, paths = time.monotonic(), core_count(threads), raster_paths(images)
-    require(buildings or not (buildings_layer or id_field), "--buildings-layer and --id-field need --buildings.")
+    require(
+        buildings or not (buildings_layer or id_field or encoding),
+        "--buildings-layer, --id-field and --encoding need --buildings.",
+    )
     require(Path(output).suffix.lower() != ".json", "Roof faces cannot be written as COCO. For GeoJSON, use .geojson.")
     reading = ImagerySettings(src_crs, None, bands, stretch)
     elevation = HeightSettings.of(height, None, height_crs, height_unit)
@@ -102,7 +106,7 @@ def roofs(
         stack.enter_context(bounded_gdal_cache())
         if buildings:
             image = stack.enter_context(Image(paths, None, reading))
-            views = building_views(image, predictor.resolution, buildings, buildings_layer, id_field)
+            views = building_views(image, predictor.resolution, buildings, buildings_layer, id_field, encoding)
         else:
             views = picture_views(paths, reading)
         destination = Destination(Path(output), layer, usual_layer="roofs")
