@@ -399,6 +399,15 @@ def test_a_zipped_shapefile_and_a_reference_with_a_text_score_are_read(tmp_path)
     assert footprint_cli.evaluate(archive, tmp_path / "truth.gpkg").summary()["f1_75"] == 1
 
 
+@pytest.mark.parametrize("part", [*FORMATS, ".dbf", ".shx"])
+def test_a_layer_that_is_cut_short_is_refused(heights, tmp_path, part):
+    path = register(tmp_path / f"a{part if part in FORMATS else '.shp'}")
+    data = path.with_suffix(part).read_bytes()
+    path.with_suffix(part).write_bytes(data[: -9000 if part == ".gpkg" else -10])
+    with pytest.raises(FootprintError, match=r"Cannot read|cut short"):
+        heights(path, tmp_path / "b.gpkg")
+
+
 def packed(code, *parts):
     """ISO WKB of points or of other geometries."""
     body = b"".join(part if isinstance(part, bytes) else struct.pack(f"<{len(part)}d", *part) for part in parts)
@@ -528,8 +537,8 @@ def stored(path):
 
 def plain(value):
     """Some formats store a time as text, and FlatGeobuf a day as its midnight."""
-    value = value.isoformat().replace(".678000", ".678") if isinstance(value, date) else value
-    return value.removesuffix("T00:00:00") if isinstance(value, str) else value
+    text = value.isoformat() if isinstance(value, date) else value
+    return datetime.fromisoformat(text) if isinstance(text, str) and text[4:5] == "-" else value
 
 
 def assert_same_shape(old, new, new_path):

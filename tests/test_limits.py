@@ -73,11 +73,16 @@ def test_a_jagged_area_gets_simple_surroundings_and_has_a_limit(tmp_path):
         area_of_interest(write_layer(tmp_path / "b.gpkg", [jagged(1_000_000)]), None, grid, grid.crs)
 
 
-def test_a_signed_url_is_read_and_never_repeated(tmp_path):
+def test_a_signed_url_is_read_after_an_outage_and_never_repeated(tmp_path):
     bow_tie = shapely.Polygon([(20, 0), (29, 9), (29, 0), (20, 9)])
     write_layer(tmp_path / "a.gpkg", [shapely.box(0, 0, 9, 9), bow_tie])
 
+    outages = [503]
+
     class Ranges(SimpleHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(outages.pop()) if outages else super().do_HEAD()
+
         def do_GET(self):
             if not self.path.startswith("/a.gpkg?sig=SECRET!") or "Range" not in self.headers:
                 return super().do_GET()
@@ -97,4 +102,5 @@ def test_a_signed_url_is_read_and_never_repeated(tmp_path):
         failed = footprint("evaluate", url, "--truth", url.replace("a.gpkg", "b.gpkg"), code=1)
         server.shutdown()
     assert json.loads(done.stdout)["entries"][0]["f1_75"] == 1 and "b.gpkg" in failed.stderr
+    assert not outages
     assert "SECRET" not in done.stdout + done.stderr + failed.stderr + (tmp_path / "a.html").read_text()

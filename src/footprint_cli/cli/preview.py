@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import footprint_cli
 from footprint_cli.cli import options
-from footprint_cli.cli.console import print_result
+from footprint_cli.cli.console import job, print_result
 from footprint_cli.settings import PREVIEW_SIZE
 
 
@@ -26,17 +26,18 @@ def preview(
     as_json: options.Json = False,
 ) -> None:
     """Draw outlines over the imagery."""
-    summary = footprint_cli.preview(
-        image,
-        buildings,
-        output,
-        src_crs=src_crs,
-        bands=options.band_numbers(bands),
-        bounds=bounds,
-        window=window,
-        size=size,
-        layer=layer,
-        overwrite=overwrite,
-    )
+    with job(quiet=False):
+        summary = footprint_cli.preview(
+            image,
+            buildings,
+            output,
+            src_crs=src_crs,
+            bands=options.band_numbers(bands),
+            bounds=bounds,
+            window=window,
+            size=size,
+            layer=layer,
+            overwrite=overwrite,
+        )
     line = f"Wrote {output}: {summary.buildings:,} buildings on {summary.width}x{summary.height} pixels."
     print_result(summary, line, as_json)

@@ -1,5 +1,6 @@
 """The reference, on a plane where lengths are ground metres, and how other layers are brought to it."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -147,9 +148,9 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
     truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer, scored=False)
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
-        layers = [
-            read_layer(other, settings.layer) for other in predictions if Path(other).is_file() and not read_coco(other)
-        ]
+        # Path.is_file raises on a long URL.
+        files = filter(os.path.isfile, predictions)
+        layers = [read_layer(other, settings.layer) for other in files if not read_coco(other)]
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 

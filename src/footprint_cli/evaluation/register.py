@@ -16,6 +16,7 @@ from footprint_cli.evaluation.changes import DEMOLISHED, KINDS, NEW, NOT_CHECKED
 from footprint_cli.evaluation.layer import Layer, clipped, projected, unscored
 from footprint_cli.evaluation.reference import check_overlap, plane_of
 from footprint_cli.footprints import Footprints
+from footprint_cli.imagery.fill import is_blank
 from footprint_cli.imagery.image import Image
 from footprint_cli.imagery.raster import bounded_gdal_cache
 from footprint_cli.settings import ChangeSettings, ImagerySettings
@@ -27,8 +28,6 @@ from footprint_cli.window import Window
 
 LAYER = "changes"
 MIN_IMAGED_SHARE = 0.98
-BLANK = 6
-"""A collar that is not declared as nodata is this near to black or white."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def _on_blank_pixels(polygons: np.ndarray, image: Image, plane: CRS | None) -> n
     for index, bounds in enumerate(shapely.bounds(image.grid.to_pixels(polygons, plane))):
         left, top, right, bottom = bounds.astype(int).tolist()
         tile = image.read(Window(top, left, bottom + 1, right + 1))
-        flat = ((tile.pixels.max(axis=2) <= BLANK) | (tile.pixels.min(axis=2) >= 255 - BLANK)) & tile.valid
+        flat = is_blank(tile.pixels) & tile.valid
         blank[index] = cv2.erode(flat.view(np.uint8), np.ones((3, 3), np.uint8)).mean() > 0.25
     return blank
 

@@ -15,7 +15,9 @@ from pyproj import CRS
 from footprint_cli.errors import FootprintError
 from footprint_cli.footprints import LAYER
 from footprint_cli.grid import Grid
+from footprint_cli.imagery.remote import HTTP_SETTINGS
 from footprint_cli.vector.encodings import RAW, infer_encoding
+from footprint_cli.vector.shapefile import check_complete
 from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table
 from footprint_cli.vector.wkb import SURFACES
 
@@ -23,6 +25,10 @@ from footprint_cli.vector.wkb import SURFACES
 GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in SURFACES for extra in (0, 1000, 2000, 3000)})
 # GDAL's own Arrow reader of FlatGeobuf gives a corrupt column after a feature without geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
+# pyogrio has a GDAL of its own, which rasterio's settings do not reach.
+pyogrio.set_gdal_config_options(
+    {name: value for name, value in HTTP_SETTINGS.items() if pyogrio.get_gdal_config_option(name) is None}
+)
 
 OPEN_OPTIONS = {
     # Integers of over 18 digits would be read as floats, and text such as 2020/01/02 as a date.
@@ -60,6 +66,8 @@ def read_ogr(
 ) -> Table:
     source, layer = gdal_name(path), choose_layer(path, layer)
     info = pyogrio.read_info(source, layer=layer, encoding=RAW if _is_shapefile(source) else None)
+    if str(path).lower().endswith(".shp") and os.path.isfile(path):  # noqa: PTH113
+        check_complete(Path(path))
     crs = CRS(info["crs"]) if info["crs"] else None
     if info["driver"] != "ESRI Shapefile":
         encoding = None

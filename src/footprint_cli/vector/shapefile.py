@@ -10,6 +10,7 @@ from footprint_cli.errors import FootprintError
 
 PARTS = (".shp", ".dbf", ".shx", ".prj", ".cpg")
 INDEXES = (".qix", ".sbn", ".sbx", ".qpj")
+DBF_SIZES = struct.Struct("<4xIHH")
 DESCRIPTOR = struct.Struct("<11sc4xBB14x")
 """A field's name, type, width and decimals."""
 WIDTH, DECIMALS = 12, 3
@@ -22,13 +23,28 @@ def existing_parts(path: Path, suffixes: tuple[str, ...] = PARTS) -> list[Path]:
     return [name for name in names if name.exists()]
 
 
+def check_complete(path: Path) -> None:
+    """Refuse a Shapefile that is cut short, which GDAL reads as if its last features were empty or absent."""
+    needed = {}
+    for index in existing_parts(path, (".shx",))[:1]:
+        offsets, lengths = np.frombuffer(index.read_bytes()[100:], ">u4").reshape(-1, 2).T.astype(np.int64)
+        needed[path] = 2 * (offsets + lengths).max(initial=0) + 8
+    for dbf in existing_parts(path, (".dbf",))[:1]:
+        with dbf.open("rb") as file:
+            count, header_size, row_size = DBF_SIZES.unpack_from(file.read(32))
+        needed[dbf] = header_size + count * row_size
+    for part, size in needed.items():
+        if part.stat().st_size < size:
+            raise FootprintError(f"{part} is cut short.")
+
+
 def copy_with_field(dbf: Path, draft: Path, name: str, rows: np.ndarray, values: np.ndarray) -> None:
     """Copy a .dbf file with a last field of numbers, in place of any of that name. Other rows get null."""
     data = dbf.read_bytes()
-    count, header_size, row_size = struct.unpack_from("<4xIHH", data)
+    count, header_size, row_size = DBF_SIZES.unpack_from(data)
     end = header_size + count * row_size
-    if len(data) < end or (len(rows) and rows.max() >= count):
-        raise FootprintError(f"{dbf} is cut short.")
+    if len(rows) and rows.max() >= count:
+        raise FootprintError(f"{dbf} has fewer rows than there are shapes.")
     # A row starts with the byte that marks it as deleted.
     descriptors, kept_bytes, position, offset = [], [0], 32, 1
     while position + DESCRIPTOR.size <= header_size and data[position] != 0x0D:
