@@ -7,6 +7,7 @@ As a script, it runs the command line under the rule.
 import errno
 import os
 import sys
+import traceback
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,6 +27,9 @@ def _in_use():
 
 def _audit(event, arguments):
     if not _watchers or event not in ("os.remove", "os.rename"):
+        return
+    # filelock has other code for Windows.
+    if any(frame.f_globals.get("__name__") == "filelock._unix" for frame, _ in traceback.walk_stack(sys._getframe())):
         return
     half = len(arguments) // 2
     for name, folder in zip(arguments[:half], arguments[half:], strict=True):
