@@ -262,7 +262,7 @@ def test_trees_grow_alike_in_a_process_without_torch(tmp_path, monkeypatch):
 def test_trees_do_not_discard_a_networks_unfinished_run(scene, tmp_path):
     (checkpoint := tmp_path / "m.work/checkpoint.safetensors").parent.mkdir()
     checkpoint.touch()
-    with pytest.raises(FootprintError, match="unfinished run"):
+    with pytest.raises(FootprintError, match=r"m\.work.checkpoint"):
         footprint_cli.train(build_recipe("compact", scene, {"architecture": {"arch": "xgboost"}}), tmp_path / "m")
     assert checkpoint.exists()
 
