@@ -15,7 +15,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: $(INSTALLED)
 	@echo "The demo runs on a generated town, not on real imagery."
 	mkdir -p demo
-	$(BIN)/python -m footprint_cli.towns demo/town.tif demo/truth.gpkg
+	$(BIN)/python -m footprint_cli.synthetic demo/town.tif demo/truth.gpkg
 	$(BIN)/footprint infer demo/town.tif -o demo/buildings.gpkg --overwrite
 	$(BIN)/footprint preview demo/town.tif demo/buildings.gpkg -o demo/preview.png --overwrite
 
@@ -23,7 +23,7 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(TESTS)
 
 # The tests at both ends of what pyproject.toml allows: Python 3.11 with every floor, and 3.13 with the newest releases.
-# They need micromamba, because conda-forge has both Pythons and torch without its gigabytes of CUDA.
+# They need micromamba, for the two Pythons. The oldest torch comes from PyPI, with about 3 GB of CUDA.
 ENVIRONMENTS ?= runs/environments
 CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
 
@@ -31,7 +31,7 @@ test-floors test-newest: test-%: $(ENVIRONMENTS)/%/.installed
 	OMP_NUM_THREADS=1 $(<D)/bin/pytest $(TESTS)
 
 $(ENVIRONMENTS)/floors/.installed: pyproject.toml
-	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.11 'pytorch=2.10.0=cpu_generic*' pip uv
+	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.11 pip uv
 	sed -n 's/^ *"\([a-z0-9_-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/floors.txt
 	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --constraint $(@D)/floors.txt --editable ".[dev]"
 	touch $@
@@ -45,6 +45,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data

@@ -7,7 +7,7 @@ import numpy as np
 import rasterio
 import rasterio.features
 
-from footprint_cli.pipeline.lattice import Lattice
+from footprint_cli.pipeline.tile_layout import TileLayout
 
 BAND = 16
 
@@ -24,8 +24,8 @@ if __name__ == "__main__":
                 for layer in (first, second)
             )
         near, on_borders, beside = np.zeros(a.shape, bool), 0, 0
-        for lattice in (Lattice.covering(a.shape, int(size), 1) for size in sys.argv[4:]):
-            for view, found, axis in ((near, [a, b], lattice.rows), (near.T, [a.T, b.T], lattice.columns)):
+        for layout in (TileLayout.covering(a.shape, int(size), 1) for size in sys.argv[4:]):
+            for view, found, axis in ((near, [a, b], layout.rows), (near.T, [a.T, b.T], layout.columns)):
                 walls = sum(np.count_nonzero(mask[1:] != mask[:-1], axis=1) for mask in found)
                 for cut in axis.cuts[1:-1]:
                     view[cut - BAND : cut + BAND] = True

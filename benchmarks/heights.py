@@ -14,7 +14,7 @@ import rasterio
 import shapely
 
 import footprint_cli
-from footprint_cli.towns import generate_town
+from footprint_cli.synthetic import generate_town
 
 NEARBY_GROUND = 6
 

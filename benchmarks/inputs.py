@@ -19,12 +19,12 @@ from affine import Affine
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.window import Window
 from footprint_cli.evaluation.geometry import shifted
-from footprint_cli.fields import Fields
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.saved_fields import fields_writer
-from footprint_cli.towns import Town, generate_town
-from footprint_cli.window import Window
+from footprint_cli.raster.saved_fields import fields_writer
+from footprint_cli.synthetic import Town, generate_town
 
 SIDE = 1280
 TOWN = generate_town(1, (SIDE, SIDE))

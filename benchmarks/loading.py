@@ -6,11 +6,12 @@ from pathlib import Path
 
 import cv2
 
+from footprint_cli.datasets.source_settings import TownSource
 from footprint_cli.datasets.sources import source_entries
-from footprint_cli.progress import silent
-from footprint_cli.recipe import Recipe, TownSource
 from footprint_cli.training.cache import cached
 from footprint_cli.training.crops import Crops
+from footprint_cli.training.recipe import Recipe
+from footprint_cli.util.progress import silent
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)

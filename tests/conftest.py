@@ -1,6 +1,6 @@
 import pytest
 
-from footprint_cli.towns import generate_town
+from footprint_cli.synthetic import generate_town
 
 
 @pytest.fixture(scope="session")

@@ -13,17 +13,19 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
-from footprint_cli.fields import Fields
-from footprint_cli.footprints import Footprints
-from footprint_cli.imagery.image import Image
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.settings import OutlineSettings
 from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.polygonizer.outline import outline_fields
 from footprint_cli.polygonizer.rules import pixel_rules
-from footprint_cli.settings import OutlineSettings
+from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.training.walls import Walls, survey
 
+CHECKOUT = Path(__file__).parents[1]
+SHARED = CHECKOUT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("footprint"))
 GROUND = "+proj=tmerc +lat_0=48 +lon_0=15 +datum=WGS84"
 UTM = {"crs": "EPSG:32633", "transform": Affine(0.3, 0, 500_000, 0, -0.3, 5_300_000)}
@@ -104,11 +106,11 @@ class ExactPredictor:
 
 def run_exact(path, tile_size=256, tiles_a_side=1, workers=2, aoi=None, bounds=None):
     """The whole pipeline on a file from `exact_image`: polygons in its CRS, and their columns."""
-    with Image(path, 0.3) as image:
+    with Mosaic(path, 0.3) as image:
         source = PredictedFields(image, ExactPredictor(), tile_size, tiles_a_side, outlines=image.sheet_outlines())
         pipeline = Pipeline(source, OutlineSettings(), area_of_interest(aoi, bounds, image.grid, image.crs))
         found = Footprints.joined(list(pipeline.run(workers)))
-    if area := pipeline.outliner.area:
+    if area := pipeline.polygonizer.area:
         assert not shapely.is_prepared([area.shape, area.surroundings]).any(), "threads share these"
     return found.polygons, found.columns
 

@@ -2,12 +2,13 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
+
+from support import CHECKOUT
 
 
 def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    checkout, site = Path(__file__).parents[1], tmp_path / "site"
+    checkout, site = CHECKOUT, tmp_path / "site"
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, checkout], check=True)
     subprocess.run(
         [*pip, "install", "--no-deps", "--no-compile", "--target", site, *tmp_path.glob("*.whl")], check=True

@@ -24,7 +24,7 @@ from footprint_cli.cli import (
 )
 from footprint_cli.cli.signals import end_soon_after_signals
 from footprint_cli.errors import FootprintError, SettingError, without_secrets
-from footprint_cli.imagery.remote import HTTP_SETTINGS
+from footprint_cli.util.http_settings import HTTP_SETTINGS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

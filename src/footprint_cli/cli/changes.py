@@ -7,7 +7,7 @@ from typer import Argument, Option
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_result
-from footprint_cli.settings import ChangeSettings
+from footprint_cli.core.settings import ChangeSettings
 
 
 def changes(

@@ -7,7 +7,7 @@ import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job
 from footprint_cli.cli.scores import print_table
-from footprint_cli.settings import NetworkSettings, ScoringSettings
+from footprint_cli.core.settings import NetworkSettings, ScoringSettings
 
 
 def compare(
@@ -72,7 +72,7 @@ def compare(
             progress=progress,
         )
     if as_json or form != "table":
-        from footprint_cli.reports.tables import FORMATS
+        from footprint_cli.evaluation.reports.tables import FORMATS
 
         print(FORMATS["json" if as_json else form](result), end="")
     else:

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from footprint_cli.errors import without_secrets
-from footprint_cli.progress import Reporter, silent
-from footprint_cli.stages import describe_stages
+from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.timing import describe_stages
 
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
 LOG_LINE = "{desc} {percentage:3.0f}%, {elapsed} spent, {remaining} left"

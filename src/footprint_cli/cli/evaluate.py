@@ -8,7 +8,7 @@ import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job
 from footprint_cli.cli.scores import print_table
-from footprint_cli.settings import NetworkSettings, ScoringSettings
+from footprint_cli.core.settings import NetworkSettings, ScoringSettings
 
 
 def evaluate(

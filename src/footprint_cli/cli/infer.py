@@ -6,7 +6,7 @@ from typer import Argument, Option
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_buildings, print_record
-from footprint_cli.settings import NetworkSettings, OutlineSettings
+from footprint_cli.core.settings import NetworkSettings, OutlineSettings
 
 
 def infer(

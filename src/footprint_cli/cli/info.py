@@ -5,7 +5,7 @@ from typer import Argument
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import print_record
-from footprint_cli.settings import NetworkSettings
+from footprint_cli.core.settings import NetworkSettings
 
 
 def info(

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from footprint_cli.core.settings import Bounds, DatasetName, HeightUnit, Method, Precision
 from footprint_cli.errors import require
-from footprint_cli.settings import Bounds, DatasetName, HeightUnit, Method, Precision
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")]

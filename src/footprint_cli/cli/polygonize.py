@@ -5,7 +5,7 @@ from typer import Argument, Option
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_buildings
-from footprint_cli.settings import OutlineSettings
+from footprint_cli.core.settings import OutlineSettings
 
 
 def polygonize(

@@ -6,7 +6,7 @@ from typer import Argument, Option
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_result
-from footprint_cli.settings import PREVIEW_SIZE
+from footprint_cli.core.settings import PREVIEW_SIZE
 
 
 def preview(

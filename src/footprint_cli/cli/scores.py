@@ -12,7 +12,7 @@ def print_table(comparison: "Comparison") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from footprint_cli.reports.tables import footnotes, sections
+    from footprint_cli.evaluation.reports.tables import footnotes, sections
 
     table = Table(box=None, pad_edge=False)
     for name in ("", *comparison.names):

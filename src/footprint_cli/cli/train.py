@@ -7,9 +7,9 @@ from typer import Option
 import footprint_cli
 from footprint_cli.cli import options
 from footprint_cli.cli.console import job, print_result
+from footprint_cli.core.settings import Arch, Filter, HeightSettings, ModelInputs
 from footprint_cli.errors import require
-from footprint_cli.files import absolute, check_not_input
-from footprint_cli.settings import Arch, Filter, HeightSettings, ModelInputs
+from footprint_cli.util.files import absolute, check_not_input
 
 HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reconstruction": "reconstruction"}
 
@@ -72,7 +72,14 @@ def train(
     quiet: options.Quiet = False,
 ) -> None:
     """Train or fine-tune a model. The same command resumes a run that was stopped."""
-    from footprint_cli.presets import build_recipe, data_settings, merged, read_recipe, weak_sources, with_more_sources
+    from footprint_cli.training.presets import (
+        build_recipe,
+        data_settings,
+        merged,
+        read_recipe,
+        weak_sources,
+        with_more_sources,
+    )
 
     require(
         not (dataset and height and not labels),
@@ -82,7 +89,7 @@ def train(
     require(boxes or bool(image or height) == bool(labels), "--labels goes with --image, --height or both.")
     require(labels or not labelled_area, "--labelled-area needs --labels.")
     HeightSettings.of(height, terrain, height_crs, height_unit)
-    design = _given(
+    config = _given(
         arch=arch,
         mask_branch=mask_branch,
         edge_branch=edge_branch,
@@ -92,7 +99,7 @@ def train(
         boundary_mask=boundary_mask,
     )
     changes = _given(
-        architecture=design or None,
+        architecture=config or None,
         inputs=inputs or (("both" if image else "height") if height else None),
         losses=None if area_loss is None else {"area": float(area_loss)},
         start_from=start_from,
@@ -121,8 +128,8 @@ def train(
     data = data_settings(dataset, root, scene if labels else {}, **reading) if dataset or labels or not weak else {}
     check_not_input(output, recipe or [])
     settings = build_recipe(preset, with_more_sources(merged(*map(read_recipe, recipe or []), data), weak), changes)
-    leads = os.environ.get("RANK", "0") == "0"
-    with job(quiet or not leads) as progress:
+    is_main = os.environ.get("RANK", "0") == "0"
+    with job(quiet or not is_main) as progress:
         summary = footprint_cli.train(
             settings, output, root=root, device=device, overwrite=overwrite, progress=progress
         )
@@ -131,7 +138,7 @@ def train(
         for name, found in summary.figures.items()
     )
     steps = f" after {summary.steps:,} steps" if summary.steps else ""
-    if leads:
+    if is_main:
         print_result(summary, f"Wrote {output}{steps}{figures}.", as_json)
 
 

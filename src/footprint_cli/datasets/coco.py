@@ -12,7 +12,7 @@ import shapely
 from pycocotools import mask as coco_mask
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.imagery.masks import trace
+from footprint_cli.raster.masks import trace
 
 MAX_COORDINATE = 1_000_000
 MAX_OUTLINE = 10_000_000

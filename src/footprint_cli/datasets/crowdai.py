@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 from affine import Affine
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
 from footprint_cli.datasets import coco
 from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.image import decode_picture
-from footprint_cli.tile import Tile
+from footprint_cli.raster.mosaic import decode_picture
 from footprint_cli.vector.read import polygon_parts
-from footprint_cli.window import Window
 
 
 class _Label(msgspec.Struct, gc=False):

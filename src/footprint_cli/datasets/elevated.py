@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from footprint_cli.card import HEIGHT
+from footprint_cli.core.settings import HeightSettings
 from footprint_cli.datasets.example import Entry, Example, identify, labels_on
 from footprint_cli.elevation.files import HEIGHT_SUFFIXES, describe_raster, layer_place, without_pictures
 from footprint_cli.elevation.ground import above_ground
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.rasters import read_metres
-from footprint_cli.elevation.scene import Scene, place_of, read_with_height
 from footprint_cli.errors import FootprintError
-from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
-from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
-from footprint_cli.imagery.strips import StripsByFile
-from footprint_cli.settings import HeightSettings
+from footprint_cli.model.card import HEIGHT
+from footprint_cli.pipeline.scene import Scene, place_of, read_with_height
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows
+from footprint_cli.raster.strips import StripsByFile
 from footprint_cli.vector.read import polygon_parts, read_polygons
 
 HEIGHT_FOLDERS = ("lidar", "height", "heights")

@@ -13,10 +13,10 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
-from footprint_cli.tile import Tile
-from footprint_cli.window import Window
 
 Supervision = Literal["outlines", "exact", "boxes", "none"]
 """What an example's polygons are: drawn outlines, outlines that no teacher could better, boxes, or unknown."""

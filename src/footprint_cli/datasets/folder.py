@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.labelled import VECTOR_SUFFIXES, labelled_image
 from footprint_cli.errors import FootprintError
-from footprint_cli.imagery.raster import RASTER_SUFFIXES
-from footprint_cli.settings import AS_SAVED, ImagerySettings
+from footprint_cli.raster.file import RASTER_SUFFIXES
 
 Split = Literal["train", "val"]
 

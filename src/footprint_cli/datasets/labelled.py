@@ -10,16 +10,15 @@ import numpy as np
 import shapely
 from affine import Affine
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings
+from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Entry, Example, identify, labels_on
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.fill import black_collar, is_black
-from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows
-from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
-from footprint_cli.settings import AS_SAVED, ImagerySettings
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
+from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows
+from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import polygon_parts, read_polygons, require_crs
-from footprint_cli.window import Window
 
 VECTOR_SUFFIXES = (".gpkg", ".geojson", ".json", ".shp", ".fgb")
 OVERHANG = 4
@@ -59,7 +58,7 @@ def _with_polygons(
             raise FootprintError(f"No building of {labels} lies on {path}. Check the CRS of both.")
         return polygon_parts(inside)[0]
 
-    with Image(path, resolution, reading) as image:
+    with Mosaic(path, resolution, reading) as image:
         yield Example(image.grid, image.read, on_image, merged)
 
 
@@ -68,7 +67,7 @@ def _with_mask(
     path: Path, labels: Path, resolution: float, reading: ImagerySettings, as_pixels: bool
 ) -> Iterator[Example]:
     """An image without georeferencing is taken to have the model's resolution, unless `reading` gives one."""
-    with Image(path, None, reading) as image, Raster(labels) as mask:
+    with Mosaic(path, None, reading) as image, Raster(labels) as mask:
         whole = image.grid.window
         if mask.grid.shape != image.grid.shape:
             raise FootprintError(f"The mask {labels} is not the size of {path}.")
@@ -96,8 +95,3 @@ def _with_mask(
             return on_grid(polygon_parts(shapely.simplify(traced, STAIRCASE))[0])
 
         yield Example(grid, read, lambda: on_grid(trace_windows(whole, building_pixels(mask))), True, straightened)
-
-
-def _padding(pixels: np.ndarray) -> np.ndarray:
-    """The black collar of a plain picture's (H, W, 3) bytes."""
-    return black_collar(is_black(np.moveaxis(pixels, -1, 0)), np.ones(pixels.shape[:2], bool))

@@ -13,13 +13,13 @@ import numpy as np
 import shapely
 from affine import Affine
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.tile import Tile
 from footprint_cli.datasets.benchmarks import note_unlabelled
 from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.image import decode_picture
-from footprint_cli.tile import Tile
+from footprint_cli.raster.mosaic import decode_picture
 from footprint_cli.vector.read import polygon_parts
 
 VALIDATION_EVERY = 10

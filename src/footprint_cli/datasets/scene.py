@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import HeightSettings, ModelInputs
 from footprint_cli.datasets.elevated import labelled_heights, with_heights
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.labelled import labelled_image
+from footprint_cli.datasets.source_settings import SceneSource
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.raster import RASTER_SUFFIXES
-from footprint_cli.recipe import SceneSource
-from footprint_cli.settings import HeightSettings, ModelInputs
+from footprint_cli.raster.file import RASTER_SUFFIXES
 from footprint_cli.vector.read import count_faults, describe_faults, read_polygons, read_table, require_crs
 
 log = logging.getLogger(__name__)

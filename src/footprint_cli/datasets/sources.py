@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from footprint_cli import __version__
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings, ModelInputs
+from footprint_cli.core.tile import Tile
 from footprint_cli.datasets import benchmarks
 from footprint_cli.datasets.crowdai import crowdai
 from footprint_cli.datasets.elevated import with_height_files
@@ -14,12 +16,10 @@ from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.datasets.folder import Split, folder
 from footprint_cli.datasets.roofopt import roofopt
 from footprint_cli.datasets.scene import scene_entry
+from footprint_cli.datasets.source_settings import AnySource, SceneSource, TownSource, WeakSource
 from footprint_cli.datasets.weak import weak_entries
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.recipe import AnySource, SceneSource, TownSource, WeakSource
-from footprint_cli.settings import AS_SAVED, ImagerySettings, ModelInputs
-from footprint_cli.tile import Tile
-from footprint_cli.towns import generate_town
+from footprint_cli.synthetic import generate_town
 
 
 class Layout(NamedTuple):

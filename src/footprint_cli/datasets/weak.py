@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 import shapely
 
+from footprint_cli.core.settings import ImagerySettings
 from footprint_cli.datasets.example import Entry, Example, Supervision, identify
 from footprint_cli.datasets.labelled import labelled_image
+from footprint_cli.datasets.source_settings import BoxSource, EmptySource, WeakSource
 from footprint_cli.errors import FootprintError
-from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import raster_paths
-from footprint_cli.recipe import BoxSource, EmptySource, WeakSource
-from footprint_cli.settings import ImagerySettings
+from footprint_cli.raster.file import raster_paths
+from footprint_cli.raster.mosaic import Mosaic
 
 Box = tuple[float, float, float, float]
 NO_BOXES = np.empty((0, 4))
@@ -99,7 +99,7 @@ def _open(
     """An image with neither a CRS nor a stated resolution is taken to have the model's."""
     polygons = shapely.box(*boxes.T)
     polygons = polygons[shapely.area(polygons) > 0]
-    with Image(path, None, reading) as image:
+    with Mosaic(path, None, reading) as image:
         if reading.res or image.crs:
             image.fit_to(resolution)
             polygons = image.grid.to_pixels(image.source_grid.to_map(polygons, image.grid.crs))

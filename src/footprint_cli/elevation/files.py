@@ -9,10 +9,10 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.grid import Grid, horizontal, parse_crs, reproject
+from footprint_cli.core.settings import HeightSettings
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid, horizontal, parse_crs, reproject
-from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster, raster_paths
-from footprint_cli.settings import HeightSettings
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster, raster_paths
 
 log = logging.getLogger(__name__)
 

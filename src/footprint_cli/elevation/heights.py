@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 import shapely
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import HeightSettings
+from footprint_cli.core.window import Window
 from footprint_cli.elevation import ground
 from footprint_cli.elevation.files import HeightFile, Place, height_files
-from footprint_cli.elevation.layer import GROUND, LOW, TOP, Layer, aligned, assembled, gaps, near, square_at
+from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, assembled, gaps, near, square_at
 from footprint_cli.elevation.rasters import RasterLayer
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import Grid
-from footprint_cli.settings import HeightSettings
-from footprint_cli.window import Window
 
 FINEST, COARSEST = 0.25, 5.0
 SIDE = 128
@@ -26,7 +26,7 @@ PINHOLE = 2.5
 MAX_DATUM_GAP = 10.0
 
 
-def _layer(files: list[HeightFile], finest: float, is_ground: bool = False) -> Layer:
+def _layer(files: list[HeightFile], finest: float, is_ground: bool = False) -> HeightLayer:
     if files[0].points is None:
         return RasterLayer(files, finest, is_ground)
     from footprint_cli.elevation.points import PointLayer
@@ -139,7 +139,7 @@ class Heights:
         return aligned(self._above_ground, self.grid, grid, window)
 
 
-def _terrain(layer: Layer, window: Window) -> np.ndarray:
+def _terrain(layer: HeightLayer, window: Window) -> np.ndarray:
     """A ground model's points need no classes."""
     levels = layer.read(window)
     return levels[GROUND] if np.isfinite(levels[GROUND]).any() else levels[LOW]

@@ -12,9 +12,9 @@ from affine import Affine
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from footprint_cli.core.grid import Grid, shared_crs
 from footprint_cli.elevation.files import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
 from footprint_cli.errors import ReadError, extra
-from footprint_cli.grid import Grid, shared_crs
 
 with extra("lidar", "Reading points"):
     import laspy

@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 import shapely
 
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.resampling import between_centres, reach_of, to_source_pixels
-from footprint_cli.window import Window
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.window import Window
+from footprint_cli.raster.resampling import between_centres, reach_of, to_source_pixels
 
 TOP, LOW, GROUND, ROOF = range(4)
 """A cell's highest and lowest height, and those of its points that are classed as ground and as building."""
 
 
-class Layer(Protocol):
+class HeightLayer(Protocol):
     grid: Grid
     """The lattice, which goes on beyond this grid's shape."""
     index: shapely.STRtree
@@ -30,8 +30,8 @@ def gaps(*shape: int) -> np.ndarray:
     return np.full(shape, np.nan, np.float32)
 
 
-def index_of(grids: list[Grid], lattice: Grid) -> shapely.STRtree:
-    return shapely.STRtree([lattice.to_pixels(np.array([grid.outline()]), grid.crs)[0] for grid in grids])
+def index_of(grids: list[Grid], layout: Grid) -> shapely.STRtree:
+    return shapely.STRtree([layout.to_pixels(np.array([grid.outline()]), grid.crs)[0] for grid in grids])
 
 
 def near(index: shapely.STRtree, window: Window) -> list[int]:

@@ -8,11 +8,11 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.window import Window
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, near
 from footprint_cli.elevation.strays import high_strays
-from footprint_cli.progress import Reporter, silent
-from footprint_cli.window import Window
+from footprint_cli.util.progress import Reporter, silent
 
 SURROUNDINGS = 5.0
 MAX_CELLS = 1 << 24
@@ -26,7 +26,7 @@ FLAT = 2.0
 """Degrees. A flatter face has no aspect."""
 
 
-class Building(NamedTuple):
+class BuildingHeight(NamedTuple):
     height: float
     """The median of its roof's metres above the ground."""
     area: float
@@ -95,7 +95,7 @@ def _above_ground(
 
 def measure_buildings(
     heights: Heights, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent
-) -> Iterator[tuple[int, Building]]:
+) -> Iterator[tuple[int, BuildingHeight]]:
     """Each polygon that has both a roof and ground, with its number."""
     for number, window, levels, inside, roof in _roofs(heights, polygons, crs, progress):
         ground = heights.ground(window)
@@ -105,7 +105,7 @@ def measure_buildings(
         known = np.sort(beside[np.isfinite(beside)])
         usual, lowest = known[[len(known) // 2, len(known) // 20]] if 2 * len(known) > len(beside) else [math.nan] * 2
         area = np.count_nonzero(inside) * heights.grid.resolution**2
-        yield number, Building(height, area, float(usual), float(lowest), window)
+        yield number, BuildingHeight(height, area, float(usual), float(lowest), window)
 
 
 def _plane(places: np.ndarray, values: np.ndarray) -> np.ndarray:

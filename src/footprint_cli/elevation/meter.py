@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from pyproj import CRS
 
+from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import unit_name
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.layer import TOP
-from footprint_cli.elevation.measures import LOWEST_ROOF, Building, measure_buildings
+from footprint_cli.elevation.measures import LOWEST_ROOF, BuildingHeight, measure_buildings
 from footprint_cli.errors import FootprintError
-from footprint_cli.progress import Reporter, silent
-from footprint_cli.window import Window
+from footprint_cli.util.progress import Reporter, silent
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class HeightMeter:
             found[number] = metres if metres <= TALLEST_BUILDING else np.nan
         return found
 
-    def _count(self, metres: float, building: Building) -> None:
+    def _count(self, metres: float, building: BuildingHeight) -> None:
         self._counts[min(metres, TALLEST_BUILDING + 1)] += 1
         if len(self._first_windows) < MIN_TOWN:
             self._first_windows.append(building.window)

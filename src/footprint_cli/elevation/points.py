@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 from affine import Affine
 
+from footprint_cli.core.grid import Grid, transformer
+from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import HeightFile
 from footprint_cli.elevation.las import Points, parts_of, read_points
 from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, assembled, gaps, index_of, near, square_at
-from footprint_cli.grid import Grid, transformer
-from footprint_cli.packing import pack, unpack
-from footprint_cli.shelf import Shelf
-from footprint_cli.window import Window
+from footprint_cli.util.packing import pack, unpack
+from footprint_cli.util.spill_store import SpillStore
 
 CELL = 0.5
 SIDE = 512
@@ -40,7 +40,7 @@ class PointLayer:
         self.grid, self._parts = _lattice(files[0].grid), [(file, part) for file in files for part in parts_of(file)]
         self.index = index_of([part for _, part in self._parts], self.grid)
         self._gridded: OrderedDict[int, dict[Square, int]] = OrderedDict()
-        self._shelf, self._lock = Shelf(), threading.Lock()
+        self._shelf, self._lock = SpillStore(), threading.Lock()
 
     def read(self, window: Window) -> np.ndarray:
         return assembled(self._square, SIDE, window)

@@ -5,12 +5,12 @@ from itertools import groupby
 
 import numpy as np
 
+from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import HeightFile
 from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
-from footprint_cli.imagery.raster import Raster
-from footprint_cli.imagery.strips import StripsByFile, windowed
-from footprint_cli.imagery.working_grid import working_grid
-from footprint_cli.window import Window
+from footprint_cli.raster.file import Raster
+from footprint_cli.raster.strips import StripsByFile, windowed
+from footprint_cli.raster.working_grid import working_grid
 
 USUAL_NODATA = (-9999, -32767, -32768)
 EARTH = (-450, 9000)

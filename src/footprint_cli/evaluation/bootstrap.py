@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from footprint_cli.evaluation.figures import FIGURES, Sums, average_precisions, from_sums, precision_curve
+from footprint_cli.evaluation.metrics import METRICS, Sums, average_precisions, from_sums, precision_curve
 from footprint_cli.evaluation.reference import PLACES
 from footprint_cli.evaluation.scoring import Score
 
@@ -40,7 +40,7 @@ def intervals(scores: list[Score]) -> list[dict[str, Interval]]:
         results.append({})
         for key, values in _resampled(score, weights).items():
             own, first = score.figures[key], scores[0].figures[key]
-            if own is None or first is None or FIGURES[key].style == "count":
+            if own is None or first is None or METRICS[key].style == "count":
                 continue
             differences = values - base[key]
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

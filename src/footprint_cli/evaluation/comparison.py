@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
 
+from footprint_cli.core.settings import EvaluationInputs, Method, NetworkSettings, ScoringSettings
 from footprint_cli.errors import require, without_secrets
 from footprint_cli.evaluation.bootstrap import Interval, intervals
-from footprint_cli.evaluation.figures import FIGURES
+from footprint_cli.evaluation.metrics import METRICS
 from footprint_cli.evaluation.reference import Reference, read_reference
 from footprint_cli.evaluation.roofs import describe_roofs
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import Method, NetworkSettings, ScoringSettings, Subject
+from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.read import FAULTS, describe_faults
 
 
@@ -41,7 +41,7 @@ class Comparison:
 
     def best(self, key: str) -> list[bool]:
         """For each entry, whether it has the best value of a figure in which the entries differ."""
-        aim, values = FIGURES[key].best, [score.figures.get(key) for score in self.scores]
+        aim, values = METRICS[key].best, [score.figures.get(key) for score in self.scores]
         losses = [
             None if value is None else {"high": -value, "one": abs(value - 1)}.get(aim or "", value) for value in values
         ]
@@ -86,7 +86,7 @@ def _is_run(entry: str, network: NetworkSettings) -> bool:
 
 def score_entries(
     entries: Sequence[str],
-    subject: Subject,
+    subject: EvaluationInputs,
     network: NetworkSettings,
     settings: ScoringSettings,
     progress: Reporter = silent,
@@ -109,7 +109,7 @@ def score_entries(
             reference = read_reference(subject, settings, list(entries))
         if runs or dataset:
             # Scoring files alone needs none of the pipeline.
-            from footprint_cli.evaluation.runs import score_on_dataset, score_on_scene
+            from footprint_cli.evaluation.runners import score_on_dataset, score_on_scene
 
             if dataset:
                 reference, scores = score_on_dataset(runs, network, subject, settings, progress)

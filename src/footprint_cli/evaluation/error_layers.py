@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.evaluation.geometry import anchors, shifted
 from footprint_cli.evaluation.layer import projected
 from footprint_cli.evaluation.matching import AT_50
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.footprints import Footprints
 from footprint_cli.vector.write import Destination
 
 LAYERS = ("matched", "missed", "false")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from footprint_cli.pipeline.threads import core_count
+from footprint_cli.util.threads import core_count
 
 CHUNK = 1000
 

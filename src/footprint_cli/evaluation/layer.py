@@ -7,16 +7,16 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import reproject
 from footprint_cli.evaluation.geometry import anchors, chunked, dissolve
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import reproject
 from footprint_cli.vector.read import polygon_parts
 
 COLLINEAR = 0.01
 
 
 @dataclass(frozen=True)
-class Layer:
+class ScoredLayer:
     name: str
     buildings: Footprints
     """With `score`. On tiles also `tile`, and from COCO `mask` and `crowd`."""
@@ -33,7 +33,7 @@ class Layer:
     def polygons(self) -> np.ndarray:
         return self.buildings.polygons
 
-    def with_buildings(self, buildings: Footprints) -> "Layer":
+    def with_buildings(self, buildings: Footprints) -> "ScoredLayer":
         return replace(self, buildings=buildings)
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from footprint_cli.compiled import kernel
 from footprint_cli.evaluation.geometry import Pairs
+from footprint_cli.util.jit import kernel
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AT_50, AT_75 = 0, 5

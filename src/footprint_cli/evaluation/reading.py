@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.settings import ImagerySettings
 from footprint_cli.datasets import coco
 from footprint_cli.datasets.coco import Coco, Picture
 from footprint_cli.errors import FootprintError
-from footprint_cli.evaluation.layer import Layer, in_parts, unscored
-from footprint_cli.footprints import Footprints
-from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.masks import STAIRCASE, building_pixels, trace_windows, valid_area
-from footprint_cli.imagery.raster import RASTER_SUFFIXES, Raster
-from footprint_cli.settings import ImagerySettings
+from footprint_cli.evaluation.layer import ScoredLayer, in_parts, unscored
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
+from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows, valid_area
+from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import count_faults, read_table
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 SCORE_FIELDS = ("score", "confidence")
 
 
-def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) -> Layer:
+def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) -> ScoredLayer:
     """A reference is not `scored`: a field of its that is called `score` may mean anything."""
     if Path(path).suffix.lower() in RASTER_SUFFIXES:
         return _read_mask(path)
@@ -36,7 +36,7 @@ def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) 
         raise FootprintError(f"{path} has features, but none with a readable polygon.")
     name = next(iter(table.columns), "score")
     buildings = Footprints(geometries, {"score": _scores(path, table, name, if_null=0)}, table.crs)
-    return Layer(str(path), in_parts(buildings, geometries), repairs)
+    return ScoredLayer(str(path), in_parts(buildings, geometries), repairs)
 
 
 def _scores(path: str | Path, table: "Table", name: str, if_null: float) -> np.ndarray:
@@ -50,13 +50,13 @@ def _scores(path: str | Path, table: "Table", name: str, if_null: float) -> np.n
     return np.where(np.isnan(scores), if_null, scores)
 
 
-def _read_mask(path: str | Path) -> Layer:
+def _read_mask(path: str | Path) -> ScoredLayer:
     with Raster(path) as raster:
         grid = raster.grid
         polygons = grid.to_map(trace_windows(grid.window, building_pixels(raster)))
         extent = grid.to_map(np.array([valid_area(raster)]))[0]
     pixel = grid.resolution if grid.crs else abs(grid.transform.determinant) ** 0.5
-    return Layer(
+    return ScoredLayer(
         str(path),
         unscored(polygons, grid.crs),
         Counter(features=len(polygons)),
@@ -66,7 +66,7 @@ def _read_mask(path: str | Path) -> Layer:
     )
 
 
-def coco_layer(file: Coco, images: list[Picture], with_masks: bool = True) -> Layer:
+def coco_layer(file: Coco, images: list[Picture], with_masks: bool = True) -> ScoredLayer:
     """Each building in the pixels of its `tile`, which is an index into `images`."""
     index_of = {str(image.id): index for index, image in enumerate(images)}
     if unknown := [entry.image_id for entry in file.annotations if str(entry.image_id) not in index_of]:
@@ -91,10 +91,10 @@ def coco_layer(file: Coco, images: list[Picture], with_masks: bool = True) -> La
     }
     traced = any(isinstance(entry.segmentation, coco.RunLengths) and not entry.iscrowd for entry in annotations)
     repairs = Counter(invalid=int((~valid).sum()), features=len(tile))
-    return Layer(file.path, Footprints(polygons, columns), repairs, staircase=STAIRCASE * traced)
+    return ScoredLayer(file.path, Footprints(polygons, columns), repairs, staircase=STAIRCASE * traced)
 
 
-def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Layer:
+def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> ScoredLayer:
     """Place COCO pixels by the rasters: the only one, or the one whose name is the image's file name or id."""
     names = {str(image.id): Path(image.file_name).stem for image in file.images}
     names = {str(entry.image_id): str(entry.image_id) for entry in file.annotations} | names
@@ -102,7 +102,7 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Lay
     for name in names.values():
         if not (len(names) == len(rasters) == 1 or name in by_stem):
             raise FootprintError(f"{file.path} is in pixels. Give the raster of its image '{name}' with --image.")
-        grids.append(Image(by_stem.get(name, rasters[0]), None, reading).grid)
+        grids.append(Mosaic(by_stem.get(name, rasters[0]), None, reading).grid)
     pictures = [Picture(key, *grid.shape[::-1]) for key, grid in zip(names, grids, strict=True)]
     layer = coco_layer(file, pictures, with_masks=False)
     polygons, columns = layer.polygons.copy(), dict(layer.buildings.columns)
@@ -114,7 +114,7 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Lay
     return replace(layer, buildings=in_parts(Footprints(polygons, columns, crs), polygons), staircase=staircase)
 
 
-def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> Layer:
+def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> ScoredLayer:
     """A layer in pixel coordinates, as `footprint roofs` writes for plain images. It may name only these images."""
     table, tiles = read_table(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
     if (field := table.find("image")) is None:
@@ -126,4 +126,4 @@ def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> Laye
         "score": _scores(path, table, "score", if_null=1),
         "tile": np.array([tiles[image] for image in images], int),
     }
-    return Layer(str(path), in_parts(Footprints(geometries, columns), geometries), count_faults(geometries))
+    return ScoredLayer(str(path), in_parts(Footprints(geometries, columns), geometries), count_faults(geometries))

@@ -10,17 +10,17 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.grid import Grid, local_crs
+from footprint_cli.core.settings import AS_SAVED, EvaluationInputs, ImagerySettings, ScoringSettings
 from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
-from footprint_cli.evaluation.layer import COLLINEAR, Layer, clipped, dissolved, middle, projected, unscored
+from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer, clipped, dissolved, middle, projected, unscored
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
-from footprint_cli.evaluation.shapes import Outlines
+from footprint_cli.evaluation.shapes import FlatPolygons
 from footprint_cli.evaluation.tiles import Tiles, picture
-from footprint_cli.grid import Grid, local_crs
-from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import raster_paths
-from footprint_cli.settings import AS_SAVED, ImagerySettings, ScoringSettings, Subject
+from footprint_cli.raster.file import raster_paths
+from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import read_area
 
 PLACES = 1024
@@ -33,7 +33,7 @@ Backdrop = Callable[[Grid], np.ndarray | None]
 
 @dataclass(frozen=True)
 class Reference:
-    truth: Layer
+    truth: ScoredLayer
     settings: ScoringSettings
     in_metres: bool
     source_crs: CRS | None = None
@@ -52,13 +52,13 @@ class Reference:
         return 0.3 if self.in_metres else 1.0
 
     @cached_property
-    def scored(self) -> Layer:
+    def scored(self) -> ScoredLayer:
         """The reference's buildings that count."""
         return self._trimmed(self.truth)
 
     @cached_property
-    def outlines(self) -> Outlines:
-        return Outlines.of(self.scored.polygons, self.truth.staircase or COLLINEAR)
+    def outlines(self) -> FlatPolygons:
+        return FlatPolygons.of(self.scored.polygons, self.truth.staircase or COLLINEAR)
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Reference:
         column, row = (anchors(polygons) // self.place_side).astype(np.int64).T
         return (column + 33 * row) % PLACES
 
-    def read(self, path: str | Path) -> Layer:
+    def read(self, path: str | Path) -> ScoredLayer:
         """A file of predictions, ready to score."""
         if self.tiles and self.dataset:
             return self.adopt(read_by_image(path, self.settings.layer, self.tiles.names))
@@ -87,7 +87,7 @@ class Reference:
         rasters = self.rasters or [self.truth.name] * (self.truth.extent is not None)
         return self.adopt(coco_on_map(file, rasters, self.reading) if file else read_layer(path, self.settings.layer))
 
-    def adopt(self, layer: Layer) -> Layer:
+    def adopt(self, layer: ScoredLayer) -> ScoredLayer:
         plane = self.truth.buildings.crs
         if self.tiles:
             buildings = self.tiles.lay_out(layer.buildings)
@@ -99,18 +99,20 @@ class Reference:
             buildings = dissolved(buildings)
         return self._trimmed(layer.with_buildings(buildings))
 
-    def _trimmed(self, layer: Layer) -> Layer:
+    def _trimmed(self, layer: ScoredLayer) -> ScoredLayer:
         buildings = layer.buildings if self.area is None else clipped(layer.buildings, self.area)
         return layer.with_buildings(buildings[shapely.area(buildings.polygons) >= self.settings.min_area])
 
 
-def check_same_kind(layer: Layer, other_name: str, other_crs: CRS | None) -> None:
+def check_same_kind(layer: ScoredLayer, other_name: str, other_crs: CRS | None) -> None:
     if len(layer.polygons) and (layer.buildings.crs is None) != (other_crs is None):
         lacking, having = (other_name, layer.name) if layer.buildings.crs else (layer.name, other_name)
         raise FootprintError(f"{having} has a CRS and {lacking} has none. Assign one with ogr2ogr -a_srs.")
 
 
-def check_overlap(layer: Layer, on_plane: np.ndarray, other: Layer, area: shapely.Geometry | None = None) -> None:
+def check_overlap(
+    layer: ScoredLayer, on_plane: np.ndarray, other: ScoredLayer, area: shapely.Geometry | None = None
+) -> None:
     """`other` and `area` are on the plane. The message gives both extents in `layer`'s own CRS."""
     others = other.polygons if area is None or area.is_empty else np.append(other.polygons, area)
     if not (len(on_plane) and len(others)):
@@ -137,7 +139,7 @@ def plane_of(name: str, polygons: np.ndarray, crs: CRS | None) -> CRS | None:
     return plane
 
 
-def read_reference(subject: Subject, settings: ScoringSettings, predictions: list[str]) -> Reference:
+def read_reference(subject: EvaluationInputs, settings: ScoringSettings, predictions: list[str]) -> Reference:
     path, aoi, reading = str(subject.truth), subject.aoi, subject.reading
     file, rasters = read_coco(path), raster_paths(subject.image) if subject.image else []
     if file and not file.images:
@@ -154,7 +156,7 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
-    areas, imagery = [], Image(rasters, None, reading) if rasters else None
+    areas, imagery = [], Mosaic(rasters, None, reading) if rasters else None
     if imagery:
         with imagery:
             if plane:
@@ -163,7 +165,7 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
     if truth.extent is not None:
         areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
     if aoi:
-        limits = Layer(str(aoi), unscored(*read_area(aoi)))
+        limits = ScoredLayer(str(aoi), unscored(*read_area(aoi)))
         check_same_kind(limits, truth.name, crs)
         areas.append(shapely.union_all(projected(limits.buildings, plane).polygons))
     truth = truth.with_buildings(projected(truth.buildings, plane))
@@ -171,7 +173,7 @@ def read_reference(subject: Subject, settings: ScoringSettings, predictions: lis
     if area is not None and area.is_empty:
         raise FootprintError("No ground is left to score: the area of interest, the imagery and the mask do not meet.")
     if area is not None:
-        check_overlap(Layer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
+        check_overlap(ScoredLayer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
     return Reference(
         truth,
         settings,
@@ -196,7 +198,7 @@ def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading
         tile, view = tiles.view(grid)
         if not (raster := by_name.get(Path(file.images[tile].file_name).stem)):
             return None
-        with Image(raster, None, reading) as image:
+        with Mosaic(raster, None, reading) as image:
             return picture(image.read, view)
 
     return Reference(
@@ -204,7 +206,7 @@ def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading
     )
 
 
-def _shown(imagery: Image | None, grid: Grid) -> np.ndarray | None:
+def _shown(imagery: Mosaic | None, grid: Grid) -> np.ndarray | None:
     if imagery is None:
         return None
     with imagery:

@@ -8,9 +8,13 @@ import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
 
-from footprint_cli.evaluation.figures import (
-    FIGURES,
+from footprint_cli.evaluation.geometry import Pairs, chunked, dissolve, overlaps
+from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer
+from footprint_cli.evaluation.mapai import measure_mapai
+from footprint_cli.evaluation.matching import AT_50, AT_75, THRESHOLDS, match
+from footprint_cli.evaluation.metrics import (
     LEVELS,
+    METRICS,
     SIZE_LIMITS,
     SIZES,
     Sums,
@@ -18,13 +22,9 @@ from footprint_cli.evaluation.figures import (
     from_sums,
     precision_curve,
 )
-from footprint_cli.evaluation.geometry import Pairs, chunked, dissolve, overlaps
-from footprint_cli.evaluation.layer import COLLINEAR, Layer
-from footprint_cli.evaluation.mapai import measure_mapai
-from footprint_cli.evaluation.matching import AT_50, AT_75, THRESHOLDS, match
 from footprint_cli.evaluation.reference import PLACES, Reference
 from footprint_cli.evaluation.roofs import measure_roofs
-from footprint_cli.evaluation.shapes import Outlines, corner_statistics, max_tangent_angles, pair_distances
+from footprint_cli.evaluation.shapes import FlatPolygons, corner_statistics, max_tangent_angles, pair_distances
 from footprint_cli.evaluation.tiles import Tiles
 
 ABNORMAL_HULL = 1.5
@@ -41,7 +41,7 @@ class Ranking:
 
 
 class Score:
-    def __init__(self, layer: Layer, reference: Reference, cost: dict[str, float] | None = None) -> None:
+    def __init__(self, layer: ScoredLayer, reference: Reference, cost: dict[str, float] | None = None) -> None:
         self.layer, self.reference, self.cost = layer, reference, cost or {}
         self.predicted, self.truth = layer.polygons, reference.scored.polygons
         self.crowd = reference.scored.buildings.columns.get("crowd", np.zeros(len(self.truth), bool))
@@ -82,7 +82,7 @@ class Score:
             else int(values[key])
             if figure.style == "count"
             else round(float(values[key]), 5)
-            for key, figure in FIGURES.items()
+            for key, figure in METRICS.items()
             if key in values
         }
 
@@ -175,7 +175,7 @@ class Score:
             self._add(f"{key}/", true_places, true_areas)
 
     def _measure_shapes(self) -> None:
-        own, true = Outlines.of(self.predicted, self.layer.staircase or COLLINEAR), self.reference.outlines
+        own, true = FlatPolygons.of(self.predicted, self.layer.staircase or COLLINEAR), self.reference.outlines
         pairs, spacing, areas = self.pairs, PIECE_PIXELS * self.reference.pixel, shapely.area(self.predicted)
         mostly_true = (np.bincount(pairs.first, pairs.shared, len(areas)) > areas / 2)[pairs.first]
         angles = max_tangent_angles(own, true, pairs.first[mostly_true], pairs.second[mostly_true], spacing)

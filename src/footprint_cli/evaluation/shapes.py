@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.evaluation.geometry import chunked
 from footprint_cli.polygonizer.tools import distance_to_segment, dot, length, order_by
+from footprint_cli.util.jit import helper, kernel
 
 RIGHT_ANGLE_SLACK = 5.0
 PRECISION = 1e-4
 
 
-class Outlines(NamedTuple):
+class FlatPolygons(NamedTuple):
     """Polygons as flat arrays. Rings are closed, outer ones first and anticlockwise; points are x + iy."""
 
     points: np.ndarray
@@ -21,7 +21,7 @@ class Outlines(NamedTuple):
     polygon_starts: np.ndarray
 
     @classmethod
-    def of(cls, polygons: np.ndarray, tolerance: float) -> "Outlines":
+    def of(cls, polygons: np.ndarray, tolerance: float) -> "FlatPolygons":
         """Vertices within `tolerance` of a straight wall are dropped. A multipolygon's largest part stands for it."""
         points, ring_sizes, ring_counts = [np.empty((0, 2))], [np.zeros(1, int)], [np.zeros(1, int)]
         for start in range(0, len(polygons), 20_000):
@@ -48,7 +48,7 @@ def _largest_parts(geometries: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def corner_statistics(outlines: Outlines) -> np.ndarray:
+def corner_statistics(outlines: FlatPolygons) -> np.ndarray:
     """For each outer ring: its corners, those that are right angles, and the interior angles' standard deviation."""
     statistics = np.zeros((len(outlines.polygon_starts) - 1, 3))
     for polygon in range(len(statistics)):
@@ -67,7 +67,7 @@ def corner_statistics(outlines: Outlines) -> np.ndarray:
 
 @kernel
 def max_tangent_angles(
-    predicted: Outlines, truth: Outlines, first: np.ndarray, second: np.ndarray, spacing: float
+    predicted: FlatPolygons, truth: FlatPolygons, first: np.ndarray, second: np.ndarray, spacing: float
 ) -> np.ndarray:
     """For each prediction, against the references that the sorted pairs give it. NaN where no piece counts."""
     angles = np.full(len(predicted.polygon_starts) - 1, np.nan)
@@ -97,7 +97,7 @@ def max_tangent_angles(
 
 
 @kernel
-def pair_distances(predicted: Outlines, truth: Outlines, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def pair_distances(predicted: FlatPolygons, truth: FlatPolygons, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each pair's outer rings: PoLiS, the line distance, the true corners' summed squared errors, their number."""
     distances = np.zeros((len(first), 4))
     for pair in range(len(first)):
@@ -121,7 +121,7 @@ def pair_distances(predicted: Outlines, truth: Outlines, first: np.ndarray, seco
 
 
 @helper
-def _ring(outlines: Outlines, number: int) -> np.ndarray:
+def _ring(outlines: FlatPolygons, number: int) -> np.ndarray:
     return outlines.points[outlines.ring_starts[number] : outlines.ring_starts[number + 1]]
 
 

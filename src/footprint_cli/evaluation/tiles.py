@@ -10,12 +10,12 @@ import numpy as np
 import shapely
 from affine import Affine
 
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
 from footprint_cli.evaluation.geometry import shifted
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.resampling import between_centres, reach_of
-from footprint_cli.tile import Tile
-from footprint_cli.window import Window
+from footprint_cli.raster.resampling import between_centres, reach_of
 
 MAX_DETECTIONS = 100
 MAX_CAPPED_SIDE = 1024

@@ -10,9 +10,9 @@ from affine import Affine
 from pyproj import CRS
 from rasterio import features
 
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import Bounds
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.grid import Grid
-from footprint_cli.settings import Bounds
 from footprint_cli.vector.read import read_area
 
 REACH = 32

@@ -12,19 +12,19 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.window import Window
 from footprint_cli.errors import ReadError
-from footprint_cli.fields import Fields
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.salvage import Loss, salvaging
-from footprint_cli.packing import pack, unpack
-from footprint_cli.pipeline.lattice import Lattice
-from footprint_cli.pipeline.outliner import COLUMNS, Outliner
+from footprint_cli.pipeline.outliner import COLUMNS, Polygonizer
 from footprint_cli.pipeline.seams import Piece, sort_by_seams
-from footprint_cli.polygonizer.groups import APRON, find_groups
+from footprint_cli.pipeline.tile_layout import TileLayout
+from footprint_cli.polygonizer.groups import HALO, find_groups
 from footprint_cli.polygonizer.rules import cell_size
-from footprint_cli.stages import stage
-from footprint_cli.window import Window
+from footprint_cli.raster.salvage import Loss, salvaging
+from footprint_cli.util.packing import pack, unpack
+from footprint_cli.util.timing import stage
 
 
 class FieldSource(Protocol):
@@ -33,7 +33,7 @@ class FieldSource(Protocol):
     """The imagery's own."""
     resolution: float
     """Ground metres a pixel. For a grid without a CRS it is given or assumed."""
-    lattice: Lattice
+    layout: TileLayout
     blocks: set[int]
     """Those that may have any data."""
 
@@ -63,7 +63,7 @@ class Block(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class BlockWork:
     source: FieldSource
-    outliner: Outliner
+    polygonizer: Polygonizer
     keeps_fields: bool = False
     skips_errors: bool = False
 
@@ -97,7 +97,7 @@ class BlockWork:
         return lost
 
     def _count_valid(self, window: Window, valid: np.ndarray) -> int:
-        if area := self.outliner.area:
+        if area := self.polygonizer.area:
             grid = self.source.grid
             outline = grid.cropped(window.grown(1)).outline(area.crs)
             part = shapely.clip_by_rect(area.shape, *outline.bounds).segmentize(outline.length / 64)
@@ -109,11 +109,11 @@ class BlockWork:
         return int(np.count_nonzero(valid))
 
     def _outlined(self, index: int, digest: bytes, fields: Fields, losses: list[Loss]) -> Block:
-        lattice, outliner = self.source.lattice, self.outliner
-        window = lattice.window(index)
-        groups = find_groups(fields, window, outliner.settings.threshold, cell_size(outliner.rules))
-        whole, pieces = sort_by_seams(groups, lattice, index, outliner.area)
-        found, inner = outliner.buildings(whole), window.within(window.grown(APRON))
+        layout, polygonizer = self.source.layout, self.polygonizer
+        window = layout.window(index)
+        groups = find_groups(fields, window, polygonizer.settings.threshold, cell_size(polygonizer.rules))
+        whole, pieces = sort_by_seams(groups, layout, index, polygonizer.area)
+        found, inner = polygonizer.buildings(whole), window.within(window.grown(HALO))
         return Block(
             digest,
             self._count_valid(window, fields.valid[inner]),

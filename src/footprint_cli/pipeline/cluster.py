@@ -7,9 +7,9 @@ from contextlib import ExitStack
 
 from footprint_cli import __version__
 from footprint_cli.errors import FootprintError, extra
-from footprint_cli.imagery.raster import bound_gdal_for_good
-from footprint_cli.networks.predictor import NetworkPredictor
+from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.blocks import Block, BlockWork
+from footprint_cli.raster.file import bound_gdal_for_good
 
 with extra("cluster", "--scheduler"):
     import distributed

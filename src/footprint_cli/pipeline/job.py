@@ -11,13 +11,13 @@ import numpy as np
 import shapely
 
 from footprint_cli import __version__
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import ReadError
-from footprint_cli.footprints import Footprints
 from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
-from footprint_cli.stages import stage
+from footprint_cli.util.timing import stage
 from footprint_cli.vector.write import Destination
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Summary:
 
 def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
     """A file that does not open has no known place."""
-    skipped = pipeline.tally.skipped
+    skipped = pipeline.stats.skipped
     in_pixels = shapely.segmentize(np.array([area for _, area in skipped], object), 64)
     areas = pipeline.source.grid.to_map(in_pixels, pipeline.crs).tolist()
     reasons = np.array([*unopened.values(), *(reason for reason, _ in skipped)], object)
@@ -59,7 +59,7 @@ def write_buildings(
 ) -> Summary:
     """`made_with` is recorded in the file, beside the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
-    count, tally, skipped = 0, pipeline.tally, partial(_skipped_areas, pipeline, unopened)
+    count, stats, skipped = 0, pipeline.stats, partial(_skipped_areas, pipeline, unopened)
     columns = COLUMNS | ({"height_m": "float"} if heights else {})
     meter = HeightMeter(heights) if heights else None
     with destination.writer(pipeline.crs, columns, record, skipped) as write, closing(results):
@@ -71,7 +71,7 @@ def write_buildings(
             with stage("writing"):
                 write(buildings)
             count += len(buildings)
-        if not tally.valid_pixels and len(areas := skipped()):
+        if not stats.valid_pixels and len(areas := skipped()):
             raise ReadError(f"None of the imagery could be read. {areas.columns['reason'][0]}")
         # Inside the writer, so that impossible heights leave no output.
         height_report = meter.finish() if meter else None
@@ -83,12 +83,12 @@ def write_buildings(
     return Summary(
         output=str(destination.path),
         buildings=count,
-        area_km2=round(tally.valid_pixels * pipeline.source.resolution**2 / 1e6, 6),
+        area_km2=round(stats.valid_pixels * pipeline.source.resolution**2 / 1e6, 6),
         seconds=round(time.monotonic() - started, 2),
         device=str(record.get("device", "cpu")),
-        blocks=tally.blocks,
-        resumed_blocks=tally.resumed,
+        blocks=stats.blocks,
+        resumed_blocks=stats.resumed,
         skipped=len(areas),
-        cut_groups=tally.cut_groups,
+        cut_groups=stats.cut_groups,
         heights=height_report,
     )

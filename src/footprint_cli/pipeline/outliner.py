@@ -8,21 +8,21 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import OutlineSettings
+from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
 from footprint_cli.pipeline.area import Area
 from footprint_cli.polygonizer.groups import Group
 from footprint_cli.polygonizer.outline import outline_groups
 from footprint_cli.polygonizer.rules import pixel_rules
-from footprint_cli.settings import OutlineSettings
-from footprint_cli.window import Window
 
 COLUMNS = {"score": "float", "area_m2": "float", "cut": "bool"}
 
 
 @dataclass(frozen=True)
-class Outliner:
+class Polygonizer:
     grid: Grid
     resolution: float
     settings: OutlineSettings

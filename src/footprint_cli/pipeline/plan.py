@@ -1,20 +1,14 @@
-"""`footprint info`: what a run would assume, or what a model says about itself."""
+"""What a run would assume about its imagery, and how it is cut into blocks."""
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from pyproj import CRS
 
-from footprint_cli.card import ModelCard
-from footprint_cli.elevation.scene import Scene
 from footprint_cli.errors import without_secrets
-from footprint_cli.headers import read_card
-from footprint_cli.imagery.image import Image
-from footprint_cli.imagery.raster import bounded_gdal_cache
-from footprint_cli.networks.predictor import BATCH_SIZE, NetworkPredictor
+from footprint_cli.model.predictor import BATCH_SIZE, NetworkPredictor
+from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stitching import PredictedFields
-from footprint_cli.settings import ImagerySettings, Inputs, NetworkSettings, as_names
 
 
 @dataclass(frozen=True)
@@ -71,24 +65,3 @@ def describe_plan(scene: Scene, blocks: int, device: str) -> Plan:
         blocks=blocks,
         device=device,
     )
-
-
-def info(
-    inputs: Inputs,
-    *,
-    src_crs: str | None = None,
-    res: float | None = None,
-    bands: tuple[int, ...] | None = None,
-    model: str | Path = NetworkSettings.model,
-    device: str = NetworkSettings.device,
-) -> Plan | ModelCard:
-    """The plan for imagery, or the card of a model: a .safetensors file, or `default`."""
-    names = as_names(inputs)
-    if len(names) == 1 and (names[0] == NetworkSettings.model or names[0].endswith(".safetensors")):
-        return read_card(names[0])
-    predictor = NetworkPredictor(NetworkSettings(str(model), device))
-    with bounded_gdal_cache(), Image(names, predictor.resolution, ImagerySettings(src_crs, res, bands)) as image:
-        scene = Scene(image, None, predictor.resolution)
-        return describe_plan(
-            scene, len(predicted_fields(scene, predictor).blocks), f"{predictor.device}, {predictor.precision}"
-        )

@@ -8,12 +8,12 @@ from itertools import pairwise, product
 import msgspec
 import numpy as np
 
-from footprint_cli.packing import pack, unpack
+from footprint_cli.core.window import Window
 from footprint_cli.pipeline.area import Area
-from footprint_cli.pipeline.lattice import Lattice
+from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import Group
-from footprint_cli.shelf import Shelf
-from footprint_cli.window import Window
+from footprint_cli.util.packing import pack, unpack
+from footprint_cli.util.spill_store import SpillStore
 
 Cell = tuple[int, int]
 
@@ -32,7 +32,7 @@ class Piece(msgspec.Struct, frozen=True):
 
 
 @dataclass(eq=False)
-class Cluster:
+class PendingGroup:
     """Pieces that are known to touch."""
 
     parts: dict[int, Window]
@@ -43,13 +43,13 @@ class Cluster:
     """The blocks that could add to it."""
     gaps: set[int] = field(default_factory=set)
     """The unreadable blocks that it touches."""
-    absorbed_by: "Cluster | None" = None
+    absorbed_by: "PendingGroup | None" = None
 
     @property
-    def whole(self) -> "Cluster":
+    def whole(self) -> "PendingGroup":
         return self.absorbed_by.whole if self.absorbed_by else self
 
-    def join(self, other: "Cluster") -> None:
+    def join(self, other: "PendingGroup") -> None:
         small, large = sorted((self.whole, other.whole), key=lambda cluster: len(cluster.parts))
         if small is not large:
             large.parts |= small.parts
@@ -88,17 +88,17 @@ def joined_group(packed: list[bytes]) -> Group:
 
 
 def sort_by_seams(
-    groups: list[Group], lattice: Lattice, block: int, area: Area | None
+    groups: list[Group], layout: TileLayout, block: int, area: Area | None
 ) -> tuple[list[Group], list[Piece]]:
     """A block's groups that are whole, and those that may go on in a neighbour or are too large."""
-    window, whole, pieces = lattice.window(block), [], []
+    window, whole, pieces = layout.window(block), [], []
     for group in groups:
         size, bounds, contacts = group.cell_size, group.bounds, defaultdict(list)
         if any(own == limit for own, limit in zip(bounds, window, strict=True)):
             top, left, bottom, right = (side // size for side in window)
             on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
             for row, column in group.cells[on_rim].tolist():
-                for other in {lattice.block_at(y * size, x * size) for y, x in _around(row, column)}:
+                for other in {layout.block_at(y * size, x * size) for y, x in _around(row, column)}:
                     if other not in (None, block):
                         contacts[other].append((row, column))
         if contacts or bounds.area > MAX_GROUP_PIXELS:
@@ -111,22 +111,22 @@ def sort_by_seams(
 
 class Seams:
     def __init__(self, blocks: set[int]) -> None:
-        self.shelf, self._unseen = Shelf(), set(blocks)
+        self.shelf, self._unseen = SpillStore(), set(blocks)
         self._failed: set[int] = set()
-        self._facing: dict[int, dict[Cell, Cluster]] = defaultdict(dict)
+        self._facing: dict[int, dict[Cell, PendingGroup]] = defaultdict(dict)
         """For each unseen block, the cells that touch it."""
 
     def needed(self) -> list[int]:
         """The unseen blocks into which wanted groups may reach."""
         return sorted(block for block, cells in self._facing.items() if any(c.whole.wanted for c in cells.values()))
 
-    def add(self, block: int, pieces: list[Piece], failed: bool = False) -> list[Cluster]:
+    def add(self, block: int, pieces: list[Piece], failed: bool = False) -> list[PendingGroup]:
         """Take each block's pieces, in any order. Returns the clusters that are now whole."""
         self._unseen.discard(block)
         facing = self._facing.pop(block, {})
         concerned = list(facing.values())
         for piece in pieces:
-            own = Cluster({self.shelf.put(piece.packed): piece.bounds}, piece.bounds, piece.wanted)
+            own = PendingGroup({self.shelf.put(piece.packed): piece.bounds}, piece.bounds, piece.wanted)
             concerned.append(own)
             for other, cells in piece.contacts.items():
                 if other in self._unseen:

@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 from pyproj import CRS
 
-from footprint_cli.fields import Fields
-from footprint_cli.grid import Grid
-from footprint_cli.pipeline.lattice import Lattice
-from footprint_cli.polygonizer.groups import APRON
-from footprint_cli.tile import Tile
-from footprint_cli.window import Window
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
+from footprint_cli.pipeline.tile_layout import TileLayout
+from footprint_cli.polygonizer.groups import HALO
 
 
 class Imagery(Protocol):
@@ -53,22 +53,22 @@ class PredictedFields:
         """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
-        self.lattice = Lattice.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
-        self.blocks = set(range(self.lattice.block_count)) if outlines is None else self.lattice.blocks_under(outlines)
+        self.layout = TileLayout.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
+        self.blocks = set(range(self.layout.block_count)) if outlines is None else self.layout.blocks_under(outlines)
 
     def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:
         digest, tiles = hashlib.sha256(), []
-        for window, core in self.lattice.tiles(block):
+        for window, core in self.layout.tiles(block):
             tile = self.image.read(window)
             tiles.append((tile, window, core))
             digest.update(np.ascontiguousarray(tile.pixels).data)
             digest.update(np.packbits(tile.valid).data)
-        return digest.digest(), partial(self._stitched, self.lattice.window(block).grown(APRON), tiles)
+        return digest.digest(), partial(self._stitched, self.layout.window(block).grown(HALO), tiles)
 
     def _stitched(self, outer: Window, tiles: list[tuple[Tile, Window, Window]]) -> Fields:
         stitched, imaged = Fields.blank(outer.shape), []
         for tile, window, core in tiles:
-            known = core.grown(APRON) & window
+            known = core.grown(HALO) & window
             stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
             if tile.valid[core.within(window)].any() and tile.pixels.any():
                 imaged.append((tile, window, core))

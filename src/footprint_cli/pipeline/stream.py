@@ -9,20 +9,20 @@ from typing import Protocol
 import shapely
 from pyproj import CRS
 
-from footprint_cli.fields import Fields
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import transformer
-from footprint_cli.packing import unpack
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import transformer
+from footprint_cli.core.settings import OutlineSettings
+from footprint_cli.core.window import Window
 from footprint_cli.pipeline.area import Area
 from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
-from footprint_cli.pipeline.journal import Journal
-from footprint_cli.pipeline.outliner import Outliner
-from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, Cluster, Seams, joined_group
-from footprint_cli.pipeline.threads import finished, results_in_order
-from footprint_cli.progress import Reporter, silent
-from footprint_cli.settings import OutlineSettings
-from footprint_cli.stages import stage
-from footprint_cli.window import Window
+from footprint_cli.pipeline.checkpoints import BlockCheckpoints
+from footprint_cli.pipeline.outliner import Polygonizer
+from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, PendingGroup, Seams, joined_group
+from footprint_cli.util.packing import unpack
+from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import finished, results_in_order
+from footprint_cli.util.timing import stage
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Threads:
 
 
 @dataclass
-class Tally:
+class RunStats:
     blocks: int = 0
     resumed: int = 0
     valid_pixels: int = 0
@@ -78,10 +78,10 @@ class Pipeline:
         if source.grid.crs and self.crs and self.crs is not source.grid.crs:
             # It refuses an impossible conversion before the work starts.
             transformer(source.grid.crs, self.crs)
-        self.outliner = Outliner(source.grid, source.resolution, settings, area, self.crs)
-        self.work, self.tally = BlockWork(source, self.outliner, keeps_fields, skips_errors), Tally()
+        self.polygonizer = Polygonizer(source.grid, source.resolution, settings, area, self.crs)
+        self.work, self.stats = BlockWork(source, self.polygonizer, keeps_fields, skips_errors), RunStats()
         self.planned = sorted(
-            source.blocks & source.lattice.blocks_under([area.surroundings]) if area else source.blocks
+            source.blocks & source.layout.blocks_under([area.surroundings]) if area else source.blocks
         )
         """It grows when buildings in the area of interest turn out to reach into further blocks."""
 
@@ -90,7 +90,7 @@ class Pipeline:
         threads: int,
         progress: Reporter = silent,
         sink: FieldSink | None = None,
-        journal: Journal | None = None,
+        checkpoints: BlockCheckpoints | None = None,
         workers: Workers | None = None,
     ) -> Generator[Footprints, None, None]:
         """Blocks go to `workers`, or else to the threads, which also outline the groups on seams."""
@@ -100,9 +100,9 @@ class Pipeline:
         def outlining() -> Iterator[Future[Footprints]]:
             wave = list(self.planned)
             while wave:
-                for index, block in zip(wave, self._blocks(wave, workers or own, journal), strict=True):
+                for index, block in zip(wave, self._blocks(wave, workers or own, checkpoints), strict=True):
                     self._account(index, block, sink)
-                    progress("Finding buildings", self.tally.blocks, len(self.planned))
+                    progress("Finding buildings", self.stats.blocks, len(self.planned))
                     if not block.failure:
                         yield finished(block.buildings(self.crs))
                     yield from self._outline(seams, seams.add(index, block.pieces, bool(block.failure)), pool)
@@ -115,32 +115,32 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _blocks(self, wave: list[int], workers: Workers, journal: Journal | None) -> Iterator[Block]:
+    def _blocks(self, wave: list[int], workers: Workers, checkpoints: BlockCheckpoints | None) -> Iterator[Block]:
         def started(index: int) -> Future[Block | None]:
-            known, trusted = journal.find(index) if journal else (None, False)
+            known, trusted = checkpoints.find(index) if checkpoints else (None, False)
             return finished(None) if trusted else workers.submit(index, known)
 
         for index, block in zip(wave, results_in_order(map(started, wave), workers.capacity), strict=True):
             if block is None:
-                assert journal
-                block = journal.load(index)
-                self.tally.resumed += 1
-            elif journal and not (block.failure or block.losses):
-                journal.store(index, block)
+                assert checkpoints
+                block = checkpoints.load(index)
+                self.stats.resumed += 1
+            elif checkpoints and not (block.failure or block.losses):
+                checkpoints.store(index, block)
             yield block
 
     def _account(self, index: int, block: Block, sink: FieldSink | None) -> None:
-        self.tally.blocks += 1
-        self.tally.valid_pixels += block.valid_pixels
+        self.stats.blocks += 1
+        self.stats.valid_pixels += block.valid_pixels
         for reason, lost in block.losses:
-            self.tally.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
+            self.stats.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
         if block.failure:
-            top, left, bottom, right = self.source.lattice.window(index) & self.source.grid.window
-            self.tally.skipped.append((block.failure, shapely.box(left, top, right, bottom)))
+            top, left, bottom, right = self.source.layout.window(index) & self.source.grid.window
+            self.stats.skipped.append((block.failure, shapely.box(left, top, right, bottom)))
         elif sink:
-            sink(self.source.lattice.window(index), Fields(*unpack(block.fields)))
+            sink(self.source.layout.window(index), Fields(*unpack(block.fields)))
 
-    def _outline(self, seams: Seams, clusters: list[Cluster], pool: Executor) -> Iterator[Future[Footprints]]:
+    def _outline(self, seams: Seams, clusters: list[PendingGroup], pool: Executor) -> Iterator[Future[Footprints]]:
         def packed(keys: list[int] | dict[int, Window]) -> list[bytes]:
             return [seams.shelf.get(key) for key in keys]
 
@@ -165,12 +165,12 @@ class Pipeline:
             for parts, gaps in clusters:
                 group = joined_group(parts).within(square) if square else joined_group(parts)
                 for block in gaps:
-                    group = group.without(self.source.lattice.window(block))
+                    group = group.without(self.source.layout.window(block))
                 groups.append(group)
-            return self.outliner.buildings([group for group in groups if len(group.cells)], square)
+            return self.polygonizer.buildings([group for group in groups if len(group.cells)], square)
 
     def _report_cut(self, bounds: Window) -> None:
-        self.tally.cut_groups += 1
+        self.stats.cut_groups += 1
         x, y = self.source.grid.cropped(bounds).outline(self.crs).centroid.coords[0]
         height, width, side = (pixels * self.source.resolution for pixels in (*bounds.shape, SQUARE))
         log.warning(

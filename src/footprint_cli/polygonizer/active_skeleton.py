@@ -5,9 +5,9 @@ energy = data · Σ (distance to the wall in the rasters)² + field · Σ |f(seg
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import NO_DATA
 from footprint_cli.polygonizer.tools import dot, length
+from footprint_cli.util.jit import helper, kernel
 
 MAX_SHIFT = 1.0
 """No field moves a node farther than this from where the rasters place it."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import (
     BORDER,
     CHORD,
@@ -18,6 +17,7 @@ from footprint_cli.polygonizer.records import (
     TRACED,
 )
 from footprint_cli.polygonizer.tools import cross, distance_to_segment, dot, half_angle, length, unit
+from footprint_cli.util.jit import helper, kernel
 
 STRIDE = 2
 """Every second node may start a wall."""

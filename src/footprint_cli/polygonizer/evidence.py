@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
-from footprint_cli.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
+from footprint_cli.core.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
 from footprint_cli.polygonizer.records import GROUND, NO_DATA
 from footprint_cli.polygonizer.tools import dot, fourth, length, unit
+from footprint_cli.util.jit import helper, kernel
 
 RIDGE_REACH = 4
 TANGENT_REACH = 3

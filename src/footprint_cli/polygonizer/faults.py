@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import BORDER, CROWDED, GROUND, MISFIT, OWN, TRACED, UNIMAGED
 from footprint_cli.polygonizer.tools import cross, distance_to_segment, dot, length
+from footprint_cli.util.jit import helper, kernel
 
 CLEARANCE = 0.2
 """In pixels. Edges keep this far apart, so that reprojection and rounding cannot make them cross."""

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from footprint_cli.compiled import kernel
-from footprint_cli.fields import CHANNELS, INTERIOR, Fields
+from footprint_cli.core.fields import CHANNELS, INTERIOR, Fields
+from footprint_cli.core.window import Window
 from footprint_cli.polygonizer.records import OWN, UNIMAGED
-from footprint_cli.window import Window
+from footprint_cli.util.jit import kernel
 
 CELL_SIZES = (8, 16)
-APRON = max(CELL_SIZES) // 2
+HALO = max(CELL_SIZES) // 2
 """Fields come with this many pixels around their window, of which only the validity is read."""
-HALO = 0.25
+FRINGE_SHARE = 0.25
 """Cells also hold the slope outside a building, down to this share of the threshold."""
 
 
@@ -64,14 +64,14 @@ class Group:
 def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> list[Group]:
     """`fields` cover the window, whose sides are multiples of the cell size, and its apron."""
     rows, columns = window.shape[0] // size, window.shape[1] // size
-    inner = window.within(window.grown(APRON))
-    occupied = _occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * HALO)
+    inner = window.within(window.grown(HALO))
+    occupied = _occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * FRINGE_SHARE)
     labels = cv2.connectedComponents(occupied, connectivity=8)[1]
     cells = np.argwhere(occupied)
     cells = cells[np.argsort(labels[tuple(cells.T)], kind="stable")]
     row, column = cells.T
     data = fields.data[inner].reshape(rows, size, columns, size, CHANNELS).swapaxes(1, 2)[row, column]
-    around = fields.valid[window.grown(size // 2).within(window.grown(APRON))]
+    around = fields.valid[window.grown(size // 2).within(window.grown(HALO))]
     valid = sliding_window_view(around, (2 * size, 2 * size))[::size, ::size][row, column]
     ends = np.bincount(labels[row, column], minlength=1).cumsum()
     on_grid = np.ascontiguousarray(cells + np.array([window.top, window.left]) // size)
@@ -85,8 +85,8 @@ def _occupied_cells(
     occupied = np.zeros((rows, columns), np.uint8)
     for y in range(rows * size):
         for column in range(columns):
-            for x in range(APRON + column * size, APRON + (column + 1) * size):
-                if data[APRON + y, x, INTERIOR] > floor and valid[APRON + y, x]:
+            for x in range(HALO + column * size, HALO + (column + 1) * size):
+                if data[HALO + y, x, INTERIOR] > floor and valid[HALO + y, x]:
                     occupied[y // size, column] = 1
                     break
     return occupied

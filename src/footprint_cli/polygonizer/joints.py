@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import BORDER, CHORD, HUB, PINNED, POINT, STRAIGHT
 from footprint_cli.polygonizer.tools import cross, dot, length, order_by
+from footprint_cli.util.jit import helper, kernel
 
 SLOTS = 4
 """A joint has a vertex for each of its lines: vertex SLOTS · joint + slot."""

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from footprint_cli.fields import Fields
-from footprint_cli.footprints import Footprints
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.window import Window
 from footprint_cli.polygonizer.active_skeleton import relax
 from footprint_cli.polygonizer.corners import find_corners
 from footprint_cli.polygonizer.evidence import gather_evidence
 from footprint_cli.polygonizer.faults import find_faults
-from footprint_cli.polygonizer.groups import APRON, CELL_SIZES, Group, find_groups, spread_out
+from footprint_cli.polygonizer.groups import CELL_SIZES, HALO, Group, find_groups, spread_out
 from footprint_cli.polygonizer.joints import join_walls
 from footprint_cli.polygonizer.partition import partition
 from footprint_cli.polygonizer.records import EDGE, FACE, TRACED
@@ -20,12 +21,11 @@ from footprint_cli.polygonizer.rings import assemble_rings
 from footprint_cli.polygonizer.rules import cell_size
 from footprint_cli.polygonizer.skeleton import trace
 from footprint_cli.polygonizer.walls import fit_walls
-from footprint_cli.window import Window
 
 MAX_ROUNDS = 30
 
 
-class Outlines(NamedTuple):
+class GroupEdges(NamedTuple):
     """One group's edges in ring order, where each starts on the grid, and its faces from 1 up."""
 
     edges: np.ndarray
@@ -33,10 +33,10 @@ class Outlines(NamedTuple):
     faces: np.ndarray
 
 
-NOTHING = Outlines(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
+NOTHING = GroupEdges(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
 
 
-def outline_group(group: Group, rules: np.record, limits: Window, levels: np.ndarray | None = None) -> Outlines:
+def outline_group(group: Group, rules: np.record, limits: Window, levels: np.ndarray | None = None) -> GroupEdges:
     """`levels` holds for each face the level that its paths start from."""
     dense, territory, origin = spread_out(group.cells, group.data, group.valid)
     labels, faces = partition(dense, territory, rules)
@@ -60,7 +60,7 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
-    return Outlines(edges, vertices[edges["start"]] + origin, faces[1:])
+    return GroupEdges(edges, vertices[edges["start"]] + origin, faces[1:])
 
 
 def outline_groups(groups: Sequence[Group], rules: np.record, limits: Window) -> Footprints:
@@ -81,7 +81,7 @@ def outline_fields(fields: Fields, rules: np.record) -> Footprints:
     """Of one picture that is small enough to need no blocks."""
     whole = Window(0, 0, *fields.valid.shape)
     window = whole.snapped(max(CELL_SIZES))
-    padding = [(APRON, APRON + padded - side) for padded, side in zip(window.shape, whole.shape, strict=True)]
+    padding = [(HALO, HALO + padded - side) for padded, side in zip(window.shape, whole.shape, strict=True)]
     padded = Fields(np.pad(fields.data, [*padding, (0, 0)]), np.pad(fields.valid, padding))
     return outline_groups(find_groups(padded, window, rules["threshold"] / 255, cell_size(rules)), rules, whole)
 
@@ -95,7 +95,7 @@ def _unsound(polygons: np.ndarray) -> np.ndarray:
     return unsound
 
 
-def _as_footprints(outlines: list[Outlines]) -> Footprints:
+def _as_footprints(outlines: list[GroupEdges]) -> Footprints:
     edges, points, faces = (np.concatenate(parts) for parts in zip(*outlines, strict=True))
     group = np.repeat(np.arange(len(outlines)), [len(outline.edges) for outline in outlines])
     first_face = np.cumsum([0, *(len(outline.faces) for outline in outlines)])

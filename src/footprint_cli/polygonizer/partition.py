@@ -6,10 +6,10 @@ edge along them are then undone, weakest first. Pixels are addressed by their fl
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
-from footprint_cli.fields import EDGE, INTERIOR
+from footprint_cli.core.fields import EDGE, INTERIOR
 from footprint_cli.polygonizer.records import FACE, GROUND, NO_DATA, UNIMAGED
 from footprint_cli.polygonizer.tools import order_by, root_of
+from footprint_cli.util.jit import helper, kernel
 
 BRIDGE = 4
 """Gaps in a wall are found up to about twice this many pixels wide."""

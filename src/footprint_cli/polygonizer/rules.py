@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from footprint_cli.core.settings import OutlineSettings
 from footprint_cli.polygonizer.groups import CELL_SIZES
 from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
-from footprint_cli.settings import OutlineSettings
 
 TOLERANCE_RANGE = (0.3, 3.0)
 ALLEY = 0.3

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import LEG, NO_DATA, NODE, PATH
 from footprint_cli.polygonizer.tools import length, order_by
+from footprint_cli.util.jit import helper, kernel
 
 
 @helper

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper
+from footprint_cli.util.jit import helper
 
 
 @helper

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from footprint_cli.compiled import helper, kernel
 from footprint_cli.polygonizer.records import BORDER, CHORD, FREE, JOINT, ON_LEFT_FRAME, ON_RIGHT_FRAME, WALL
 from footprint_cli.polygonizer.tools import dot, fourth, half_angle, length, root_of, unit
+from footprint_cli.util.jit import helper, kernel
 
 IMMOVABLE = 1e6
 CORNER_NODES = 3

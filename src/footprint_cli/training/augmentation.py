@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from footprint_cli.recipe import Augmentation
+from footprint_cli.training.recipe import Augmentation
 
 LUMA = np.array([0.299, 0.587, 0.114])
 HUE = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / 3**0.5

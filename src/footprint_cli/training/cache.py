@@ -13,14 +13,14 @@ import cv2
 import numpy as np
 import shapely
 
+from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Entry, Example, Supervision
-from footprint_cli.files import staged
-from footprint_cli.imagery.image import decode_picture
-from footprint_cli.pipeline.threads import core_count, in_order
-from footprint_cli.progress import Reporter
+from footprint_cli.raster.mosaic import decode_picture
 from footprint_cli.training.pseudo_labels import PseudoLabels
 from footprint_cli.training.walls import Walls
-from footprint_cli.window import Window
+from footprint_cli.util.files import staged
+from footprint_cli.util.progress import Reporter
+from footprint_cli.util.threads import core_count, in_order
 
 CELL = 64
 STRIP_PIXELS = 1 << 22
@@ -40,7 +40,7 @@ SCENE = np.dtype(
         *((name, "i8", 2) for name in ("shape", *PARTS)),
         ("merged", "?"),
         ("supervision", "u1"),
-        ("appeal", "f8"),
+        ("sampling_weight", "f8"),
         ("imaged", "f8"),
         ("tallest", "f8"),
     ]
@@ -48,14 +48,14 @@ SCENE = np.dtype(
 """Each part is a range in that part's file. `cells` are running sums of how likely a cell is to be a crop's centre."""
 
 
-class Store:
+class DatasetCache:
     """Only the folder's name is pickled for a loader process, which maps the files for itself."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[Path, ...]]:
-        return Store, (self.folder,)
+    def __reduce__(self) -> tuple[type["DatasetCache"], tuple[Path, ...]]:
+        return DatasetCache, (self.folder,)
 
     def close(self) -> None:
         """Unmap the files. They are mapped again if more is read."""
@@ -93,7 +93,7 @@ class Store:
 
     def scene_weights(self) -> np.ndarray:
         """How likely each scene is to give a crop, relative to the others."""
-        return self.scenes["appeal"]
+        return self.scenes["sampling_weight"]
 
     def cells(self, scene: int) -> np.ndarray:
         """The running sum of how likely each cell of the scene, row by row, is to be a crop's centre."""
@@ -121,11 +121,11 @@ class Store:
         return records[(left < window.right) & (right > window.left) & (bottom > window.top)]
 
 
-def cached(entries: list[Entry], folder: Path, progress: Reporter) -> Store:
+def cached(entries: list[Entry], folder: Path, progress: Reporter) -> DatasetCache:
     digest = hashlib.sha256(str(SCENE).encode())
     for entry in entries:
         digest.update(repr((entry.name, entry.identity)).encode())
-    store, cores = Store(folder / digest.hexdigest()[:24]), core_count(None)
+    store, cores = DatasetCache(folder / digest.hexdigest()[:24]), core_count(None)
     if not (store.folder / "scenes.npy").exists():
         store.folder.mkdir(parents=True, exist_ok=True)
         with (
@@ -179,12 +179,14 @@ class _Writer(ExitStack):
         scene["walls"] = self._append("walls", records[np.argsort(records["bounds"][:, 1], kind="stable")])
         scene["tallest"] = (records["bounds"][:, 3] - records["bounds"][:, 1]).max(initial=0) + 1
 
-        appeal = imaged**2
-        cells = np.clip([walls.start.imag // CELL, walls.start.real // CELL], 0, np.array(appeal.shape)[:, None] - 1)
-        appeal[tuple(cells.astype(int))] *= BUILT_UP_PREFERENCE
-        scene["cells"], scene["appeal"], scene["imaged"] = (
-            self._append("cells", appeal.cumsum()),
-            appeal.sum(),
+        sampling_weight = imaged**2
+        cells = np.clip(
+            [walls.start.imag // CELL, walls.start.real // CELL], 0, np.array(sampling_weight.shape)[:, None] - 1
+        )
+        sampling_weight[tuple(cells.astype(int))] *= BUILT_UP_PREFERENCE
+        scene["cells"], scene["sampling_weight"], scene["imaged"] = (
+            self._append("cells", sampling_weight.cumsum()),
+            sampling_weight.sum(),
             imaged.sum() * CELL**2,
         )
         return scene

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from footprint_cli.headers import read_header
-from footprint_cli.recipe import Recipe
+from footprint_cli.model.model_file import read_header
+from footprint_cli.training.recipe import Recipe
 
 CHECKPOINT_FORMAT = 3
 """Format 3 adds the data's fingerprint and settings with defaults, so format 2 reads as it is."""
@@ -22,7 +22,7 @@ class DataFingerprint(msgspec.Struct, frozen=True):
         return self.contents == other.contents if self.version == other.version else self.paths == other.paths
 
 
-class Progress(msgspec.Struct):
+class TrainingState(msgspec.Struct):
     recipe: Recipe
     data: DataFingerprint | None = None
     step: int = 0
@@ -36,7 +36,7 @@ class Progress(msgspec.Struct):
     scaler: dict[str, float | int] = {}
 
     @classmethod
-    def read(cls, checkpoint: Path) -> "Progress":
+    def read(cls, checkpoint: Path) -> "TrainingState":
         return read_header(checkpoint, "checkpoint", CHECKPOINT_FORMAT, cls)
 
     def difference(self, recipe: Recipe, data: DataFingerprint) -> str | None:

@@ -8,19 +8,19 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from footprint_cli.card import band_range
-from footprint_cli.pipeline.threads import core_count
-from footprint_cli.recipe import Recipe
+from footprint_cli.core.window import Window
+from footprint_cli.model.card import band_range
 from footprint_cli.training.augmentation import beyond_a_line, random_view, recolour, warp, warped
-from footprint_cli.training.cache import CELL, Store
+from footprint_cli.training.cache import CELL, DatasetCache
 from footprint_cli.training.collage import blended, collared, filled, pasted, seamed
 from footprint_cli.training.decoys import with_decoys
+from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.hard_cases import in_false_colour, with_cast_shadows, with_cloud, with_shaded_slopes
 from footprint_cli.training.pseudo_labels import with_pseudo_labels
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.targets import Sample, draw_sample
-from footprint_cli.training.team import Team
 from footprint_cli.training.walls import Walls
-from footprint_cli.window import Window
+from footprint_cli.util.threads import core_count
 
 MAX_FILLS, FULL = 3, 0.97
 MAX_LOADERS = 14
@@ -31,14 +31,17 @@ STEPS_A_LOADER = 10
 class Samples(Dataset[Any]):
     """A sample depends on the seed and its index alone, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, stores: list[Store], recipe: Recipe) -> None:
+    def __init__(self, stores: list[DatasetCache], recipe: Recipe) -> None:
         self.stores, self.recipe = stores, recipe
-        appeals = [store.scene_weights() for store in stores]
-        shares = [source.weight * appeal / appeal.sum() for source, appeal in zip(recipe.train, appeals, strict=True)]
+        sampling_weights = [store.scene_weights() for store in stores]
+        shares = [
+            source.weight * sampling_weight / sampling_weight.sum()
+            for source, sampling_weight in zip(recipe.train, sampling_weights, strict=True)
+        ]
         self.cumulative_share = np.concatenate(shares).cumsum()
-        self.first_scenes = np.cumsum([0, *map(len, appeals)])
+        self.first_scenes = np.cumsum([0, *map(len, sampling_weights)])
 
-    def draw_scene(self, rng: np.random.Generator) -> tuple[Store, int]:
+    def draw_scene(self, rng: np.random.Generator) -> tuple[DatasetCache, int]:
         drawn = _draw(rng, self.cumulative_share)
         source = self.first_scenes.searchsorted(drawn, "right") - 1
         return self.stores[source], drawn - self.first_scenes[source]
@@ -50,12 +53,12 @@ class Samples(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         return self.drawn(index)
 
-    def batches(self, first: int, last: int, team: Team) -> DataLoader:
+    def batches(self, first: int, last: int, world: DistributedContext) -> DataLoader:
         """This process's share of the steps from `first` up to `last`."""
-        size, device = self.recipe.batch_size, team.device
-        starts = range((first * team.size + team.rank) * size, last * team.size * size, team.size * size)
+        size, device = self.recipe.batch_size, world.device
+        starts = range((first * world.size + world.rank) * size, last * world.size * size, world.size * size)
         # On the CPU every core is better spent on the network.
-        loaders = 0 if device.type == "cpu" else min(core_count(None) // team.local_size - 1, MAX_LOADERS)
+        loaders = 0 if device.type == "cpu" else min(core_count(None) // world.local_size - 1, MAX_LOADERS)
         loaders = min(loaders, (last - first) // STEPS_A_LOADER)
         return DataLoader(
             self,

@@ -8,29 +8,37 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from footprint_cli import __version__
-from footprint_cli.card import DEVIATIONS, MEANS, Architecture, ModelCard, PolyRoofDesign, Trees
 from footprint_cli.datasets.example import Entry
 from footprint_cli.datasets.folder import Split
+from footprint_cli.datasets.source_settings import (
+    AnySource,
+    BoxSource,
+    EmptySource,
+    RoofOptSource,
+    UnlabelledSource,
+    WeakSource,
+)
 from footprint_cli.datasets.sources import source_entries
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.headers import model_path, read_card
-from footprint_cli.networks.predictor import file_digest
-from footprint_cli.progress import Reporter
-from footprint_cli.recipe import AnySource, BoxSource, EmptySource, Recipe, RoofOptSource, UnlabelledSource, WeakSource
+from footprint_cli.model.card import DEVIATIONS, MEANS, EADBFFNConfig, ModelCard, PolyRoofConfig, Trees
+from footprint_cli.model.model_file import model_path, read_card
+from footprint_cli.model.predictor import file_digest
 from footprint_cli.training.cache import cached
 from footprint_cli.training.checkpoint import DataFingerprint
 from footprint_cli.training.crops import Crops, Samples
+from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.objective import check_teacher
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.roof_crops import RoofCrops
 from footprint_cli.training.teacher_cache import Teacher
-from footprint_cli.training.team import Team
 from footprint_cli.training.validation import Validation
+from footprint_cli.util.progress import Reporter
 
 UNSPECIFIED = Recipe().licence
 
 
 def _check(recipe: Recipe) -> None:
-    design, sources = recipe.architecture, recipe.train + recipe.validation
+    config, sources = recipe.architecture, recipe.train + recipe.validation
     require(recipe.train, "There is nothing to train on. Pass --image and --labels, --dataset, or --recipe.")
     require(
         recipe.has_live_teacher or not recipe.augmentation.blend,
@@ -52,17 +60,17 @@ def _check(recipe: Recipe) -> None:
         not all(isinstance(source, EmptySource) for source in recipe.train),
         "From empty imagery alone a model learns to find nothing. Add --unlabelled, or --image and --labels.",
     )
-    require(isinstance(design, Architecture) or not recipe.teacher, "Only EA-DBFFN can have a teacher.")
+    require(isinstance(config, EADBFFNConfig) or not recipe.teacher, "Only EA-DBFFN can have a teacher.")
     require(
-        recipe.crop_size % design.size_multiple == 0, f"The crop size must be a multiple of {design.size_multiple}."
+        recipe.crop_size % config.size_multiple == 0, f"The crop size must be a multiple of {config.size_multiple}."
     )
     if recipe.is_for_roofs:
         require(all(isinstance(one, RoofOptSource) for one in sources), "Roofs and buildings cannot be mixed in a run.")
-        require(not isinstance(design, Trees), "Roof faces need ea-dbffn or polyroof.")
+        require(not isinstance(config, Trees), "Roof faces need ea-dbffn or polyroof.")
         require(recipe.inputs == "imagery", "RoofOpt has no heights to train on.")
     else:
-        require(not isinstance(design, PolyRoofDesign), "PolyRoof learns roof faces. Pass --dataset roofopt.")
-    if isinstance(design, Trees):
+        require(not isinstance(config, PolyRoofConfig), "PolyRoof learns roof faces. Pass --dataset roofopt.")
+    if isinstance(config, Trees):
         require(not recipe.start_from, "Trees cannot be fine-tuned.")
         require(not recipe.max_minutes, "Trees have no schedule to fit into --max-minutes. Sample fewer `pixels`.")
 
@@ -135,22 +143,24 @@ class TrainingData:
         return DataFingerprint(hashlib.sha256(repr(images).encode()).hexdigest(), __version__, digest)
 
     @contextmanager
-    def prepared(self, work: Path, team: Team, progress: Reporter) -> Iterator[tuple[Samples, Validation]]:
+    def prepared(
+        self, work: Path, world: DistributedContext, progress: Reporter
+    ) -> Iterator[tuple[Samples, Validation]]:
         """Decode the sources into `work`, unless they are there. Its files are unmapped on leaving."""
         recipe = self.recipe
         # The leader fills the cache while the others wait.
-        if not team.leads:
-            team.leaders(0)
+        if not world.is_main:
+            world.broadcast(0)
         with ExitStack() as stack:
             stores = [stack.enter_context(closing(cached(entries, work, progress))) for entries in self.sources]
             for source, store in zip(recipe.train, stores, strict=True):
                 if not store.scene_weights().any():
                     raise FootprintError(f"This source has no valid pixels: {source}.")
             if recipe.has_stored_teacher:
-                teacher = Teacher(recipe, str(team.device))
+                teacher = Teacher(recipe, str(world.device))
                 stores = [stack.enter_context(closing(teacher.labelled(store, progress))) for store in stores]
-            if team.leads:
-                team.leaders(0)
+            if world.is_main:
+                world.broadcast(0)
             crops = (RoofCrops if recipe.is_for_roofs else Crops)(stores, recipe)
-            held_out = self.held_out if team.leads else {}
+            held_out = self.held_out if world.is_main else {}
             yield crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs)

@@ -8,7 +8,7 @@ import shapely
 from numpy.random import Generator
 from shapely import affinity
 
-from footprint_cli.towns.painting import Canvas
+from footprint_cli.synthetic.painting import Canvas
 from footprint_cli.training.targets import Sample
 
 WATERS = np.array([(90, 190, 210), (70, 160, 205), (110, 185, 185), (60, 125, 140), (130, 185, 235), (75, 130, 180)])

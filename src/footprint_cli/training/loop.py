@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import torch
 from msgspec.structs import replace
 
-from footprint_cli.networks.storage import save_model
-from footprint_cli.progress import Reporter
+from footprint_cli.model.storage import save_model
 from footprint_cli.training.allocator import keep_freed_memory
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.records import write_history
 from footprint_cli.training.run_files import RunFiles
 from footprint_cli.training.trainer import Trainer
-from footprint_cli.training.validation import Figures, Validation, merit
+from footprint_cli.training.validation import Figures, Validation, selection_score
+from footprint_cli.util.progress import Reporter
 
 log = logging.getLogger(__name__)
 
@@ -47,15 +47,15 @@ class TrainingLoop:
         progress: Reporter,
     ) -> None:
         self.trainer, self.crops, self.validation, self.files = trainer, crops, validation, files
-        self.recipe, self.card, self.team = trainer.recipe, trainer.card, trainer.team
+        self.recipe, self.card, self.world = trainer.recipe, trainer.card, trainer.world
         self.started, self.progress = started, progress
         self.validating_seconds = self.last_validation = 0.0
-        step_pixels = self.recipe.batch_size * self.team.size * self.recipe.crop_size**2
+        step_pixels = self.recipe.batch_size * self.world.size * self.recipe.crop_size**2
         one_pass = math.ceil(sum(store.scenes["imaged"].sum() for store in crops.stores) / step_pixels)
         self.steps = self.recipe.epochs * (self.recipe.steps_per_epoch or one_pass)
 
     def _note(self, message: str, *values: object) -> None:
-        if self.team.leads:
+        if self.world.is_main:
             log.info(message, *values)
 
     def _resume(self) -> None:
@@ -64,7 +64,7 @@ class TrainingLoop:
         self._note("Resuming from step %d.", self.trainer.progress.step)
 
     def _begin(self) -> None:
-        self.trainer.start(self.crops.batches(0, NORMALISING_BATCHES, self.team))
+        self.trainer.start(self.crops.batches(0, NORMALISING_BATCHES, self.world))
         self._save_checkpoint()
         if self.recipe.start_from and self.recipe.validation and self.recipe.keep == "best":
             # The model to beat: fine-tuning never leaves a worse one.
@@ -78,11 +78,11 @@ class TrainingLoop:
             state.setup_seconds = state.setup_seconds or time.monotonic() - self.started
             spent = time.monotonic() - self.started - state.setup_seconds
             left = 60 * self.recipe.max_minutes - state.setup_seconds - self.last_validation
-            share = self.team.leaders(max(share, spent / left if left > 0 else 1))
+            share = self.world.broadcast(max(share, spent / left if left > 0 else 1))
         return min(share, 1)
 
     def finish(self, resuming: bool) -> TrainingSummary:
-        if self.team.device.type == "cpu":
+        if self.world.device.type == "cpu":
             keep_freed_memory()
         if resuming:
             self._resume()
@@ -90,14 +90,14 @@ class TrainingLoop:
             self._begin()
         state, epochs = self.trainer.progress, self.recipe.epochs
         recent, saved = [], time.monotonic()
-        batches = iter(self.crops.batches(state.step, self.steps, self.team))
+        batches = iter(self.crops.batches(state.step, self.steps, self.world))
         done = self._share_done()
         while state.epoch < epochs:
             recent.append(self.trainer.step(next(batches), done))
             done = self._share_done()
             self.progress("Training", round(done * self.steps), self.steps)
             if (epoch := math.floor(done * epochs + 1e-9)) > state.epoch:
-                terms = self.team.mean(torch.stack(recent).mean(dim=0)).tolist()
+                terms = self.world.mean(torch.stack(recent).mean(dim=0)).tolist()
                 self._end_epoch(
                     epoch,
                     dict(zip(self.trainer.objective.names, terms, strict=True))
@@ -109,12 +109,12 @@ class TrainingLoop:
                 saved = time.monotonic()
         if state.best_step == 0:
             self._note("No epoch did better than the starting model, so that one was kept.")
-        self.team.leaders(0)
+        self.world.broadcast(0)
         seconds = round(time.monotonic() - self.started, 1)
         return TrainingSummary(str(self.files.output), state.step, seconds, state.best)
 
     def _save_checkpoint(self) -> None:
-        if self.team.leads:
+        if self.world.is_main:
             self.trainer.progress.seconds = time.monotonic() - self.started
             self.trainer.save(self.files.checkpoint)
 
@@ -122,12 +122,12 @@ class TrainingLoop:
         state, began = self.trainer.progress, time.monotonic()
         state.epoch = epoch
         self.trainer.check()
-        if not self.team.leads:
+        if not self.world.is_main:
             return
         hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
         if not hurried or epoch == self.recipe.epochs:
-            figures = self.validation.measure(self.trainer.average, self.card, str(self.team.device))
-            if self.recipe.keep == "last" or merit(figures) >= merit(state.best):
+            figures = self.validation.measure(self.trainer.average, self.card, str(self.world.device))
+            if self.recipe.keep == "last" or selection_score(figures) >= selection_score(state.best):
                 save_model(
                     self.files.output,
                     self.trainer.average,

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from footprint_cli.networks.ea_dbffn import Prediction
-from footprint_cli.recipe import LossWeights
+from footprint_cli.model.networks.ea_dbffn import Prediction
+from footprint_cli.training.recipe import LossWeights
 from footprint_cli.training.targets import Sample
 
 COUPLING_TERMS = ("interior_field", "edge_field", "interior_edge")

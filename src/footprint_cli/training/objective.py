@@ -6,18 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from footprint_cli.card import Architecture, ModelCard
+from footprint_cli.core.fields import FRAME
 from footprint_cli.errors import FootprintError
-from footprint_cli.fields import FRAME
-from footprint_cli.headers import read_card
-from footprint_cli.networks.context import resized
-from footprint_cli.networks.devices import fastest_precision, mixed_precision
-from footprint_cli.networks.ea_dbffn import EADBFFN, Prediction
-from footprint_cli.networks.field_network import ready
-from footprint_cli.networks.storage import load_model
-from footprint_cli.networks.views import VIEWS
-from footprint_cli.recipe import Recipe
+from footprint_cli.model.card import EADBFFNConfig, ModelCard
+from footprint_cli.model.devices import fastest_precision, mixed_precision
+from footprint_cli.model.engines.field_network import fuse_for_inference
+from footprint_cli.model.model_file import read_card
+from footprint_cli.model.networks.context import resized
+from footprint_cli.model.networks.ea_dbffn import EADBFFN, Prediction
+from footprint_cli.model.storage import load_model
+from footprint_cli.model.tta import VIEWS
 from footprint_cli.training.losses import TERMS, loss_terms
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.targets import Sample
 
 TEACHER_TERMS = ("teacher_interior", "teacher_edge", "teacher_field", "teacher_features")
@@ -27,7 +27,7 @@ def check_teacher(model: str, student: ModelCard) -> None:
     """Refuse a teacher that cannot see what the student sees."""
     card = read_card(model)
     if (
-        not isinstance(card.architecture, Architecture)
+        not isinstance(card.architecture, EADBFFNConfig)
         or (card.resolution, card.bands, card.roof_size) != (student.resolution, student.bands, student.roof_size)
         or student.architecture.size_multiple % card.architecture.size_multiple
     ):
@@ -35,13 +35,13 @@ def check_teacher(model: str, student: ModelCard) -> None:
 
 
 def load_teacher(model: str, device: torch.device) -> EADBFFN:
-    return ready(load_model(model)[0], device, fastest_precision(device))
+    return fuse_for_inference(load_model(model)[0], device, fastest_precision(device))
 
 
 def from_other_views(teacher: EADBFFN, pixels: Tensor) -> tuple[Prediction, Tensor]:
     """Each square crop gets the view of its place in the batch, which the student cannot see."""
     views = [VIEWS[index % len(VIEWS)] for index in range(len(pixels))]
-    (logits, frame), features = teacher.explained(
+    (logits, frame), features = teacher.forward_with_features(
         torch.stack([crop.flip(flips).swapaxes(0, swap) for crop, (swap, flips, _) in zip(pixels, views, strict=True)])
     )
 
@@ -64,20 +64,22 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self.dice, self.precision = network, recipe.losses.dice, precision
         # A function keeps the teacher out of the parameters, the checkpoint and train mode.
-        self.consult = teacher and (partial(from_other_views, teacher) if recipe.teacher_views else teacher.explained)
+        self.teacher = teacher and (
+            partial(from_other_views, teacher) if recipe.teacher_views else teacher.forward_with_features
+        )
         self.names = TERMS + TEACHER_TERMS if teacher else TERMS
-        self.translator = nn.Conv2d(network.feature_width, teacher.feature_width, 1) if teacher else nn.Identity()
+        self.projection = nn.Conv2d(network.feature_width, teacher.feature_width, 1) if teacher else nn.Identity()
 
     def forward(self, batch: Sample[Tensor]) -> Tensor:
         batch = Sample(batch.pixels, *(maps.float() for maps in batch[1:]))
         with mixed_precision(batch.pixels.device, self.precision):
-            prediction, features = self.network.explained(batch.pixels)
-            features = self.translator(features)
+            prediction, features = self.network.forward_with_features(batch.pixels)
+            features = self.projection(features)
         terms = loss_terms(prediction, batch, self.dice)
-        if not self.consult:
+        if not self.teacher:
             return terms
         with torch.no_grad():
-            lesson, seen = self.consult(batch.pixels)
+            lesson, seen = self.teacher(batch.pixels)
         unlike = 1 - functional.cosine_similarity(features.float(), resized(seen, features.shape[2:]).float())
         return torch.stack([*terms, *_imitation(prediction, lesson, batch), unlike.mean()])
 

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from scipy.special import expit, logit
 
-from footprint_cli.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
-from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.networks.views import VIEWS
-from footprint_cli.settings import NetworkSettings
-from footprint_cli.tile import Tile
+from footprint_cli.core.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
+from footprint_cli.core.settings import NetworkSettings
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
+from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.model.tta import VIEWS
 from footprint_cli.training.targets import SMALL_AREA, Sample
-from footprint_cli.window import Window
 
 SIZE_STEP = 64
 """Inputs are padded to multiples of this, so that the engine compiles few shapes."""

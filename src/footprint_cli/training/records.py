@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from footprint_cli.drawing.outlines import YELLOW, encode
-from footprint_cli.files import staged
+from footprint_cli.raster.drawing import YELLOW, encode
 from footprint_cli.training.targets import Sample
+from footprint_cli.util.files import staged
 
 SAMPLES_A_ROW = 6
 PANELS_A_ROW = 4

@@ -4,14 +4,14 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from footprint_cli.card import PolyRoofDesign
-from footprint_cli.faces.framing import scaled
-from footprint_cli.tile import Tile
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
+from footprint_cli.model.card import PolyRoofConfig
+from footprint_cli.roof_faces.framing import scaled
 from footprint_cli.training.augmentation import recolour
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.targets import Array, Sample, draw_sample
 from footprint_cli.training.walls import Walls
-from footprint_cli.window import Window
 
 MAX_OVERSIZE = 1.04
 MAX_SLIP = 0.015
@@ -58,7 +58,7 @@ class RoofCrops(Samples):
 
     def __getitem__(self, index: int) -> Sample[np.ndarray] | RoofSample[np.ndarray]:
         sample, walls = self._roof(index)
-        if not isinstance(self.recipe.architecture, PolyRoofDesign):
+        if not isinstance(self.recipe.architecture, PolyRoofConfig):
             return sample
         points, ends = np.unique([walls.start, walls.end], return_inverse=True)
         vertices = np.column_stack([points.real, points.imag, np.ones(len(points))]).astype(np.float32)

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from footprint_cli.networks.devices import mixed_precision
-from footprint_cli.networks.polyroof import EDGE, INTERIOR, MIN_PEAK, VERTEX, Graph, PolyRoof, peaks
-from footprint_cli.networks.roof_graph import balanced
-from footprint_cli.recipe import Recipe
+from footprint_cli.model.devices import mixed_precision
+from footprint_cli.model.networks.polyroof import EDGE, INTERIOR, MIN_PEAK, VERTEX, Graph, PolyRoof, peaks
+from footprint_cli.model.networks.roof_graph import balanced
 from footprint_cli.training.losses import segmentation_loss
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.roof_crops import RoofSample
 
 VERTEX_SIGMA = 1.3
@@ -36,7 +36,7 @@ class RoofObjective(nn.Module):
         real = batch.vertices[..., 2] > 0
         truth, side = batch.vertices[..., :2], batch.pixels.shape[1]
         with mixed_precision(batch.pixels.device, self.precision):
-            seen = self.network.look(batch.pixels)
+            seen = self.network.forward_backbone(batch.pixels)
         points, present = _candidates(seen.logits, truth, real)
         with mixed_precision(batch.pixels.device, self.precision):
             graph = self.network.connect(seen, points, present)

@@ -4,14 +4,14 @@ import logging
 import shutil
 from pathlib import Path
 
-from footprint_cli.card import Trees
 from footprint_cli.errors import FootprintError
-from footprint_cli.files import check_output
-from footprint_cli.pipeline.workspace import work_folder
-from footprint_cli.training.checkpoint import Progress
+from footprint_cli.model.card import Trees
+from footprint_cli.training.checkpoint import TrainingState
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.data import TrainingData
 from footprint_cli.training.records import SAMPLES_A_ROW, write_samples
+from footprint_cli.util.files import check_output
+from footprint_cli.util.workspace import work_folder
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class RunFiles:
         if not self.checkpoint.exists():
             return False
         try:
-            difference = Progress.read(self.checkpoint).difference(data.recipe, data.fingerprint())
+            difference = TrainingState.read(self.checkpoint).difference(data.recipe, data.fingerprint())
         except FootprintError:
             if overwrite:
                 return False

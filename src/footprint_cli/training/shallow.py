@@ -7,18 +7,18 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from footprint_cli.card import ModelCard, Trees
+from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.errors import FootprintError
-from footprint_cli.evaluation.runs import Contender
-from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.progress import Reporter
-from footprint_cli.settings import NetworkSettings
+from footprint_cli.evaluation.runners import ModelRunner
+from footprint_cli.model.card import ModelCard, Trees
+from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.model.trees.engine import TreeEngine
+from footprint_cli.model.trees.features import feature_names, features
+from footprint_cli.model.trees.fitting import Classifier
+from footprint_cli.model.trees.forest import save_forest
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.validation import Figures, Validation
-from footprint_cli.trees.engine import TreeEngine
-from footprint_cli.trees.features import feature_names, features
-from footprint_cli.trees.fitting import Classifier
-from footprint_cli.trees.forest import save_forest
+from footprint_cli.util.progress import Reporter
 
 PIXELS_A_CROP = 500
 RIM = np.ones((7, 7), np.uint8)
@@ -42,17 +42,17 @@ def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporte
 def train_trees(
     learner: Classifier, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
 ) -> Figures:
-    design = card.architecture
-    assert isinstance(design, Trees)
-    rows, labels = sample_pixels(crops, card, design.pixels, progress)
+    config = card.architecture
+    assert isinstance(config, Trees)
+    rows, labels = sample_pixels(crops, card, config.pixels, progress)
     spare = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
     if not all(0 < labels[part, 0].mean() < 1 for part in (spare, ~spare)):
         raise FootprintError("The sampled pixels are all of one class. Check the labels, and the picture of samples.")
-    passes = 1 + design.boundary_mask
+    passes = 1 + config.boundary_mask
     grown, gains = learner.fit(np.tile(rows[~spare], (passes, 1)), labels[~spare, :passes].T.ravel())
     forest = grown.calibrated(rows[spare], labels[spare, 0])
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
-    figures = validation.of(Contender("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
+    figures = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
     save_forest(output, forest, replace(card, figures=figures, importances=importances))
     return figures

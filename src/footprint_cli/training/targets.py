@@ -4,7 +4,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from footprint_cli.recipe import Targets
+from footprint_cli.training.recipe import Targets
 from footprint_cli.training.walls import Walls, survey
 
 Array = TypeVar("Array")

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from footprint_cli.fields import INTERIOR
-from footprint_cli.files import staged
-from footprint_cli.pipeline.threads import core_count, in_order
-from footprint_cli.progress import Reporter
-from footprint_cli.recipe import Recipe
-from footprint_cli.tile import Tile
+from footprint_cli.core.fields import INTERIOR
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
 from footprint_cli.training.augmentation import warped
-from footprint_cli.training.cache import BUILT_UP_PREFERENCE, CELL, Store, cell_shares
+from footprint_cli.training.cache import BUILT_UP_PREFERENCE, CELL, DatasetCache, cell_shares
 from footprint_cli.training.pseudo_labels import Ensemble, PseudoLabels, corrected_by_boxes, mean_of_views
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.walls import survey
-from footprint_cli.window import Window
+from footprint_cli.util.files import staged
+from footprint_cli.util.progress import Reporter
+from footprint_cli.util.threads import core_count, in_order
 
 CORE, CONTEXT = 12 * CELL, 2 * CELL
 """The teacher labels squares of the first side, and sees this much around each."""
@@ -35,15 +35,15 @@ HARD_SHARE = 0.03
 """A cell is as hard as any when the student has this share of it wrong, slivers along the walls aside."""
 
 
-class TeacherStore(Store):
-    """A `Store` whose cells are weighted anew, and that holds pseudo-labels for the scenes that need them."""
+class PseudoLabelCache(DatasetCache):
+    """A `DatasetCache` whose cells are weighted anew, and that holds pseudo-labels for the scenes that need them."""
 
     def __init__(self, folder: Path, labels_folder: Path) -> None:
         super().__init__(folder)
         self.labels_folder = labels_folder
 
-    def __reduce__(self) -> tuple[type["TeacherStore"], tuple[Path, ...]]:
-        return TeacherStore, (self.folder, self.labels_folder)
+    def __reduce__(self) -> tuple[type["PseudoLabelCache"], tuple[Path, ...]]:
+        return PseudoLabelCache, (self.folder, self.labels_folder)
 
     @cached_property
     def _starts(self) -> np.ndarray:
@@ -95,7 +95,7 @@ class Teacher:
         if recipe.start_from and self.settings.mining:
             self.student = Ensemble(recipe.start_from, [1], device, self.workers)
 
-    def labelled(self, store: Store, progress: Reporter) -> TeacherStore:
+    def labelled(self, store: DatasetCache, progress: Reporter) -> PseudoLabelCache:
         """The store with this teacher's labels, which are computed unless an earlier call left them."""
         made_by = repr((self.ensemble.digest, self.student and self.student.digest, self.settings))
         folder = store.folder / hashlib.sha256(made_by.encode()).hexdigest()[:16]
@@ -103,9 +103,9 @@ class Teacher:
             folder.mkdir(exist_ok=True)
             with staged(folder / "starts.npy") as index:
                 np.save(index, self._write(store, index.parent, progress))
-        return TeacherStore(store.folder, folder)
+        return PseudoLabelCache(store.folder, folder)
 
-    def _write(self, store: Store, folder: Path, progress: Reporter) -> np.ndarray:
+    def _write(self, store: DatasetCache, folder: Path, progress: Reporter) -> np.ndarray:
         """Write the planes and the cells' weights, and return where each scene's start in both."""
         strips = [list(Window(0, 0, *shape).split(CORE, shape[1])) for shape in store.scenes["shape"].tolist()]
         tasks = (partial(self._strip, store, scene, strip) for scene, own in enumerate(strips) for strip in own)
@@ -123,11 +123,11 @@ class Teacher:
         np.save(folder / "cells.npy", np.concatenate(cells))
         return np.array(starts)
 
-    def _strip(self, store: Store, scene: int, strip: Window) -> _Strip:
+    def _strip(self, store: DatasetCache, scene: int, strip: Window) -> _Strip:
         squares = [self._square(store, scene, core) for core in strip.split(CORE, CORE)]
         return _Strip(*map(np.hstack, zip(*squares, strict=True)))
 
-    def _square(self, store: Store, scene: int, core: Window) -> _Strip:
+    def _square(self, store: DatasetCache, scene: int, core: Window) -> _Strip:
         pixels, supervision = store.pixels(scene), store.supervision(scene)
         whole = Window(0, 0, *pixels.shape[:2])
         window = core.grown(CONTEXT) & whole

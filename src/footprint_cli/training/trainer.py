@@ -13,25 +13,25 @@ from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from footprint_cli.card import ModelCard
 from footprint_cli.errors import FootprintError
-from footprint_cli.networks.devices import fastest_precision
-from footprint_cli.networks.ea_dbffn import EADBFFN
-from footprint_cli.networks.storage import build_network, load_model, read_tensors, write_tensors
-from footprint_cli.recipe import Recipe
-from footprint_cli.training.checkpoint import CHECKPOINT_FORMAT, DataFingerprint, Progress
+from footprint_cli.model.card import ModelCard
+from footprint_cli.model.devices import fastest_precision
+from footprint_cli.model.networks.ea_dbffn import EADBFFN
+from footprint_cli.model.storage import build_network, load_model, read_tensors, write_tensors
+from footprint_cli.training.checkpoint import CHECKPOINT_FORMAT, DataFingerprint, TrainingState
+from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.losses import term_weights
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.objective import Objective, load_teacher
+from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.roof_objective import RoofObjective
-from footprint_cli.training.team import Team
 
 WARM_UP_SHARE = 0.02
 MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
 MAX_GRADIENT_NORM = 20.0
 STEPS_A_CHECK = 25
-TRANSFORMER_PACE = 0.04
+TRANSFORMER_LR_SCALE = 0.04
 """Its share of the learning rate. At the full rate it forgets what it knew."""
 MIN_MUON_CHANNELS = 32
 
@@ -44,20 +44,20 @@ def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dty
         if recipe.optimiser == "muon" and value.shape[2:] == (3, 3) and min(value.shape[:2]) >= MIN_MUON_CHANNELS:
             kernels.append(value)
         else:
-            pace = TRANSFORMER_PACE if ".transformer." in name else 1
-            groups.setdefault((pace, recipe.weight_decay * (value.ndim > 1)), []).append(value)
+            lr_scale = TRANSFORMER_LR_SCALE if ".transformer." in name else 1
+            groups.setdefault((lr_scale, recipe.weight_decay * (value.ndim > 1)), []).append(value)
     settings: list[dict[str, Any]] = [
-        {"params": values, "pace": pace, "weight_decay": decay} for (pace, decay), values in groups.items()
+        {"params": values, "lr_scale": lr_scale, "weight_decay": decay} for (lr_scale, decay), values in groups.items()
     ]
     adam = torch.optim.AdamW(settings, fused=True)
     return [adam, Muon(kernels, recipe.weight_decay, precision)] if kernels else [adam]
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, card: ModelCard, team: Team, data: DataFingerprint) -> None:
-        device = team.device
+    def __init__(self, recipe: Recipe, card: ModelCard, world: DistributedContext, data: DataFingerprint) -> None:
+        device = world.device
         torch.manual_seed(recipe.seed)
-        self.recipe, self.team, self.device, self.progress = recipe, team, device, Progress(recipe, data)
+        self.recipe, self.world, self.device, self.progress = recipe, world, device, TrainingState(recipe, data)
         self.card = card
         self.precision = fastest_precision(device, training=True)
         self.network = build_network(card)
@@ -73,7 +73,7 @@ class Trainer:
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
             for network in (self.average, self.network)
         ]
-        shared = DistributedDataParallel(self.objective) if team.size > 1 else self.objective
+        shared = DistributedDataParallel(self.objective) if world.size > 1 else self.objective
         self._terms = (
             torch.compile(shared, mode="reduce-overhead")
             if recipe.compile and device.type == "cuda" and isinstance(self.objective, Objective)
@@ -92,7 +92,7 @@ class Trainer:
         """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
         if self.recipe.imagenet and not self.recipe.start_from and isinstance(self.network, EADBFFN):
             self.network.load_pretrained_weights()
-        means = self.team.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
+        means = self.world.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
         self.norms = torch.where(means > 0, means, 1)
         if self.recipe.start_from:
             weights = load_model(self.recipe.start_from)[0].state_dict()
@@ -105,7 +105,7 @@ class Trainer:
     def learning_rate(self, done: float) -> float:
         recipe, rate = self.recipe, self.recipe.learning_rate
         if recipe.scale_rate:
-            rate = min(rate * recipe.batch_size * self.team.size, MAX_SCALED_RATE)
+            rate = min(rate * recipe.batch_size * self.world.size, MAX_SCALED_RATE)
         if recipe.schedule == "exponential":
             return rate * EXPONENTIAL_DECAY ** math.floor(done * recipe.epochs + 1e-9)
         return rate * min(0.02 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
@@ -122,7 +122,7 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = self.learning_rate(done) * group.get("pace", 1)
+                group["lr"] = self.learning_rate(done) * group.get("lr_scale", 1)
             self.scaler.step(optimiser)
             optimiser.zero_grad()
         self.scaler.update()
@@ -147,8 +147,8 @@ class Trainer:
         return {name.removeprefix("network."): value for name, value in self.objective.named_parameters()}
 
     @property
-    def _translator(self) -> torch.nn.Module:
-        return self.objective.translator if isinstance(self.objective, Objective) else torch.nn.Identity()
+    def _projection(self) -> torch.nn.Module:
+        return self.objective.projection if isinstance(self.objective, Objective) else torch.nn.Identity()
 
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         return next(
@@ -162,7 +162,7 @@ class Trainer:
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
-            "translator": self._translator.state_dict(),
+            "translator": self._projection.state_dict(),
             "loss": {"norms": self.norms},
         }
         parts |= {f"optimiser:{name}": self._state_of(value) for name, value in self._parameters.items()}
@@ -171,7 +171,7 @@ class Trainer:
         write_tensors(path, tensors, "checkpoint", CHECKPOINT_FORMAT, self.progress)
 
     def resume(self, path: Path) -> None:
-        progress = Progress.read(path)
+        progress = TrainingState.read(path)
         progress.data = self.progress.data
         parts: dict[str, dict[str, Tensor]] = {}
         for key, tensor in read_tensors(path).items():
@@ -179,7 +179,7 @@ class Trainer:
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
-        self._translator.load_state_dict(parts.get("translator", {}))
+        self._projection.load_state_dict(parts.get("translator", {}))
         self.norms, self.progress = parts["loss"]["norms"].to(self.device), progress
         for name, parameter in self._parameters.items():
             # The fused optimiser walks a parameter and its moments in memory order, so their layouts must match.

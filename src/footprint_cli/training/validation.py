@@ -4,24 +4,24 @@ from functools import partial
 
 import numpy as np
 
-from footprint_cli.card import ModelCard
+from footprint_cli.core.settings import NetworkSettings, ScoringSettings
 from footprint_cli.datasets.example import Entry, Example
-from footprint_cli.evaluation.runs import Contender, RoofContender, dataset_reference
+from footprint_cli.evaluation.runners import ModelRunner, RoofModelRunner, dataset_reference
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.faces.finder import RoofFinder
-from footprint_cli.faces.graph_faces import GraphFaces
-from footprint_cli.networks.devices import torch_threads
-from footprint_cli.networks.polyroof import PolyRoof
-from footprint_cli.networks.predictor import NetworkPredictor
-from footprint_cli.networks.storage import Network
-from footprint_cli.networks.torch_engine import TorchEngine
-from footprint_cli.pipeline.threads import core_count
-from footprint_cli.progress import silent
-from footprint_cli.settings import NetworkSettings, ScoringSettings
+from footprint_cli.model.card import ModelCard
+from footprint_cli.model.devices import torch_threads
+from footprint_cli.model.engines.torch_engine import TorchEngine
+from footprint_cli.model.networks.polyroof import PolyRoof
+from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.model.storage import Network
+from footprint_cli.roof_faces.finder import RoofFinder
+from footprint_cli.roof_faces.graph_faces import GraphFaces
+from footprint_cli.util.progress import silent
+from footprint_cli.util.threads import core_count
 
 FIGURES = ("iou", "f1_50", "f1_75")
 ROOF_FIGURES = ("segment_f1", "reconstruction", "point_f1", "point_rmse")
-MERITS = ("iou", "f1_50", "segment_f1", "point_f1")
+SELECTION_METRICS = ("iou", "f1_50", "segment_f1", "point_f1")
 MAX_SIDE = 2048
 
 Figures = dict[str, dict[str, float]]
@@ -60,22 +60,22 @@ class Validation:
     def measure(self, network: Network, card: ModelCard, device: str) -> Figures:
         if not self.samples:
             return {}
-        settings, contender = NetworkSettings(), RoofContender if card.roof_size else Contender
+        settings, runner = NetworkSettings(), RoofModelRunner if card.roof_size else ModelRunner
         with torch_threads(1):
             if isinstance(network, PolyRoof):
                 finder = RoofFinder(card, GraphFaces(network, device, core_count(None)))
-                return self.of(RoofContender("model", NetworkPredictor(settings, card), given_finder=finder))
-            return self.of(contender("model", NetworkPredictor(settings, card, TorchEngine(network, device))))
+                return self.of(RoofModelRunner("model", NetworkPredictor(settings, card), given_finder=finder))
+            return self.of(runner("model", NetworkPredictor(settings, card, TorchEngine(network, device))))
 
-    def of(self, contender: Contender) -> Figures:
+    def of(self, runner: ModelRunner) -> Figures:
         measured = {}
         for name, reference in self.references.items():
-            figures = Score(reference.adopt(contender.on_dataset(self.samples[name], silent)), reference).figures
+            figures = Score(reference.adopt(runner.on_dataset(self.samples[name], silent)), reference).figures
             measured[name] = {key: round(figures[key] or 0, 4) for key in self.keys}
         return measured
 
 
-def merit(figures: Figures) -> float:
+def selection_score(figures: Figures) -> float:
     """What the best model has most of. Without validation data it is always 0, so the latest model is kept."""
-    counted = [value for source in figures.values() for key, value in source.items() if key in MERITS]
+    counted = [value for source in figures.values() for key, value in source.items() if key in SELECTION_METRICS]
     return sum(counted) / max(len(counted), 1)

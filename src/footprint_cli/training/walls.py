@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from footprint_cli.compiled import helper, kernel
+from footprint_cli.util.jit import helper, kernel
 
 SNAP_GAP = 1.0
 """Neighbours that were drawn less than this many pixels apart share a wall."""

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
 
 
 def _one_ring(polygon: shapely.Polygon) -> list[float]:

@@ -15,8 +15,8 @@ import shapely
 from pyogrio.errors import FieldError, GeometryError
 from pyproj import CRS
 
+from footprint_cli.core.grid import WGS_84, transformer
 from footprint_cli.errors import FootprintError
-from footprint_cli.grid import WGS_84, transformer
 from footprint_cli.vector import wkb
 from footprint_cli.vector.fidelity import check_same
 from footprint_cli.vector.ogr import DRIVERS, LAYER_OPTIONS

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from footprint_cli.core.grid import WGS_84
 from footprint_cli.errors import FootprintError
-from footprint_cli.files import is_same_file, staged
-from footprint_cli.grid import WGS_84
+from footprint_cli.util.files import is_same_file, staged
 from footprint_cli.vector import geojson, geopackage, parquet, shapefile
 from footprint_cli.vector.conversion import write_drafts
 from footprint_cli.vector.ogr import writing

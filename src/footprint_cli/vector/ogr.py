@@ -13,8 +13,8 @@ from fiona._err import CPLE_BaseError
 from fiona.errors import FionaError
 from pyproj import CRS
 
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.errors import FootprintError
-from footprint_cli.footprints import Footprints
 from footprint_cli.vector.proof import check_whole
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf"}

@@ -12,10 +12,10 @@ from pyogrio._geometry import GEOMETRY_TYPES
 from pyogrio.util import vsi_path
 from pyproj import CRS
 
+from footprint_cli.core.footprints import LAYER
+from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError
-from footprint_cli.footprints import LAYER
-from footprint_cli.grid import Grid
-from footprint_cli.imagery.remote import HTTP_SETTINGS
+from footprint_cli.util.http_settings import HTTP_SETTINGS
 from footprint_cli.vector.encodings import RAW, infer_encoding
 from footprint_cli.vector.shapefile import check_complete
 from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table

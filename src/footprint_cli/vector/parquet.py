@@ -11,9 +11,9 @@ import pyarrow.parquet
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError
-from footprint_cli.footprints import Footprints
-from footprint_cli.grid import Grid
 from footprint_cli.vector.table import Table
 
 TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_(), "int": pyarrow.int64(), "str": pyarrow.string()}

@@ -12,9 +12,9 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError
-from footprint_cli.files import check_name
-from footprint_cli.grid import Grid
+from footprint_cli.util.files import check_name
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table

@@ -9,7 +9,7 @@ import pyarrow
 import shapely
 from pyproj import CRS
 
-from footprint_cli.footprints import LAYER, Footprints
+from footprint_cli.core.footprints import LAYER, Footprints
 from footprint_cli.vector.wkb import to_shapely
 
 EXTENSION = b"ARROW:extension:name"

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pyproj import CRS
 
+from footprint_cli.core.footprints import LAYER, Footprints
+from footprint_cli.core.grid import WGS_84, Grid, parse_crs
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
-from footprint_cli.footprints import LAYER, Footprints
-from footprint_cli.grid import WGS_84, Grid, parse_crs
+from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
 from footprint_cli.vector.read import reading

@@ -1,0 +1,1 @@
+"""One file a command. These functions are the Python API."""

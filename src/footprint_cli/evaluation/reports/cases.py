@@ -1,0 +1,82 @@
+"""Typical and worst cases, as crops with every entry's outlines."""
+
+import base64
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from footprint_cli.core.grid import Grid
+from footprint_cli.evaluation.comparison import Comparison
+from footprint_cli.evaluation.matching import AT_50
+from footprint_cli.evaluation.scoring import Score
+from footprint_cli.raster.drawing import encode
+
+SIDE = 260
+EACH = 4
+MIN_PIXELS = 80
+
+
+class Case(NamedTuple):
+    caption: str
+    image: str | None
+    """A JPEG in base 64."""
+    truth: str
+    entries: list[str]
+    """SVG paths."""
+
+
+def _chosen(score: Score, unit: str) -> dict[str, list[tuple[str, shapely.Geometry]]]:
+    """The first entry's cases. The other entries are shown at the same places."""
+    ranked = score.matched[np.argsort(score.pairs.iou[score.matched], kind="stable")]
+
+    def matches(pairs: np.ndarray) -> list[tuple[str, shapely.Geometry]]:
+        return [(f"IoU {score.pairs.iou[pair]:.2f}", score.truth[score.pairs.second[pair]]) for pair in pairs]
+
+    def largest(polygons: np.ndarray) -> list[tuple[str, shapely.Geometry]]:
+        ranked = polygons[np.argsort(-shapely.area(polygons), kind="stable")[:EACH]]
+        return [(f"{polygon.area:,.0f} {unit}\N{SUPERSCRIPT TWO}", polygon) for polygon in ranked if polygon.area]
+
+    return {
+        "Typical: matches of median IoU": matches(ranked[max(len(ranked) - EACH, 0) // 2 :][:EACH]),
+        "Worst: the poorest matches": matches(ranked[:EACH]),
+        "Worst: the largest missed buildings": largest(score.truth[score.missed]),
+        "Worst: the largest false buildings": largest(score.predicted[score.chosen[AT_50] < 0]),
+    }
+
+
+def cases(comparison: Comparison) -> dict[str, list[Case]]:
+    reference = comparison.reference
+    layers = [reference.scored.polygons, *(score.predicted for score in comparison.scores)]
+    trees, plane = [shapely.STRtree(polygons) for polygons in layers], reference.truth.buildings.crs
+
+    def case(caption: str, building: shapely.Geometry) -> Case:
+        left, low, right, high = building.bounds
+        step = max(1.5 * (right - left), 1.5 * (high - low), MIN_PIXELS * reference.pixel) / SIDE
+        # North is up on a map, and y runs down in an image.
+        scale = Affine.scale(step, -step if plane else step)
+        grid = Grid(
+            Affine.translation((left + right) / 2, (low + high) / 2) @ scale @ Affine.translation(-SIDE / 2, -SIDE / 2),
+            (SIDE, SIDE),
+            plane,
+        )
+        picture = reference.backdrop(grid)
+        paths = [
+            _path(grid.to_pixels(polygons[tree.query(grid.outline())]))
+            for polygons, tree in zip(layers, trees, strict=True)
+        ]
+        return Case(
+            caption,
+            None if picture is None else base64.b64encode(encode(picture, ".jpg")).decode(),
+            paths[0],
+            paths[1:],
+        )
+
+    chosen = _chosen(comparison.scores[0], comparison.unit)
+    return {title: [case(*one) for one in found] for title, found in chosen.items() if found}
+
+
+def _path(polygons: np.ndarray) -> str:
+    lines = shapely.get_parts(shapely.clip_by_rect(shapely.boundary(polygons), -2, -2, SIDE + 2, SIDE + 2))
+    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line.coords) for line in lines)

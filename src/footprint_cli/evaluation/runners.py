@@ -1,0 +1,183 @@
+"""Models and polygonizers as entries: run through the real pipeline, on an image or a data set."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+from typing import get_args
+
+import numpy as np
+import shapely
+
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import EvaluationInputs, Method, NetworkSettings, OutlineSettings, ScoringSettings
+from footprint_cli.datasets.example import Entry, Example
+from footprint_cli.datasets.sources import dataset_entries, town_example
+from footprint_cli.errors import FootprintError
+from footprint_cli.evaluation.layer import ScoredLayer, clipped, in_parts, unscored
+from footprint_cli.evaluation.reference import Reference
+from footprint_cli.evaluation.scoring import Score
+from footprint_cli.evaluation.tiles import Tiles, picture
+from footprint_cli.model.networks.cost import network_cost
+from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.pipeline.plan import predicted_fields
+from footprint_cli.pipeline.scene import Scene
+from footprint_cli.pipeline.stitching import PredictedFields
+from footprint_cli.pipeline.stream import Pipeline
+from footprint_cli.raster.masks import STAIRCASE, trace_windows
+from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.roof_faces.finder import ROOFS_A_BATCH, RoofFinder
+from footprint_cli.synthetic import generate_town
+from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import core_count, in_order
+from footprint_cli.vector.read import count_faults
+
+
+@dataclass(frozen=True)
+class ModelRunner:
+    name: str
+    predictor: NetworkPredictor
+    method: Method = OutlineSettings.method
+
+    @classmethod
+    def named(cls, name: str, network: NetworkSettings) -> "ModelRunner":
+        """`name` is a model, or a polygonization method for the model in `network`."""
+        methods: dict[str, Method] = {method: method for method in get_args(Method)}
+        settings = network if name in methods else replace(network, model=name)
+        predictor = NetworkPredictor(settings)
+        predictor.workers = core_count(None)
+        return cls(name, predictor, methods.get(name, OutlineSettings.method))
+
+    def _find(self, fields: PredictedFields, workers: int, progress: Reporter = silent) -> Footprints:
+        pipeline = Pipeline(fields, OutlineSettings(self.method))
+        found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))
+        return Footprints.joined([pipeline.polygonizer.buildings([]), *found])
+
+    def _find_in_example(self, example: Example) -> Footprints:
+        return self._find(PredictedFields(example, self.predictor, NetworkSettings.tile_size), 1)
+
+    def _layer(self, found: Footprints) -> ScoredLayer:
+        return ScoredLayer(self.name, found, count_faults(found.polygons))
+
+    def warm_up(self) -> None:
+        """Loading the compiled polygonizer must not count against whichever entry comes first."""
+        self.predictor.check_for_buildings(True, True)
+        with town_example(0, self.predictor.resolution, 256) as town:
+            self._find_in_example(town)
+
+    def on_scene(self, subject: EvaluationInputs, progress: Reporter) -> ScoredLayer:
+        image = subject.image
+        with Mosaic(image, self.predictor.resolution, subject.reading) if image else nullcontext() as imagery:
+            scene = Scene.of(imagery, subject.heights, self.predictor.card)
+            return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
+
+    @property
+    def _entries_a_task(self) -> int:
+        return 1
+
+    def _find_in(self, entries: list[Entry]) -> list[Footprints]:
+        with entries[0].open() as example:
+            found = self._find_in_example(example)
+            return [Footprints(example.grid.to_pixels(found.polygons), found.columns)]
+
+    def on_dataset(self, entries: list[Entry], progress: Reporter) -> ScoredLayer:
+        """The buildings come in the pixel coordinates of their `tile` in the reference."""
+        parts: list[Footprints] = []
+        cores, step = core_count(None), self._entries_a_task
+        tasks = (partial(self._find_in, entries[first : first + step]) for first in range(0, len(entries), step))
+        with ThreadPoolExecutor(cores) as pool:
+            for found in chain.from_iterable(in_order(pool, tasks, 2 * cores)):
+                parts.append(replace(found, columns=found.columns | {"tile": np.full(len(found), len(parts))}))
+                progress(self.name, len(parts), len(entries))
+        return self._layer(Footprints.joined(parts))
+
+
+@dataclass(frozen=True)
+class RoofModelRunner(ModelRunner):
+    given_finder: RoofFinder | None = None
+
+    @cached_property
+    def finder(self) -> RoofFinder:
+        return self.given_finder or RoofFinder.using(self.predictor, self.method)
+
+    def warm_up(self) -> None:
+        self.finder([generate_town(0, (256, 256)).pixels])
+
+    def _find_in(self, entries: list[Entry]) -> list[Footprints]:
+        pictures = []
+        for entry in entries:
+            with entry.open() as example:
+                pictures.append(example.read(example.grid.window).pixels)
+        return self.finder(pictures)
+
+    @property
+    def _entries_a_task(self) -> int:
+        return ROOFS_A_BATCH
+
+
+def _timed(runner: ModelRunner, run: Callable[[], ScoredLayer], reference: Reference) -> Score:
+    started = time.monotonic()
+    layer = run()
+    cost = {"seconds": time.monotonic() - started} | network_cost(runner.predictor.card)
+    return Score(reference.adopt(layer), reference, cost)
+
+
+def score_on_scene(
+    names: list[str], network: NetworkSettings, reference: Reference, subject: EvaluationInputs, progress: Reporter
+) -> dict[str, Score]:
+    contenders = [ModelRunner.named(name, network) for name in names]
+    for runner in contenders:
+        runner.predictor.check_for_buildings(bool(subject.image), bool(subject.heights))
+        runner.warm_up()
+    return {one.name: _timed(one, partial(one.on_scene, subject, progress), reference) for one in contenders}
+
+
+def score_on_dataset(
+    names: list[str], network: NetworkSettings, subject: EvaluationInputs, settings: ScoringSettings, progress: Reporter
+) -> tuple[Reference, dict[str, Score]]:
+    dataset, root = subject.dataset or "", subject.root
+    contenders = [(RoofModelRunner if dataset == "roofopt" else ModelRunner).named(name, network) for name in names]
+    for runner in contenders:
+        runner.warm_up()
+    cards = [runner.predictor.card for runner in contenders]
+    if len(resolutions := {card.resolution for card in cards}) > 1:
+        raise FootprintError("The models work at different resolutions. Evaluate each on the data set alone.")
+    entries = dataset_entries(
+        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards), subject.reading
+    )
+    reference = dataset_reference(f"{dataset} ({root})", entries, settings, progress, dataset)
+    return reference, {
+        one.name: _timed(one, partial(one.on_dataset, entries, progress), reference) for one in contenders
+    }
+
+
+def dataset_reference(
+    name: str, entries: list[Entry], settings: ScoringSettings, progress: Reporter, dataset: str = ""
+) -> Reference:
+    parts, grids, merged = [], [], False
+    for tile, entry in enumerate(entries):
+        with entry.open() as example:
+            imaged = trace_windows(example.grid.window, lambda window: example.read(window).valid)
+            labels = clipped(unscored(example.labels(), None), shapely.MultiPolygon(list(imaged)))
+            parts.append(replace(labels, columns=labels.columns | {"tile": np.full(len(labels), tile)}))
+            grids.append(example.grid)
+            merged |= example.merged
+        progress("Reading labels", tile + 1, len(entries))
+    in_metres = all(grid.crs for grid in grids)
+    scales = np.array([grid.resolution if in_metres else 1 for grid in grids])
+    tiles = Tiles(np.array([grid.shape[::-1] for grid in grids]), scales, [entry.name for entry in entries])
+    on_plane = tiles.lay_out(Footprints.joined(parts))
+    truth = ScoredLayer(
+        name, in_parts(on_plane, on_plane.polygons), merged=merged, staircase=STAIRCASE * merged * scales.mean()
+    )
+
+    def backdrop(grid: Grid) -> np.ndarray:
+        tile, view = tiles.view(grid)
+        with entries[tile].open() as example:
+            return picture(example.read, view)[..., :3]
+
+    return Reference(truth, settings, in_metres, tiles=tiles, backdrop=backdrop, dataset=dataset)

@@ -1,0 +1,1 @@
+"""What runs a network in inference: OpenVINO on the CPU, and torch on a GPU."""

@@ -1,0 +1,59 @@
+"""One of torch's devices, which threads take turns with."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from footprint_cli.errors import FootprintError
+from footprint_cli.model.devices import is_out_of_memory, lock_of
+
+log = logging.getLogger(__name__)
+
+MEMORY_SHARE = 0.8
+
+
+class Accelerator:
+    def __init__(self, network: Callable[[Tensor], Tensor], device: torch.device, bytes_a_pixel: float) -> None:
+        self.network, self.device = network, device
+        self.is_cuda = device.type == "cuda"
+        self.max_pixels = MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] / bytes_a_pixel if self.is_cuda else np.inf
+        """In one batch: what the free memory should hold, until an error shows otherwise."""
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        height, width = pictures[0].shape[:2]
+        results: list[np.ndarray] = []
+        while batch := pictures[len(results) :][: int(np.clip(self.max_pixels / height / width, 1, len(pictures)))]:
+            try:
+                results.extend(self._predict(batch))
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise FootprintError(
+                        f"A tile of {width}x{height} pixels does not fit in the memory of {self.device}. "
+                        "Use a smaller --tile-size, or --device cpu."
+                    ) from error
+                if (halved := len(batch) // 2 * height * width) < self.max_pixels:
+                    self.max_pixels = halved
+                    log.info("%s ran out of memory, so batches shrink to %d.", self.device, len(batch) // 2)
+        return results
+
+    @torch.inference_mode()
+    def _predict(self, batch: Sequence[np.ndarray]) -> np.ndarray:
+        pixels = torch.empty((len(batch), *batch[0].shape), dtype=torch.uint8, pin_memory=self.is_cuda)
+        np.stack(batch, out=pixels.numpy())
+        if self.device.type == "cpu":
+            return self.network(pixels).numpy()
+        # The lock covers only the queuing, so the next batch is queued while the card works on this one.
+        with lock_of(self.device):
+            result = self.network(pixels.to(self.device, non_blocking=self.is_cuda)).to(
+                "cpu", non_blocking=self.is_cuda
+            )
+            if not self.is_cuda:
+                return result.numpy()
+            done = torch.cuda.current_stream(self.device).record_event(torch.cuda.Event(blocking=True))
+        done.synchronize()
+        return result.numpy()

@@ -1,0 +1,26 @@
+"""Pictures that span what imagery does to a network, for choosing the ranges of its activations."""
+
+import cv2
+import numpy as np
+
+from footprint_cli.core.tile import Tile
+from footprint_cli.model.card import band_range
+from footprint_cli.synthetic import generate_town
+
+SIDE = 384
+LOOKS = ((1, 1, 0), (2.2, 1, 0), (1.6, 0.5, 12), (0.6, 2, 0), (1.5, 1.5, 25), (1.2, 1, 4))
+"""Contrast, size of a pixel against the model's, and grain."""
+
+
+def sample_pictures(bands: tuple[str, ...]) -> list[np.ndarray]:
+    pictures = []
+    for seed, (contrast, coarseness, grain) in enumerate(LOOKS):
+        town = generate_town(seed, (SIDE, SIDE), 0.3 * coarseness)
+        pixels = town.pixels.astype(np.float32)
+        noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 2 * grain, (SIDE, SIDE)), (0, 0), 0.7)
+        picture = ((pixels - pixels.mean()) * contrast + 120 + noise[..., None]).clip(0, 255).astype(np.uint8)
+        metres = town.above_ground() * contrast**2 + noise / 8
+        picture = Tile.all_valid(picture).with_height(metres).pixels[..., band_range(bands)].copy()
+        picture[: 16 * seed] = 0
+        pictures.append(picture)
+    return pictures

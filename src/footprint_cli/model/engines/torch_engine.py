@@ -1,0 +1,54 @@
+"""A network on torch's devices. Each batch goes to the one that is free first."""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from queue import SimpleQueue
+
+import numpy as np
+import torch
+
+from footprint_cli.model.devices import choose_devices, fastest_precision, lock_of
+from footprint_cli.model.engines.accelerator import Accelerator
+from footprint_cli.model.engines.field_network import CheckedFieldNetwork, fuse_for_inference, was_finite
+from footprint_cli.model.engines.overflow import Float32Fallback, NotFiniteError, Runner
+from footprint_cli.model.networks.ea_dbffn import EADBFFN
+
+BATCHES_A_DEVICE = 2
+"""One runs while the next waits."""
+
+
+def _predict(accelerator: Accelerator, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    results = accelerator(pictures)
+    if not all(map(was_finite, results)):
+        raise NotFiniteError
+    return results
+
+
+def _start(network: EADBFFN, device: torch.device, precision: torch.dtype) -> Runner:
+    with lock_of(device):
+        own = CheckedFieldNetwork(fuse_for_inference(copy.deepcopy(network), device, precision))
+    return partial(_predict, Accelerator(own, device, network.upsampler.values_a_pixel * precision.itemsize))
+
+
+class TorchEngine:
+    def __init__(self, network: EADBFFN, devices: str, in_float32: bool = False) -> None:
+        runners = [
+            Float32Fallback(
+                partial(_start, network, device), torch.float32 if in_float32 else fastest_precision(device)
+            )
+            for device in choose_devices(devices)
+        ]
+        self._on_cpu = runners[0] if devices == "cpu" else None
+        self._free: SimpleQueue[Float32Fallback] = SimpleQueue()
+        for runner in runners * BATCHES_A_DEVICE:
+            self._free.put(runner)
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if self._on_cpu:
+            return self._on_cpu(pictures)
+        runner = self._free.get()
+        try:
+            return runner(pictures)
+        finally:
+            self._free.put(runner)

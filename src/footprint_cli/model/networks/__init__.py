@@ -1,0 +1,1 @@
+"""The torch modules: EA-DBFFN, PolyRoof and their parts."""

@@ -1,0 +1,111 @@
+"""A trained model as a predictor. Its engine starts on first use, in whichever process that is."""
+
+import ctypes
+import hashlib
+import platform
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from footprint_cli.core.fields import Fields
+from footprint_cli.core.settings import NetworkSettings
+from footprint_cli.core.tile import Tile
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.model.card import ModelCard, Trees, band_range
+from footprint_cli.model.model_file import model_path, read_card
+from footprint_cli.model.tta import Engine, averaged_over_views
+
+BATCH_SIZE = 4
+_STARTING = threading.Lock()
+
+
+def _may_have_gpu() -> bool:
+    """Asking torch would cost a second. Without Apple's, AMD's or NVIDIA's driver, its answer is no."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+    return sys.platform == "darwin" or Path("/dev/kfd").exists()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class NetworkPredictor:
+    def __init__(self, settings: NetworkSettings, card: ModelCard | None = None, engine: Engine | None = None) -> None:
+        """A card and an engine stand in for the settings' model file."""
+        self.settings, self.card, self._engine = settings, card or read_card(settings.model), engine
+        self.resolution, self.size_multiple = self.card.resolution, self.card.architecture.size_multiple
+        self.digest = "" if card else file_digest(model_path(settings.model))
+        self.batch_size = settings.batch_size or BATCH_SIZE
+        self.name = model_path(settings.model).name
+        self.is_shallow = isinstance(self.card.architecture, Trees)
+        self.workers = 1
+        """How many threads will call it."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another machine chooses its own device."""
+        return {key: value for key, value in vars(self).items() if key != "device"} | {"_engine": None}
+
+    @cached_property
+    def device(self) -> str:
+        """Several are joined by commas."""
+        if self.is_shallow or self.settings.device == "cpu" or (self.settings.device == "auto" and not _may_have_gpu()):
+            return "cpu"
+        from footprint_cli.model.devices import choose_devices
+
+        return ",".join(map(str, choose_devices(self.settings.device)))
+
+    @property
+    def precision(self) -> str:
+        """Whether int8 suits a model is known only once it has started."""
+        if self.is_shallow:
+            return "float32"
+        if started := getattr(self._engine, "precision", None):
+            return started
+        if self.settings.precision != "auto":
+            return self.settings.precision
+        if self.device != "cpu":
+            return "float16"
+        # On Arm, OpenVINO may emulate int8 in floating point, which loses accuracy and gains nothing.
+        return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "float32"
+
+    def check_for_buildings(self, has_imagery: bool, has_height: bool) -> None:
+        require(not self.card.roof_size, f"{self.name} finds roof faces, not buildings. Use it with `footprint roofs`.")
+        require(
+            has_height or not self.card.needs_height, f"{self.name} was trained with heights. Give them with --height."
+        )
+        require(has_imagery or not self.card.needs_imagery, f"{self.name} needs imagery. Name at least one image.")
+
+    def _new_engine(self) -> Engine:
+        path = model_path(self.settings.model)
+        if file_digest(path) != self.digest:
+            raise FootprintError(f"{path} is not the model that this run began with.")
+        if self.is_shallow:
+            from footprint_cli.model.trees.engine import TreeEngine
+
+            return TreeEngine.load(path, self.card)
+        if self.device == "cpu":
+            from footprint_cli.model.engines.cpu_engine import CpuEngine
+
+            return CpuEngine(path, self.digest, self.precision, self.workers)
+        from footprint_cli.model.engines.torch_engine import TorchEngine
+        from footprint_cli.model.storage import load_model
+
+        return TorchEngine(load_model(path)[0], self.device, self.precision == "float32")
+
+    def start(self) -> Engine:
+        with _STARTING:
+            self._engine = self._engine or self._new_engine()
+            return self._engine
+
+    def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
+        engine = self.start()
+        pictures = [np.ascontiguousarray(tile.pixels[..., band_range(self.card.bands)]) for tile in tiles]
+        data = averaged_over_views(engine, pictures) if self.settings.tta else engine(pictures)
+        return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

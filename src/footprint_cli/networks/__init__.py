@@ -1,1 +1,0 @@
-"""EA-DBFFN and its files. Nothing here imports a GIS library."""

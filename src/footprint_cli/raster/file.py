@@ -1,0 +1,201 @@
+"""One raster file, on its own grid."""
+
+import logging
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+
+from footprint_cli.core.grid import Grid, shared_crs
+from footprint_cli.core.settings import Inputs, as_names
+from footprint_cli.core.window import Window
+from footprint_cli.errors import DamageError, FootprintError, ReadError, require
+from footprint_cli.raster.remote import http_status, is_remote, take_latest_status
+from footprint_cli.raster.vrt import VrtSources
+from footprint_cli.util.files import check_name
+from footprint_cli.util.http_settings import HTTP_SETTINGS
+
+log = logging.getLogger(__name__)
+
+RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img")
+OTHER_RASTER_SUFFIXES = (".ecw", ".sid", ".ntf", ".nitf", ".j2k", ".bil", ".bsq", ".bip", ".webp", ".bmp", ".gtiff")
+"""In a folder, these are named and not read."""
+# GDAL would otherwise fill 5% of the machine's memory with blocks that are never read again.
+GDAL_SETTINGS = {
+    "GDAL_CACHEMAX": 96 << 20,
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+}
+
+# Threads open files too, and catch_warnings is not safe among threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
+warnings.filterwarnings("ignore", category=NodataShadowWarning)
+
+
+def _gdal_settings() -> dict[str, object]:
+    return GDAL_SETTINGS | {name: value for name, value in HTTP_SETTINGS.items() if get_gdal_config(name) is None}
+
+
+def bounded_gdal_cache() -> rasterio.Env:
+    return rasterio.Env(**_gdal_settings())
+
+
+def bound_gdal_for_good() -> None:
+    """For a thread that is not ours, and so cannot be inside `bounded_gdal_cache`."""
+    for name, value in _gdal_settings().items():
+        set_gdal_config(name, value)
+
+
+def _files_under(folder: str) -> Iterator[Path]:
+    """In subfolders too, linked ones included, but not the hidden ones or a run's work folder."""
+
+    def fail(error: OSError) -> None:
+        raise FootprintError(f"Cannot list {error.filename}: {error.strerror}.") from error
+
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        if (real := Path(parent).resolve()) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not (name.startswith(".") or name.endswith(".work")))
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def _rasters_under(folder: str, suffixes: tuple[str, ...]) -> list[str]:
+    files = list(_files_under(folder))
+    if others := sorted(str(file) for file in files if file.suffix.lower() in OTHER_RASTER_SUFFIXES):
+        log.warning(
+            "Left out %s and any others in that format, %d in all. Name such files themselves, or convert them.",
+            *(others[0], len(others)),
+        )
+    if found := [str(file) for file in files if file.suffix.lower() in suffixes]:
+        return found
+    wanted = "rasters or points" if ".las" in suffixes else "rasters"
+    raise FootprintError(f"The folder {folder} holds no {wanted}.")
+
+
+def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) -> list[str]:
+    """Files and URLs as they are, and the rasters under each folder."""
+    paths = []
+    for name in as_names(inputs):
+        # Path.is_dir raises on a long URL.
+        paths += _rasters_under(name, suffixes) if os.path.isdir(name) else [name]  # noqa: PTH112
+    require(paths, "Name at least one image.")
+    return sorted(set(paths))
+
+
+def _reason(error: Exception, path: str) -> str:
+    message = str(error.__cause__ or error).removeprefix(f"{path}: ")
+    if is_remote(path):
+        # GDAL names a file by what follows the last slash, which can be the end of a signature.
+        message = message.removeprefix(f"{path.rpartition('/')[2]}, ")
+    return http_status(message) or " ".join(message.split()).rstrip(".")
+
+
+def open_dataset(path: str) -> DatasetReader:
+    check_name(path)
+    try:
+        dataset = rasterio.open(path)
+    except RasterioError as error:
+        raise ReadError(f"Cannot read {path}: {_reason(error, path)}.") from None
+    if not dataset.count:
+        raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets.")
+    return dataset
+
+
+def _server_fault(path: str, seconds: float) -> str | None:
+    """Why a read that failed after so long did, if a server is the cause. GDAL's error does not say."""
+    limit = float(get_gdal_config("GDAL_HTTP_LOW_SPEED_TIME", normalize=False) or "inf")
+    if status := take_latest_status():
+        return status
+    if not is_remote(path):
+        return None
+    if seconds >= limit > 0:
+        return f"the server sent nothing for {limit:g} seconds"
+    try:
+        with rasterio.Env(CPL_VSIL_CURL_NON_CACHED="/vsi", GDAL_HTTP_MAX_RETRY="0"):
+            # Closing the first drops what GDAL has cached, so that the second asks the server.
+            for _ in range(2):
+                rasterio.open(path).close()
+    except RasterioError as error:
+        return _reason(error, path)
+    return None
+
+
+def grid_of(dataset: DatasetReader) -> Grid:
+    """It has no CRS unless the file has both a CRS and a transform."""
+    placed = dataset.crs and not dataset.transform.is_identity
+    return Grid(
+        dataset.transform, dataset.shape, shared_crs(dataset.crs.to_wkt(version="WKT2_2019")) if placed else None
+    )
+
+
+class Raster(ExitStack):
+    """Values as they are stored. Use each instance from one thread at a time."""
+
+    def __init__(self, path: str | Path) -> None:
+        super().__init__()
+        self.path, self.dataset = str(path), open_dataset(str(path))
+        self.callback(self.dataset.close)
+        self._nested: dict[str, Raster] = {}
+        self.grid = grid_of(self.dataset)
+
+    @cached_property
+    def sources(self) -> VrtSources:
+        return VrtSources(self.dataset)
+
+    def _nested_vrt(self, path: str) -> "Raster":
+        if path not in self._nested:
+            self._nested[path] = self.enter_context(Raster(path))
+        return self._nested[path]
+
+    def source_places(self, window: Window) -> Iterator[Window]:
+        """Where the files lie that a VRT draws on in a window, through any VRTs within it."""
+        for source in self.sources.under(window) if self.dataset.driver == "VRT" else ():
+            yield source.place
+            if source.path and source.path.lower().endswith(".vrt"):
+                with suppress(ReadError):
+                    for place in self._nested_vrt(source.path).source_places(source.own(window)):
+                        # Such a source is opened for the pixel next to it too.
+                        yield source.placed(place).grown(1)
+
+    def _open_sources(self, window: Window) -> None:
+        """GDAL reports a VRT's source that does not open only once, and from then on gives zeros for it."""
+        for source in self.sources.under(window) if self.dataset.driver == "VRT" else ():
+            if source.path and source.path.lower().endswith(".vrt"):
+                self._nested_vrt(source.path)._open_sources(source.own(window))
+            elif source.path:
+                rasterio.open(source.path).close()
+
+    @contextmanager
+    def reading(self, window: Window) -> Iterator[None]:
+        """Turn GDAL's failures into a message that names the file and the place."""
+        started = time.monotonic()
+        take_latest_status()
+        try:
+            self._open_sources(window)
+            yield
+        except RasterioError as error:
+            x, y = self.grid.transform @ ((window.left + window.right) / 2, (window.top + window.bottom) / 2)
+            failure = f"Cannot read {self.path} near ({x:.8g}, {y:.8g})"
+            # Without the cause, which can quote a URL whole.
+            if fault := _server_fault(self.path, time.monotonic() - started):
+                raise ReadError(f"{failure}: {fault}.") from None
+            raise DamageError(f"{failure}: {_reason(error, self.path)}.") from None
+
+    def read_bands(self, indexes: tuple[int, ...], window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """(bands, H, W) values of a window inside the grid, and the first band's (H, W) validity."""
+        with self.reading(window):
+            bands = self.dataset.read(indexes, window=window.ranges)
+            valid = self.dataset.read_masks(indexes[0], window=window.ranges) > 0
+        return bands, valid & np.isfinite(bands[0]) if bands.dtype.kind == "f" else valid

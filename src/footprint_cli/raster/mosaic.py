@@ -1,0 +1,282 @@
+"""Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+import shapely
+from pyproj import CRS
+
+from footprint_cli.core.grid import Grid, parse_crs
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings, Inputs
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
+from footprint_cli.errors import DamageError, FootprintError, ReadError, require
+from footprint_cli.raster.aligned_group import AlignedGroup, SheetReader, aligned_groups
+from footprint_cli.raster.delivery import choose_imagery
+from footprint_cli.raster.file import raster_paths
+from footprint_cli.raster.fill import lay_under
+from footprint_cli.raster.masks import SCAN_SIDE, trace_windows
+from footprint_cli.raster.resampling import resample
+from footprint_cli.raster.salvage import lose_or_raise
+from footprint_cli.raster.sidecars import how_to_give_crs, why_no_position
+from footprint_cli.raster.source import RasterSource, SourcePool
+from footprint_cli.raster.stretch import Patch, Stretch, find_stretch
+from footprint_cli.raster.working_grid import covering, rescaled, working_grid
+
+MAX_ENLARGEMENT = 4
+"""Pixels this many times the model's hold too little of a house to outline it."""
+MIN_RESOLUTION = 1e-4
+"""Metres. Smaller pixels are degrees that a CRS calls metres."""
+MAX_SCALE_ERROR = 1.15
+SAMPLE_WINDOWS = 100
+SPECK = np.ones((5, 5), np.uint8)
+"""No data that is narrower than this is a pixel that happens to equal the nodata value, or a crack between sheets."""
+HAIR = 1e-3
+ASK_FOR_RES = " Give its metres a pixel with --res, to work in pixels."
+
+
+class Mosaic:
+    """Several threads may read at once.
+
+    `grid` is at first the finest sheets' own, over all the sheets. `fit_to` makes it a model's working grid, and it
+    may be set to any other. `zero_is_data` is for rasters of probabilities, whose background is 0.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        resolution: float | None = None,
+        settings: ImagerySettings = AS_SAVED,
+        zero_is_data: bool = False,
+        skips_errors: bool = False,
+    ) -> None:
+        self.settings, self._files = settings, SourcePool()
+        crs = parse_crs(self.settings.src_crs)
+        self.sheets, paths = [], raster_paths(inputs)
+        self.unopened: dict[str, str] = {}
+        """The files that were skipped, and why."""
+        for path in paths:
+            try:
+                self.sheets.append(RasterSource.of(path, self.settings.bands, crs, zero_is_data))
+            except ReadError as error:
+                self.unopened[path] = str(error)
+                if not skips_errors or len(self.unopened) == len(paths):
+                    raise
+        if not zero_is_data:
+            self.sheets = choose_imagery(self.sheets, self._files, bool(settings.bands))
+        for sheet in self.sheets:
+            if settings.bands and sheet.bands != tuple(settings.bands):
+                raise FootprintError(f"{sheet.path} has no band {max(settings.bands)}: it has {sheet.band_count}.")
+        self.series = aligned_groups(self.sheets)
+        if len(self.sheets) > 1:
+            self.check_georeferencing()
+        if len(self.series) > 1:
+            self.series.sort(key=lambda series: round(self._pixel_size(series), 3))
+        self.source_grid = self.series[0].grid
+        self.crs = self.source_grid.crs
+        self.grid = self._over_all_sheets(self.source_grid)
+        self.resolution = self.settings.res or 0.0
+        """Ground metres a pixel of the working grid."""
+        if resolution:
+            self.fit_to(resolution)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Close the files. They open again if more is read."""
+        self._files.close()
+
+    def _pixel_size(self, series: AlignedGroup) -> float:
+        """In ground metres."""
+        return self.settings.res or series.grid.resolution
+
+    def check_georeferencing(self, remedy: str = "") -> None:
+        """The remedy is for an image that has no position."""
+        for series in self.series:
+            sheet = series.sheets[0]
+            if sheet.needs_warping:
+                raise FootprintError(
+                    f"{sheet.path} is placed by control points or RPCs alone. Orthorectify it with gdalwarp."
+                )
+            if sheet.grid.transform.is_identity:
+                cause = why_no_position(sheet.path)
+                raise FootprintError(f"{sheet.path} has no position on the map.{f' {cause}' if cause else remedy}")
+            if not sheet.grid.crs:
+                raise FootprintError(f"{sheet.path} has no CRS. {how_to_give_crs(sheet.path)}")
+            if not (series.grid.local_crs and MIN_RESOLUTION < series.grid.resolution < np.inf):
+                raise FootprintError(
+                    f"The coordinates of {sheet.path} are no place on Earth in its CRS ({sheet.grid.crs.name}). "
+                    "Give the right one with --src-crs."
+                )
+
+    def fit_to(self, resolution: float) -> None:
+        if self.settings.res:
+            require(not self.crs, f"{self.sheets[0].path} is georeferenced, so it takes no --res.")
+        else:
+            self.check_georeferencing(ASK_FOR_RES)
+        coarsest = self.series[-1]
+        if (size := self._pixel_size(coarsest)) > MAX_ENLARGEMENT * resolution:
+            raise FootprintError(
+                f"{coarsest.sheets[0].path} has pixels of {size:.3g} m, too coarse to outline buildings. "
+                f"This model needs {MAX_ENLARGEMENT * resolution:.3g} m or finer."
+            )
+        if self.settings.res:
+            self.grid = rescaled(self.source_grid, resolution / self.settings.res)
+            self.resolution = (
+                self.settings.res * abs(self.grid.transform.determinant / self.source_grid.transform.determinant) ** 0.5
+            )
+            return
+        self.grid = self._over_all_sheets(working_grid(self.source_grid, resolution))
+        self.resolution, (height, width) = self.grid.resolution, self.grid.shape
+        corners = (
+            [self.grid.cropped(Window(y, x, y + 1, x + 1)) for y in (0, height) for x in (0, width)]
+            if max(height, width) * resolution > 1e5
+            else []
+        )
+        if not all(
+            corner.local_crs and 1 / MAX_SCALE_ERROR < corner.resolution / self.resolution < MAX_SCALE_ERROR
+            for corner in corners
+        ):
+            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+
+    def _over_all_sheets(self, grid: Grid) -> Grid:
+        if len(self.series) == 1:
+            return grid
+        outlines = self._series_outlines(grid)
+        if not np.isfinite(shapely.bounds(outlines)).all():
+            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+        return covering(grid, outlines)
+
+    def _series_outlines(self, grid: Grid) -> np.ndarray:
+        return np.concatenate(
+            [grid.to_pixels(np.array([series.grid.outline()]), series.grid.crs) for series in self.series]
+        )
+
+    def sheet_outlines(self) -> np.ndarray:
+        """Where the sheets are not blank, in the grid's pixels."""
+        outlines = []
+        for series in self.series:
+            covered = [
+                window.shifted(*place[:2])
+                for sheet, place in zip(series.sheets, series.places.tolist(), strict=True)
+                for window in sheet.covered
+            ]
+            top, left, bottom, right = np.reshape(covered, (-1, 4)).T
+            on_map = series.grid.to_map(shapely.segmentize(shapely.box(left, top, right, bottom), SCAN_SIDE))
+            outlines.append(self.grid.to_pixels(on_map, series.grid.crs))
+        return np.concatenate(outlines)
+
+    def stamp(self) -> str | None:
+        """It changes whenever a file does. None if some file is remote, or draws on files that it does not list."""
+        digest = hashlib.sha256()
+        for sheet in self.sheets:
+            if not sheet.files or any(name.lower().endswith(".vrt") for name in sheet.files[1:]):
+                return None
+            for file in map(Path, sheet.files):
+                try:
+                    status = file.stat()
+                except OSError:
+                    return None
+                digest.update(repr((file.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def stretches(self) -> dict[str, Stretch]:
+        """One for all the sheets of each type that is not bytes, from valid pixels spread over them."""
+        found = {}
+        for dtype in sorted({sheet.dtype for sheet in self.sheets if self.settings.stretch or not sheet.is_bytes}):
+            sheets = [sheet for sheet in self.sheets if sheet.dtype == dtype]
+            given, sampled = self.settings.stretch, sheets[:: len(sheets) // SAMPLE_WINDOWS + 1]
+            found[dtype] = Stretch((given,)) if given else find_stretch(self._sample(sampled))
+        return found
+
+    def _sample(self, sheets: list[RasterSource]) -> list[Patch]:
+        def patches(sheet: RasterSource, windows: Iterable[Window], step: int = 1) -> Iterator[Patch]:
+            with self._files.borrowed(sheet) as file:
+                for window in windows:
+                    # Damage is reported by the blocks that it lies in.
+                    with suppress(DamageError):
+                        yield Patch.of(*file.values(window, window.shape), step)
+
+        a_side = round((SAMPLE_WINDOWS / len(sheets)) ** 0.5)
+        found = [patch for sheet in sheets for patch in patches(sheet, sheet.sample_windows(a_side))]
+        if any(patch.values.size and (patch.values != patch.values[0, 0]).any() for patch in found):
+            return found
+        # The imagery lies between the windows, if there is any.
+        scans = (patches(sheet, part.split(SCAN_SIDE, SCAN_SIDE), 61) for sheet in sheets for part in sheet.covered)
+        return [patch for scan in scans for patch in scan]
+
+    def _read_sheet(self, sheet: RasterSource, window: Window, shape: tuple[int, int]) -> Tile:
+        stretch = self.stretches.get(sheet.dtype)
+        try:
+            with self._files.borrowed(sheet) as file:
+                return file.read(window, shape, stretch)
+        except ReadError as error:
+            lose_or_raise(error, sheet.path, sheet.grid.cropped(window))
+            return Tile.blank(shape)
+
+    def read(self, window: Window) -> Tile:
+        """Any window of the grid. Where sheets overlap, the finest that has imagery counts."""
+        grid, inside = self.grid, window & self.grid.window
+        if not inside.area:
+            return Tile.blank(window.shape)
+        outer = inside.grown(len(SPECK)) & grid.window
+        first, *others = (
+            resample(partial(series.read, self._read_sheet), series.grid, grid, outer) for series in self._near(outer)
+        )
+        for other in others:
+            lay_under(first, outer.within(outer), other)
+        if not first.valid.all():
+            valid = _without_specks(first.valid)
+            first = Tile(cv2.bitwise_and(first.pixels, first.pixels, mask=valid.view(np.uint8)), valid)
+        return first.crop(window.shifted(-outer.top, -outer.left))
+
+    @cached_property
+    def _series_index(self) -> shapely.STRtree:
+        return shapely.STRtree(self._series_outlines(self.source_grid))
+
+    def _near(self, window: Window) -> list[AlignedGroup]:
+        if len(self.series) == 1:
+            return self.series
+        place = self.source_grid.to_pixels(np.array([self.grid.cropped(window).outline()]), self.grid.crs)[0]
+        return [self.series[index] for index in sorted(self._series_index.query(place))] or self.series[:1]
+
+    def imaged_area(self, crs: CRS | None) -> shapely.Geometry:
+        """Where there is imagery, on the map."""
+        areas = []
+        for sheet in self.sheets:
+            with self._files.borrowed(sheet) as file:
+                whole, (height, width) = sheet.grid.window, sheet.grid.shape
+                parts = np.array([shapely.box(0, 0, width, height)]) if file.is_all_imagery else None
+            if parts is None:
+                parts = trace_windows(whole, partial(_valid, aligned_groups([sheet])[0], self._read_sheet))
+            # A hair's breadth closes the gaps that rounding leaves between sheets.
+            grown = shapely.buffer(parts, HAIR, join_style="mitre") if len(self.sheets) > 1 else parts
+            areas.append(sheet.grid.to_map(shapely.segmentize(grown, SCAN_SIDE), crs))
+        return shapely.union_all(shapely.make_valid(np.concatenate(areas)))
+
+
+def _valid(series: AlignedGroup, reader: SheetReader, window: Window) -> np.ndarray:
+    outer = window.grown(len(SPECK)) & series.grid.window
+    return _without_specks(series.read(reader, outer, (1, 1)).valid)[window.within(outer)]
+
+
+def _without_specks(valid: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(valid.view(np.uint8), cv2.MORPH_CLOSE, SPECK, borderType=cv2.BORDER_REPLICATE).view(bool)
+
+
+def decode_picture(path: str | Path, shape: tuple[int, int] | None = None) -> np.ndarray:
+    """A plain picture's RGB bytes, several times sooner than through GDAL."""
+    encoded = np.fromfile(path, np.uint8)
+    pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) if len(encoded) else None
+    if pixels is None or (shape and pixels.shape[:2] != shape):
+        size = f" of {shape[1]}x{shape[0]} pixels" if shape else ""
+        raise FootprintError(f"{path} is damaged, or is not a picture{size}.")
+    return pixels
