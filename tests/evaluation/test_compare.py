@@ -106,7 +106,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(folder):
 def test_models_and_methods_on_an_image_gain_their_costs(town_files, tmp_path):
     footprint_cli.infer(town_files[0], tmp_path / "saved.gpkg")
     result = footprint_cli.compare(["simple", "default", tmp_path / "saved.gpkg"], town_files[1], image=town_files[0])
-    simple, model, saved = (score.figures for score in result.scores)
+    simple, model, saved = (score.metrics for score in result.scores)
     assert saved.items() <= model.items() and "seconds" not in saved
     assert model["f1_50"] > simple["f1_50"] and model["right_angles"] > simple["right_angles"]
     assert 8e6 < model["parameters"] < 9e6 and 120 < model["gflops_per_megapixel"] < 200 and model["seconds"] > 0

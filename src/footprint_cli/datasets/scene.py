@@ -1,4 +1,4 @@
-"""A user's own image and labels: the ground that is labelled, and its split by place."""
+"""A user's own image and labels as a data set: the area that is labelled, and its spatial train/validation split."""
 
 import logging
 from functools import partial
@@ -28,19 +28,21 @@ MIN_BUILDINGS_TO_SPLIT = 10
 def _whole_scene(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs) -> Entry:
     labels = root / source.labels
     require(source.image or inputs == "height", f"{labels} has no imagery to go with it. Give it with --image.")
-    imaged = partial(labelled_image, root / source.image, labels, resolution, source.reading, source.merged)
+    read_imagery = partial(labelled_image, root / source.image, labels, resolution, source.reading, source.merged)
     if inputs == "imagery":
-        return imaged()
+        return read_imagery()
     require(source.height, f"{labels} has no heights to go with it. Give them with --height.")
     settings = HeightSettings(source.height, source.terrain, source.height_crs, source.height_unit)
     settings = settings.with_paths(lambda name: str(root / name))
     if inputs == "height":
         return labelled_heights(labels, settings, resolution, source.merged)
-    return with_heights(imaged(), settings)
+    return with_heights(read_imagery(), settings)
 
 
 def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery") -> Entry:
-    entry, labels = _whole_scene(source, root, resolution, inputs), root / source.labels
+    """A scene as one data set entry, cut to its labelled area and to the part of the split that `source` names."""
+    entry = _whole_scene(source, root, resolution, inputs)
+    labels = root / source.labels
     with entry.open() as example:
         grid, polygons = example.grid, example.polygons
     if not len(polygons):
@@ -51,10 +53,7 @@ def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: Mode
     if not len(polygons):
         raise FootprintError(f"No building of {labels} lies in the labelled area.")
     if source.part != "held-out":
-        if labels.suffix.lower() not in RASTER_SUFFIXES and (
-            faults := describe_faults(count_faults(read_table(labels, fields=()).geometries))
-        ):
-            log.info("%s: %s.", labels, faults)
+        _log_label_faults(labels)
         if source.labelled_area == "hull" and area.area < 0.9 * whole.area:
             share = area.area / whole.area
             log.info(
@@ -72,6 +71,13 @@ def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: Mode
     return entry if area.equals(whole) else entry.changed(area.wkb_hex, lambda example: example.within(area))
 
 
+def _log_label_faults(labels: Path) -> None:
+    if labels.suffix.lower() in RASTER_SUFFIXES:
+        return
+    if faults := describe_faults(count_faults(read_table(labels, fields=()).geometries)):
+        log.info("%s: %s.", labels, faults)
+
+
 def _labelled_area(source: SceneSource, root: Path, grid: Grid, polygons: np.ndarray) -> shapely.Geometry:
     if source.labelled_area == "all":
         return shapely.box(0, 0, *grid.shape[::-1])
@@ -84,7 +90,7 @@ def _labelled_area(source: SceneSource, root: Path, grid: Grid, polygons: np.nda
 
 
 def _held_out_strip(polygons: np.ndarray, grid: Grid) -> shapely.Polygon:
-    """The far end of the direction in which the buildings spread most."""
+    """The validation area: the far end of the axis along which the buildings spread most."""
     centres = shapely.get_coordinates(shapely.centroid(polygons))
     axis = int(np.ptp(centres, axis=0).argmax())
     corner = np.zeros(2)

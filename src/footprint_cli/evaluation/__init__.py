@@ -1,1 +1,1 @@
-"""Scoring layers against a reference, and finding what changed between two."""
+"""Scoring predicted buildings against a reference: matching, metrics, confidence intervals and reports."""

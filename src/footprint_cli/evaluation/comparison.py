@@ -41,7 +41,7 @@ class Comparison:
 
     def best(self, key: str) -> list[bool]:
         """For each entry, whether it has the best value of a figure in which the entries differ."""
-        aim, values = METRICS[key].best, [score.figures.get(key) for score in self.scores]
+        aim, values = METRICS[key].best, [score.metrics.get(key) for score in self.scores]
         losses = [
             None if value is None else {"high": -value, "one": abs(value - 1)}.get(aim or "", value) for value in values
         ]
@@ -73,7 +73,7 @@ class Comparison:
         """One flat object. Shares run from 0 to 1, and an undefined figure is None."""
         repairs = {f"truth_{kind.lower()}": self.reference.truth.repairs[kind] for kind in FAULTS}
         return (
-            self.scores[entry].figures
+            self.scores[entry].metrics
             | {"unit": self.unit, "merged": self.merged}
             | repairs
             | {f"truth_{key}": value for key, value in self.roofs.items()}

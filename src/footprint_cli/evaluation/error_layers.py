@@ -15,7 +15,10 @@ LAYERS = ("matched", "missed", "false")
 
 
 def write_errors(score: Score, path: Path, overwrite: bool) -> None:
-    """In the reference's CRS, or on tiles in each one's own coordinates. `iou` is the best with any counterpart."""
+    """Write the matched, missed and false buildings, each with its best `iou` with any counterpart.
+
+    They are in the reference's CRS or, on tiles, in each tile's own pixel coordinates.
+    """
     # pyarrow takes a tenth of a second to load.
     from footprint_cli.vector.table import Table
 
@@ -23,9 +26,11 @@ def write_errors(score: Score, path: Path, overwrite: bool) -> None:
     own_iou, true_iou = np.zeros(len(score.predicted)), np.zeros(len(score.truth))
     np.maximum.at(own_iou, pairs.first, pairs.iou)
     np.maximum.at(true_iou, pairs.second, pairs.iou)
-    plane, scores = reference.truth.buildings.crs, score.layer.buildings.columns["score"]
+    plane = reference.truth.buildings.crs
+    scores = score.layer.buildings.columns["score"]
     predicted = Footprints(score.predicted, {"iou": own_iou.round(3), "score": scores}, plane)
-    truth, matched = Footprints(score.truth, {"iou": true_iou.round(3)}, plane), score.chosen[AT_50] >= 0
+    truth = Footprints(score.truth, {"iou": true_iou.round(3)}, plane)
+    matched = score.chosen[AT_50] >= 0
     layers = dict(zip(LAYERS, (predicted[matched], truth[score.missed], predicted[~matched]), strict=True))
     for name, buildings in layers.items():
         if reference.tiles:

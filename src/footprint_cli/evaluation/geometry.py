@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from footprint_cli.util.threads import core_count
 
@@ -38,10 +40,12 @@ def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def iou_of(first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """The intersection over union of paired polygons, given the areas that they share."""
     return shared / (shapely.area(first) + shapely.area(second) - shared)
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> Pairs:
+    """Every pair of polygons, one from each set, that share some area."""
     a, b = shapely.STRtree(second).query(first, "intersects")
     shared = shared_area(first[a], second[b])
     a, b, shared = a[shared > 0], b[shared > 0], shared[shared > 0]
@@ -49,20 +53,16 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> Pairs:
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number the connected parts of a graph from 0."""
-    labels = np.arange(count)
-    while (apart := labels[first] != labels[second]).any():
-        a, b = labels[first[apart]], labels[second[apart]]
-        np.minimum.at(labels, np.maximum(a, b), np.minimum(a, b))
-        while (labels != labels[labels]).any():
-            labels = labels[labels]
-    return np.unique(labels, return_inverse=True)[1]
+    """The connected component of each of `count` nodes, numbered from 0, given the two ends of each edge."""
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.intp)
 
 
 def dissolve(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The union of each set of touching polygons, and the set that each polygon went into."""
     labels = components(len(polygons), *shapely.STRtree(polygons).query(polygons, "intersects"))
-    ranked, ends = polygons[np.argsort(labels, kind="stable")], np.append(0, np.bincount(labels).cumsum())
+    ranked = polygons[np.argsort(labels, kind="stable")]
+    ends = np.append(0, np.bincount(labels).cumsum())
     unions = ranked[ends[:-1]]
     for label, (start, end) in enumerate(pairwise(ends.tolist())):
         if end > start + 1:

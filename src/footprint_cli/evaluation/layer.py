@@ -19,7 +19,7 @@ COLLINEAR = 0.01
 class ScoredLayer:
     name: str
     buildings: Footprints
-    """With `score`. On tiles also `tile`, and from COCO `mask` and `crowd`."""
+    """Their columns are `score`, on tiles also `tile`, and from COCO also `mask` and `crowd`."""
     repairs: Counter[str] = field(default_factory=Counter)
     """How many of the file's `features` were `null`, `invalid`, `3D` or `multipart`."""
     merged: bool = False
@@ -38,11 +38,12 @@ class ScoredLayer:
 
 
 def unscored(polygons: np.ndarray, crs: CRS | None) -> Footprints:
+    """Polygons as buildings that all have the score 1."""
     return Footprints(polygons, {"score": np.ones(len(polygons))}, crs)
 
 
 def in_parts(buildings: Footprints, geometries: np.ndarray) -> Footprints:
-    """Give each building a new geometry, and each polygon of that a row of its own. COCO's masks no longer fit."""
+    """Replace the buildings' geometries, with a row for each polygon of a multipart one. COCO's masks are dropped."""
     parts, source = polygon_parts(geometries)
     columns = {name: values[source] for name, values in buildings.columns.items() if name != "mask"}
     return Footprints(parts, columns, buildings.crs)
@@ -57,9 +58,11 @@ def projected(buildings: Footprints, crs: CRS | None) -> Footprints:
 
 
 def clipped(buildings: Footprints, area: shapely.Geometry) -> Footprints:
+    """The buildings cut to an area, with a row for each piece."""
     shapely.prepare(area)
     buildings = buildings[shapely.intersects(area, buildings.polygons)]
-    crossing, polygons = ~shapely.covers(area, buildings.polygons), buildings.polygons.copy()
+    crossing = ~shapely.covers(area, buildings.polygons)
+    polygons = buildings.polygons.copy()
     nearby = [shapely.clip_by_rect(area, *np.add(polygon.bounds, [-1, -1, 1, 1])) for polygon in polygons[crossing]]
     polygons[crossing] = shapely.intersection(polygons[crossing], shapely.make_valid(np.array(nearby, dtype=object)))
     return in_parts(buildings, polygons)
@@ -68,7 +71,8 @@ def clipped(buildings: Footprints, area: shapely.Geometry) -> Footprints:
 def dissolved(buildings: Footprints) -> Footprints:
     """Merge touching buildings. The merged score is their mean by area."""
     unions, labels = dissolve(buildings.polygons)
-    areas, first = shapely.area(buildings.polygons) + 1e-12, np.unique(labels, return_index=True)[1]
+    areas = shapely.area(buildings.polygons) + 1e-12
+    first = np.unique(labels, return_index=True)[1]
     columns = buildings[first].columns | {
         "score": np.bincount(labels, buildings.columns["score"] * areas) / np.bincount(labels, areas),
     }
@@ -76,6 +80,6 @@ def dissolved(buildings: Footprints) -> Footprints:
 
 
 def middle(polygons: np.ndarray) -> np.ndarray:
-    """The place of a central polygon. A mean would be far off for a layer across the antimeridian."""
-    places = anchors(polygons[~shapely.is_empty(polygons)])
-    return places[np.argsort(places[:, 0])[len(places) // 2]]
+    """The (x, y) of a central polygon. A mean would be far off for a layer across the antimeridian."""
+    centres = anchors(polygons[~shapely.is_empty(polygons)])
+    return centres[np.argsort(centres[:, 0])[len(centres) // 2]]

@@ -1,4 +1,4 @@
-"""Which prediction stands for which reference building."""
+"""Greedy one-to-one matching of predictions to reference buildings, at each IoU threshold."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def match(pairs: Pairs, scores: np.ndarray, truth_count: int, thresholds: np.nda
     As in COCO, predictions take turns from the highest score down, and each takes its best free reference.
     """
     order = np.lexsort((-pairs.second, -pairs.iou, pairs.first, -scores[pairs.first]))
-    return _take_turns(
+    return _match_greedily(
         order,
         pairs.first.astype(np.int64),
         pairs.second.astype(np.int64),
@@ -27,7 +27,7 @@ def match(pairs: Pairs, scores: np.ndarray, truth_count: int, thresholds: np.nda
 
 
 @kernel
-def _take_turns(
+def _match_greedily(
     order: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,

@@ -1,4 +1,4 @@
-"""Every figure: its name, which way is better, and how it follows from the sums over places."""
+"""Every metric: its name, which way is better, and how it follows from sums over the bootstrap blocks."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,10 +22,18 @@ class Metric:
     best: Literal["high", "low", "one"] | None = "high"
     style: Literal["share", "count", "degrees", "length", "per mille", "number"] = "share"
 
+    def rounded(self, value: float | np.ndarray) -> float | None:
+        """A value as it is reported: a whole number for a count, and None for NaN."""
+        if np.isnan(value):
+            return None
+        return int(value) if self.style == "count" else round(float(value), 5)
+
 
 def _detection(size: str = "") -> list[Metric]:
+    key_suffix = f"_{size}" if size else ""
+    label_suffix = f", {size}" if size else ""
     return [
-        Metric(f"{key}_{level}{size and '_'}{size}", f"{label} at 0.{level.rstrip('0')}{size and ', '}{size}")
+        Metric(f"{key}_{level}{key_suffix}", f"{label} at 0.{level.rstrip('0')}{label_suffix}")
         for level in LEVELS
         for key, label in (("precision", "Precision"), ("recall", "Recall"), ("f1", "F1"))
     ]
@@ -59,7 +67,7 @@ GROUPS = {
         Metric("invalid_ratio", "Invalid polygons", "low", "per mille"),
         Metric("abnormal_hull_ratio", "Abnormal convex hulls", "low", "per mille"),
     ],
-    "By size": [figure for size in SIZES for figure in _detection(size)],
+    "By size": [metric for size in SIZES for metric in _detection(size)],
     "Cost": [
         Metric("parameters", "Parameters", "low", "count"),
         Metric("gflops_per_megapixel", "GFLOP a megapixel", "low", "number"),
@@ -67,25 +75,27 @@ GROUPS = {
     ],
 }
 OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "By size", "Cost")
-METRICS = {figure.key: figure for group in GROUPS.values() for figure in group}
+METRICS = {metric.key: metric for group in GROUPS.values() for metric in group}
 
 
 def from_sums(sums: Sums) -> Sums:
-    """All but COCO's AP, the invalid ratio and the costs. The sums may have any shape; an undefined figure is NaN.
+    """Every metric except COCO's AP, the invalid ratio and the costs. An undefined metric is NaN.
 
-    Most are the sum under their key over the sum under `key/`.
+    The sums may have any shape. Most metrics are a ratio: the sum under `key` over the sum under `key/`.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
-        figures = {key: sums[key] / sums[f"{key}/"] for key in METRICS if f"{key}/" in sums}
-        figures |= {key: np.sqrt(value) for key, value in figures.items() if key.endswith("_rmse")}
+        metrics = {key: sums[key] / sums[f"{key}/"] for key in METRICS if f"{key}/" in sums}
+        metrics |= {key: np.sqrt(value) for key, value in metrics.items() if key.endswith("_rmse")}
         for size in ("", *(f"_{size}" for size in SIZES)):
             for level in LEVELS:
-                right, predicted = sums[f"right_{level}{size}"], sums[f"predicted_{level}{size}"]
-                found, true = sums[f"found_{level}{size}"], sums[f"truth{size}"]
-                figures[f"precision_{level}{size}"], figures[f"recall_{level}{size}"] = right / predicted, found / true
-                harmonic = 2 * right * found / (right * true + found * predicted)
-                figures[f"f1_{level}{size}"] = np.where((right * found == 0) & (true + predicted > 0), 0, harmonic)
-    return figures | {"predicted": sums["predicted"], "truth": sums["truth"]}
+                correct, predicted = sums[f"right_{level}{size}"], sums[f"predicted_{level}{size}"]
+                found = sums[f"found_{level}{size}"]
+                true = sums[f"truth{size}"]
+                metrics[f"precision_{level}{size}"] = correct / predicted
+                metrics[f"recall_{level}{size}"] = found / true
+                harmonic = 2 * correct * found / (correct * true + found * predicted)
+                metrics[f"f1_{level}{size}"] = np.where((correct * found == 0) & (true + predicted > 0), 0, harmonic)
+    return metrics | {"predicted": sums["predicted"], "truth": sums["truth"]}
 
 
 def precision_curve(hits: np.ndarray, detections: np.ndarray, truth_count: float) -> np.ndarray:
@@ -98,6 +108,6 @@ def precision_curve(hits: np.ndarray, detections: np.ndarray, truth_count: float
 
 
 def average_precisions(curves: np.ndarray) -> Sums:
-    """From (..., thresholds, recall steps) curves."""
+    """COCO's AP, AP50 and AP75, from precision curves of shape (..., thresholds, recall steps)."""
     means = curves.mean(axis=-1)
     return {"ap": means.mean(axis=-1), "ap50": means[..., AT_50], "ap75": means[..., AT_75]}

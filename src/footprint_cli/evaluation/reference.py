@@ -23,9 +23,9 @@ from footprint_cli.raster.file import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import read_area
 
-PLACES = 1024
-"""Figures are summed by place, so that places can be resampled. A place is every square that hashes to it."""
-MIN_TILES_AS_PLACES = 20
+BOOTSTRAP_BLOCKS = 1024
+"""Metrics are summed by spatial block, for the block bootstrap. A block is every square that hashes to its number."""
+MIN_TILES_AS_BLOCKS = 20
 
 Backdrop = Callable[[Grid], np.ndarray | None]
 """The imagery's RGB bytes on a grid of the plane."""
@@ -65,15 +65,15 @@ class Reference:
         return dissolve(self.scored.polygons)[0]
 
     @cached_property
-    def place_side(self) -> float:
-        if self.tiles and len(self.tiles.sizes) >= MIN_TILES_AS_PLACES:
+    def block_side(self) -> float:
+        if self.tiles and len(self.tiles.sizes) >= MIN_TILES_AS_BLOCKS:
             return self.tiles.pitch
         extent = np.ptp(anchors(self.scored.polygons), axis=0).prod() if len(self.scored.polygons) else 0
         return float(np.clip(np.sqrt(extent / 50), 100 * self.pixel, 1500 * self.pixel))
 
-    def places(self, polygons: np.ndarray) -> np.ndarray:
-        column, row = (anchors(polygons) // self.place_side).astype(np.int64).T
-        return (column + 33 * row) % PLACES
+    def bootstrap_blocks(self, polygons: np.ndarray) -> np.ndarray:
+        column, row = (anchors(polygons) // self.block_side).astype(np.int64).T
+        return (column + 33 * row) % BOOTSTRAP_BLOCKS
 
     def read(self, path: str | Path) -> ScoredLayer:
         """A file of predictions, ready to score."""

@@ -1,4 +1,4 @@
-"""The PolyRoof paper's measures, roof by roof, and its summary of a data set."""
+"""The metrics and data set statistics of "PolyRoof: Precision Roof Polygonization in Urban Residential Building"."""
 
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ from footprint_cli.evaluation.geometry import Pairs, anchors, overlaps
 from footprint_cli.evaluation.matching import AT_50, match
 from footprint_cli.evaluation.tiles import Tiles
 
-POINT_REACH = 8 / 256
-"""A vertex stands for a true one within this share of its picture's longer side: 8 pixels of 256."""
+POINT_TOLERANCE = 8 / 256
+"""A vertex stands for a true one within this share of its image's longer side: 8 pixels of 256."""
 
 
-class Roofs(NamedTuple):
-    """One value for each picture."""
+class RoofMetrics(NamedTuple):
+    """Each field has one value for each image, which shows one roof."""
 
     building_f1: np.ndarray
     segment_f1: np.ndarray
@@ -24,40 +24,48 @@ class Roofs(NamedTuple):
     matched_points: np.ndarray
 
 
-def _f1(tiles: Tiles, own: np.ndarray, true: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each picture, by one-to-one matches among pairs whose `iou` is at least a half; and the matched pairs."""
-    own_tiles, true_tiles = (tiles.under(anchors(shapes)) for shapes in (own, true))
-    closeness = np.zeros(len(own))
+def _f1(
+    tiles: Tiles, predicted: np.ndarray, true: np.ndarray, pairs: Pairs
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Match shapes one to one at IoU 0.5. Returns each image's F1, the matched pairs, and the image of each."""
+    predicted_tiles, true_tiles = (tiles.under(anchors(shapes)) for shapes in (predicted, true))
+    closeness = np.zeros(len(predicted))
     np.maximum.at(closeness, pairs.first, pairs.iou)
     chosen = match(pairs, closeness, len(true))[AT_50]
     hits, everything = (
-        np.bincount(at, minlength=len(tiles.sizes)) for at in (own_tiles[chosen >= 0], np.append(own_tiles, true_tiles))
+        np.bincount(at, minlength=len(tiles.sizes))
+        for at in (predicted_tiles[chosen >= 0], np.append(predicted_tiles, true_tiles))
     )
-    return 2 * hits / np.maximum(everything, 1), chosen[chosen >= 0], own_tiles[chosen >= 0]
+    return 2 * hits / np.maximum(everything, 1), chosen[chosen >= 0], predicted_tiles[chosen >= 0]
 
 
 def _vertices(faces: np.ndarray) -> np.ndarray:
     return shapely.points(np.unique(shapely.get_coordinates(faces).round(3), axis=0))
 
 
-def measure_roofs(tiles: Tiles, faces: tuple[np.ndarray, np.ndarray], outlines: tuple[np.ndarray, np.ndarray]) -> Roofs:
-    """Both are given as the predicted and the true, on the tiles' plane."""
+def measure_roofs(
+    tiles: Tiles, faces: tuple[np.ndarray, np.ndarray], outlines: tuple[np.ndarray, np.ndarray]
+) -> RoofMetrics:
+    """Score each image's roof. `faces` and `outlines` are each (predicted, reference), on the tiles' plane."""
     segments, buildings = (_f1(tiles, *shapes, overlaps(*shapes))[0] for shapes in (faces, outlines))
-    own, true = map(_vertices, faces)
-    reach = POINT_REACH * tiles.sizes.max(axis=1)[tiles.under(anchors(own))]
-    first, second = shapely.STRtree(true).query(own, "dwithin", reach)
-    distances = shapely.distance(own[first], true[second])
-    points, matched, at = _f1(tiles, own, true, Pairs(first, second, distances, 1 - distances / reach[first] / 2))
+    predicted, true = map(_vertices, faces)
+    tolerance = POINT_TOLERANCE * tiles.sizes.max(axis=1)[tiles.under(anchors(predicted))]
+    first, second = shapely.STRtree(true).query(predicted, "dwithin", tolerance)
+    distances = shapely.distance(predicted[first], true[second])
+    points, matched, at = _f1(
+        tiles, predicted, true, Pairs(first, second, distances, 1 - distances / tolerance[first] / 2)
+    )
     errors, counts = (np.bincount(at, values, len(tiles.sizes)) for values in (distances[matched] ** 2, None))
     reconstruction = 2 * buildings * segments / np.maximum(buildings + segments, 1e-12)
-    return Roofs(buildings, segments, reconstruction, points, errors, counts)
+    return RoofMetrics(buildings, segments, reconstruction, points, errors, counts)
 
 
 def describe_roofs(tiles: Tiles, faces: np.ndarray) -> dict[str, float]:
-    """Table I's figures, as means over the roofs. A roof's shape is the union of its faces."""
-    pictures, rows = tiles.under(anchors(faces)), []
-    order = np.argsort(pictures, kind="stable")
-    for roof in np.split(faces[order], np.flatnonzero(np.diff(pictures[order])) + 1):
+    """The statistics of the PolyRoof paper's Table I, as means over the roofs. A roof is the union of its faces."""
+    images = tiles.under(anchors(faces))
+    rows = []
+    order = np.argsort(images, kind="stable")
+    for roof in np.split(faces[order], np.flatnonzero(np.diff(images[order])) + 1):
         points, ring = shapely.get_coordinates(shapely.get_rings(roof), return_index=True)
         vertices, numbers = np.unique(points.round(3), axis=0, return_inverse=True)
         edges = np.unique(np.sort(np.column_stack([numbers[:-1], numbers[1:]])[ring[:-1] == ring[1:]]), axis=0)

@@ -1,4 +1,4 @@
-"""One layer against the reference."""
+"""The matches and metrics of one layer against the reference."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ from footprint_cli.evaluation.metrics import (
     from_sums,
     precision_curve,
 )
-from footprint_cli.evaluation.reference import PLACES, Reference
+from footprint_cli.evaluation.reference import BOOTSTRAP_BLOCKS, Reference
 from footprint_cli.evaluation.roofs import measure_roofs
 from footprint_cli.evaluation.shapes import FlatPolygons, corner_statistics, max_tangent_angles, pair_distances
 from footprint_cli.evaluation.tiles import Tiles
@@ -37,19 +37,28 @@ class Ranking:
 
     hits: np.ndarray
     counted: np.ndarray
-    places: np.ndarray
+    blocks: np.ndarray
 
 
 class Score:
+    """One layer, matched to the reference.
+
+    `sums` holds each metric's numerator and denominator by bootstrap block. `chosen` is (thresholds, predictions): the
+    index in `pairs` of each prediction's match, or -1. `matched` lists the pairs matched at IoU 0.5.
+    """
+
     def __init__(self, layer: ScoredLayer, reference: Reference, cost: dict[str, float] | None = None) -> None:
-        self.layer, self.reference, self.cost = layer, reference, cost or {}
-        self.predicted, self.truth = layer.polygons, reference.scored.polygons
+        self.layer = layer
+        self.reference = reference
+        self.cost = cost or {}
+        self.predicted = layer.polygons
+        self.truth = reference.scored.polygons
         self.crowd = reference.scored.buildings.columns.get("crowd", np.zeros(len(self.truth), bool))
-        self.places, self.truth_places = reference.places(self.predicted), reference.places(self.truth)
+        self.blocks = reference.bootstrap_blocks(self.predicted)
+        self.truth_blocks = reference.bootstrap_blocks(self.truth)
         self.pairs = overlaps(self.predicted, self.truth)
-        self.chosen, counted = self._match(
-            self.pairs, self.pairs.shared / shapely.area(self.predicted)[self.pairs.first]
-        )
+        share_covered = self.pairs.shared / shapely.area(self.predicted)[self.pairs.first]
+        self.chosen, counted = self._match(self.pairs, share_covered)
         self.matched = self.chosen[AT_50][self.chosen[AT_50] >= 0]
         self.sums: Sums = {}
         self._count_detections(counted)
@@ -58,44 +67,39 @@ class Score:
         self._measure_areas()
         self._measure_shapes()
         if reference.tiles and reference.dataset in ("roofopt", "mapai"):
-            self._measure_pictures(reference.tiles)
+            self._measure_dataset_metrics(reference.tiles)
 
     @property
     def missed(self) -> np.ndarray:
+        """The indexes of the reference buildings that have no match at IoU 0.5."""
         return np.setdiff1d(np.flatnonzero(~self.crowd), self.pairs.second[self.matched])
 
     @cached_property
     def curves(self) -> np.ndarray:
+        """(thresholds, recall steps): COCO's interpolated precision."""
         rows = zip(self.ranking.hits, self.ranking.counted, strict=True)
         return np.array([precision_curve(hits, counted, self.sums["truth"].sum()) for hits, counted in rows])
 
     @cached_property
-    def figures(self) -> dict[str, float | None]:
-        """An undefined figure is None."""
+    def metrics(self) -> dict[str, float | None]:
+        """Each metric's value by its key, or None where it is undefined."""
         repairs = self.layer.repairs
         invalid = (repairs["invalid"] + repairs["null"]) / repairs["features"] if repairs["features"] else np.nan
         totals = from_sums({key: sums.sum() for key, sums in self.sums.items()})
         values = totals | average_precisions(self.curves) | self.cost | {"invalid_ratio": invalid}
-        return {
-            key: None
-            if np.isnan(values[key])
-            else int(values[key])
-            if figure.style == "count"
-            else round(float(values[key]), 5)
-            for key, figure in METRICS.items()
-            if key in values
-        }
+        return {key: metric.rounded(values[key]) for key, metric in METRICS.items() if key in values}
 
-    def _add(self, key: str, places: np.ndarray, values: np.ndarray | None = None) -> None:
-        self.sums[key] = self.sums.get(key, 0) + np.bincount(places, values, PLACES).astype(float)
+    def _add(self, key: str, blocks: np.ndarray, values: np.ndarray | None = None) -> None:
+        self.sums[key] = self.sums.get(key, 0) + np.bincount(blocks, values, BOOTSTRAP_BLOCKS).astype(float)
 
-    def _add_ratio(self, key: str, places: np.ndarray, values: np.ndarray, totals: np.ndarray | None = None) -> None:
-        self._add(key, places, values)
-        self._add(f"{key}/", places, totals)
+    def _add_ratio(self, key: str, blocks: np.ndarray, values: np.ndarray, totals: np.ndarray | None = None) -> None:
+        self._add(key, blocks, values)
+        self._add(f"{key}/", blocks, totals)
 
     def _match(self, pairs: Pairs, share_covered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each prediction's pair at each threshold, and whether it counts: an unmatched one on a crowd does not."""
-        on_crowd, cover = self.crowd[pairs.second], np.zeros(len(self.predicted))
+        on_crowd = self.crowd[pairs.second]
+        cover = np.zeros(len(self.predicted))
         np.maximum.at(cover, pairs.first[on_crowd], share_covered[on_crowd])
         chosen = match(
             pairs._replace(iou=pairs.iou * ~on_crowd), self.layer.buildings.columns["score"], len(self.truth)
@@ -105,57 +109,59 @@ class Score:
     def _count_detections(self, counted: np.ndarray) -> None:
         limits = SIZE_LIMITS["m" if self.reference.in_metres else "px"]
         own_size, true_size = (np.digitize(shapely.area(polygons), limits) for polygons in (self.predicted, self.truth))
-        self._add("predicted", self.places)
+        self._add("predicted", self.blocks)
         for index, size in [(-1, ""), *((index, f"_{size}") for index, size in enumerate(SIZES))]:
-            own, true = (own_size == index) | (index < 0), ((true_size == index) | (index < 0)) & ~self.crowd
-            self._add(f"truth{size}", self.truth_places[true])
+            own = (own_size == index) | (index < 0)
+            true = ((true_size == index) | (index < 0)) & ~self.crowd
+            self._add(f"truth{size}", self.truth_blocks[true])
             for name, level in LEVELS.items():
                 chosen = self.chosen[level]
                 found = self.pairs.second[chosen[chosen >= 0]]
-                self._add(f"predicted_{name}{size}", self.places[own & counted[level]])
-                self._add(f"right_{name}{size}", self.places[own & (chosen >= 0)])
-                self._add(f"found_{name}{size}", self.truth_places[found[true[found]]])
+                self._add(f"predicted_{name}{size}", self.blocks[own & counted[level]])
+                self._add(f"right_{name}{size}", self.blocks[own & (chosen >= 0)])
+                self._add(f"found_{name}{size}", self.truth_blocks[found[true[found]]])
 
     def _rank(self, counted: np.ndarray) -> Ranking:
-        columns, true_columns, chosen = (
-            self.layer.buildings.columns,
-            self.reference.scored.buildings.columns,
-            self.chosen,
-        )
+        columns = self.layer.buildings.columns
+        true_columns = self.reference.scored.buildings.columns
+        chosen = self.chosen
         if "mask" in columns and "mask" in true_columns:
             pairs = _mask_overlaps(columns, true_columns)
             chosen, counted = self._match(pairs, pairs.iou)
         order = np.argsort(-columns["score"], kind="stable")
         if self.reference.tiles:
             order = order[self.reference.tiles.within_cap(columns["tile"], columns["score"])[order]]
-        ranking = Ranking(chosen[:, order] >= 0, counted[:, order], self.places[order])
+        ranking = Ranking(chosen[:, order] >= 0, counted[:, order], self.blocks[order])
         for key, hits in (
             ("ar", ranking.hits.mean(axis=0)),
             ("ar50", ranking.hits[AT_50]),
             ("ar75", ranking.hits[AT_75]),
         ):
-            self._add(key, ranking.places, hits)
+            self._add(key, ranking.blocks, hits)
             self.sums[f"{key}/"] = self.sums["truth"]
         return ranking
 
     def _measure_areas(self) -> None:
         """IoU and Boundary IoU of the building class, for which touching buildings are one region."""
-        own, true = self.regions, self.reference.regions
+        own = self.regions
+        true = self.reference.regions
         width = self.reference.settings.boundary_width or (1.0 if self.reference.in_metres else 3.0)
         pairs = self.pairs if (len(own), len(true)) == (len(self.predicted), len(self.truth)) else overlaps(own, true)
-        places, true_places = self.reference.places(own), self.reference.places(true)
+        blocks = self.reference.bootstrap_blocks(own)
+        true_blocks = self.reference.bootstrap_blocks(true)
 
         def band(regions: np.ndarray) -> np.ndarray:
             return shapely.difference(regions, shapely.buffer(regions, -width, quad_segs=4))
 
-        def band_figures(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        def band_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             """Each band is made once for all of its pairs in a chunk, and then let go."""
-            (a, at_a), (b, at_b) = np.unique(first, return_inverse=True), np.unique(second, return_inverse=True)
+            (a, at_a) = np.unique(first, return_inverse=True)
+            (b, at_b) = np.unique(second, return_inverse=True)
             own_bands, true_bands = band(own[a]), band(true[b])
             shared = shapely.area(shapely.intersection(own_bands[at_a], true_bands[at_b]))
             return np.column_stack([shared, shapely.area(own_bands)[at_a], shapely.area(true_bands)[at_b]])
 
-        shared_bands, *paired_bands = chunked(band_figures, pairs.first, pairs.second).T
+        shared_bands, *paired_bands = chunked(band_areas, pairs.first, pairs.second).T
         bands = []
         for regions, paired, areas in zip((own, true), pairs[:2], paired_bands, strict=True):
             known = np.full(len(regions), np.nan)
@@ -163,54 +169,58 @@ class Score:
             known[np.isnan(known)] = chunked(lambda some: shapely.area(band(some)), regions[np.isnan(known)])
             bands.append(known)
 
-        # A predicted region may span many places. Its excess goes to those of the references that it covers.
+        # A predicted region may span many blocks. Its excess goes to those of the references that it covers.
         covered = np.bincount(pairs.first, pairs.shared, len(own))
-        shares, at = pairs.shared / covered[pairs.first], true_places[pairs.second]
+        shares = pairs.shared / covered[pairs.first]
+        at = true_blocks[pairs.second]
         for key, shared, (own_areas, true_areas) in (
             ("iou", pairs.shared, (shapely.area(own), shapely.area(true))),
             ("boundary_iou", shared_bands, bands),
         ):
             self._add_ratio(key, at, shared, shares * own_areas[pairs.first] - shared)
-            self._add(f"{key}/", places, own_areas * (covered == 0))
-            self._add(f"{key}/", true_places, true_areas)
+            self._add(f"{key}/", blocks, own_areas * (covered == 0))
+            self._add(f"{key}/", true_blocks, true_areas)
 
     def _measure_shapes(self) -> None:
-        own, true = FlatPolygons.of(self.predicted, self.layer.staircase or COLLINEAR), self.reference.outlines
-        pairs, spacing, areas = self.pairs, PIECE_PIXELS * self.reference.pixel, shapely.area(self.predicted)
+        own = FlatPolygons.of(self.predicted, self.layer.staircase or COLLINEAR)
+        true = self.reference.outlines
+        pairs = self.pairs
+        spacing = PIECE_PIXELS * self.reference.pixel
+        areas = shapely.area(self.predicted)
         mostly_true = (np.bincount(pairs.first, pairs.shared, len(areas)) > areas / 2)[pairs.first]
         angles = max_tangent_angles(own, true, pairs.first[mostly_true], pairs.second[mostly_true], spacing)
-        self._add_ratio("mta", self.places[angles >= 0], angles[angles >= 0])
+        self._add_ratio("mta", self.blocks[angles >= 0], angles[angles >= 0])
 
         first, second = pairs.first[self.matched], pairs.second[self.matched]
-        places = self.places[first]
+        blocks = self.blocks[first]
         polis, line_distance, squared_errors, true_corners = chunked(
             lambda a, b: pair_distances(own, true, a, b), first, second
         ).T
         own_count, true_count = own.vertex_counts()[first], true.vertex_counts()[second]
         corners, right_angles, smoothness = corner_statistics(own).T
-        self._add_ratio("polis", places, polis)
-        self._add_ratio("line_distance", places, line_distance)
-        self._add_ratio("corner_rmse", places, squared_errors, true_corners)
+        self._add_ratio("polis", blocks, polis)
+        self._add_ratio("line_distance", blocks, line_distance)
+        self._add_ratio("corner_rmse", blocks, squared_errors, true_corners)
         self._add_ratio(
-            "c_iou", places, pairs.iou[self.matched] * (1 - abs(own_count - true_count) / (own_count + true_count))
+            "c_iou", blocks, pairs.iou[self.matched] * (1 - abs(own_count - true_count) / (own_count + true_count))
         )
-        self._add_ratio("vertex_ratio", places, own_count, true_count)
-        self._add_ratio("right_angles", places, right_angles[first], corners[first])
-        self._add_ratio("edge_smoothness", self.places[corners > 0], smoothness[corners > 0])
+        self._add_ratio("vertex_ratio", blocks, own_count, true_count)
+        self._add_ratio("right_angles", blocks, right_angles[first], corners[first])
+        self._add_ratio("edge_smoothness", self.blocks[corners > 0], smoothness[corners > 0])
         hulls = chunked(lambda some: shapely.area(shapely.convex_hull(some)), self.predicted)
-        self._add_ratio("abnormal_hull_ratio", self.places, hulls > ABNORMAL_HULL * areas)
+        self._add_ratio("abnormal_hull_ratio", self.blocks, hulls > ABNORMAL_HULL * areas)
 
-    def _measure_pictures(self, tiles: Tiles) -> None:
-        """A data set's own measures, which are means over its pictures."""
-        places = self.reference.places(shapely.points(tiles.origins(np.arange(len(tiles.sizes))) + 1))
+    def _measure_dataset_metrics(self, tiles: Tiles) -> None:
+        """The metrics that MapAI and RoofOpt define for themselves, which are means over their images."""
+        blocks = self.reference.bootstrap_blocks(shapely.points(tiles.origins(np.arange(len(tiles.sizes))) + 1))
         regions = self.regions, self.reference.regions
         if self.reference.dataset == "mapai":
             means = measure_mapai(tiles, *regions)
         else:
             means = measure_roofs(tiles, (self.predicted, self.truth), regions)._asdict()
-            self._add_ratio("point_rmse", places, means.pop("squared_errors"), means.pop("matched_points"))
+            self._add_ratio("point_rmse", blocks, means.pop("squared_errors"), means.pop("matched_points"))
         for key, values in means.items():
-            self._add_ratio(key, places, values)
+            self._add_ratio(key, blocks, values)
 
 
 def _mask_overlaps(predicted: dict[str, np.ndarray], truth: dict[str, np.ndarray]) -> Pairs:

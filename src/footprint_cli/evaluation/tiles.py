@@ -24,6 +24,8 @@ MAX_CAPPED_SIDE = 1024
 
 @dataclass(frozen=True)
 class Tiles:
+    """A square array of images on one plane, numbered row by row."""
+
     sizes: np.ndarray
     """(N, 2): each image's width and height in pixels."""
     scales: np.ndarray
@@ -35,19 +37,24 @@ class Tiles:
         return math.isqrt(len(self.sizes)) + 1
 
     def under(self, points: np.ndarray) -> np.ndarray:
+        """The index of the image under each of (N, 2) points of the plane."""
         return (points // self.pitch).astype(int) @ [1, self.across]
 
     @cached_property
     def pitch(self) -> float:
+        """The distance between neighbouring images' origins."""
         return 2 * float((self.sizes * self.scales[:, None]).max(initial=1))
 
     def origins(self, tile: np.ndarray) -> np.ndarray:
+        """(N, 2): where the given images' top left corners lie on the plane."""
         return np.stack(np.divmod(tile, self.across)[::-1], axis=-1) * self.pitch
 
     def lay_out(self, buildings: Footprints) -> Footprints:
-        """From each building's `tile` to the plane. What lies outside its image is cut off."""
-        tile, polygons = buildings.columns["tile"], buildings.polygons.copy()
-        bounds, sizes = shapely.bounds(polygons).reshape(-1, 4), self.sizes[tile]
+        """Move buildings from their `tile`'s pixel coordinates to the plane, and clip them to that image."""
+        tile = buildings.columns["tile"]
+        polygons = buildings.polygons.copy()
+        bounds = shapely.bounds(polygons).reshape(-1, 4)
+        sizes = self.sizes[tile]
         over = (bounds[:, :2] < 0).any(axis=1) | (bounds[:, 2:] > sizes).any(axis=1)
         polygons[over] = shapely.buffer(shapely.intersection(polygons[over], shapely.box(0, 0, *sizes[over].T)), 0)
         scales = np.repeat(self.scales[tile], shapely.get_num_coordinates(polygons))[:, None]
@@ -56,6 +63,7 @@ class Tiles:
         )
 
     def within_cap(self, tile: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Whether each detection is among those that COCO counts: the highest-scoring ones of its image."""
         order = np.lexsort((-scores, tile))
         ranks = np.empty(len(tile), int)
         ranks[order] = np.arange(len(tile)) - np.searchsorted(tile[order], tile[order])

@@ -70,7 +70,7 @@ class Validation:
     def of(self, runner: ModelRunner) -> Figures:
         measured = {}
         for name, reference in self.references.items():
-            figures = Score(reference.adopt(runner.on_dataset(self.samples[name], silent)), reference).figures
+            figures = Score(reference.adopt(runner.on_dataset(self.samples[name], silent)), reference).metrics
             measured[name] = {key: round(figures[key] or 0, 4) for key in self.keys}
         return measured
 

@@ -14,7 +14,7 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.raster.drawing import encode
 
 SIDE = 260
-EACH = 4
+CASES_PER_SECTION = 4
 MIN_PIXELS = 80
 
 
@@ -28,28 +28,32 @@ class Case(NamedTuple):
 
 
 def _chosen(score: Score, unit: str) -> dict[str, list[tuple[str, shapely.Geometry]]]:
-    """The first entry's cases. The other entries are shown at the same places."""
+    """Pick the typical and worst buildings of one entry, with a caption for each, by section title."""
     ranked = score.matched[np.argsort(score.pairs.iou[score.matched], kind="stable")]
 
     def matches(pairs: np.ndarray) -> list[tuple[str, shapely.Geometry]]:
         return [(f"IoU {score.pairs.iou[pair]:.2f}", score.truth[score.pairs.second[pair]]) for pair in pairs]
 
     def largest(polygons: np.ndarray) -> list[tuple[str, shapely.Geometry]]:
-        ranked = polygons[np.argsort(-shapely.area(polygons), kind="stable")[:EACH]]
+        ranked = polygons[np.argsort(-shapely.area(polygons), kind="stable")[:CASES_PER_SECTION]]
         return [(f"{polygon.area:,.0f} {unit}\N{SUPERSCRIPT TWO}", polygon) for polygon in ranked if polygon.area]
 
     return {
-        "Typical: matches of median IoU": matches(ranked[max(len(ranked) - EACH, 0) // 2 :][:EACH]),
-        "Worst: the poorest matches": matches(ranked[:EACH]),
+        "Typical: matches of median IoU": matches(
+            ranked[max(len(ranked) - CASES_PER_SECTION, 0) // 2 :][:CASES_PER_SECTION]
+        ),
+        "Worst: the poorest matches": matches(ranked[:CASES_PER_SECTION]),
         "Worst: the largest missed buildings": largest(score.truth[score.missed]),
         "Worst: the largest false buildings": largest(score.predicted[score.chosen[AT_50] < 0]),
     }
 
 
 def cases(comparison: Comparison) -> dict[str, list[Case]]:
+    """The report's crops, by section title. The first entry decides where they are, and each shows every entry."""
     reference = comparison.reference
     layers = [reference.scored.polygons, *(score.predicted for score in comparison.scores)]
-    trees, plane = [shapely.STRtree(polygons) for polygons in layers], reference.truth.buildings.crs
+    trees = [shapely.STRtree(polygons) for polygons in layers]
+    plane = reference.truth.buildings.crs
 
     def case(caption: str, building: shapely.Geometry) -> Case:
         left, low, right, high = building.bounds
@@ -61,14 +65,14 @@ def cases(comparison: Comparison) -> dict[str, list[Case]]:
             (SIDE, SIDE),
             plane,
         )
-        picture = reference.backdrop(grid)
+        imagery = reference.backdrop(grid)
         paths = [
             _path(grid.to_pixels(polygons[tree.query(grid.outline())]))
             for polygons, tree in zip(layers, trees, strict=True)
         ]
         return Case(
             caption,
-            None if picture is None else base64.b64encode(encode(picture, ".jpg")).decode(),
+            None if imagery is None else base64.b64encode(encode(imagery, ".jpg")).decode(),
             paths[0],
             paths[1:],
         )

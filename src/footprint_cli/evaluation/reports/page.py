@@ -18,7 +18,7 @@ COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8
 
 
 class Chart(NamedTuple):
-    """Its series hold one list of points an entry, as shares of the axes. The y axis runs from 0 to 1."""
+    """A plot with one series of points for each entry, as shares of the axes. The y axis runs from 0 to 1."""
 
     title: str
     x_label: str
@@ -28,13 +28,14 @@ class Chart(NamedTuple):
 
 
 def _charts(comparison: Comparison) -> list[Chart]:
-    charts, scores = [], comparison.scores
+    charts = []
+    scores = comparison.scores
     for name, level in LEVELS.items():
         curves = [[(x, y) for x, y in zip(RECALL_STEPS, score.curves[level], strict=True) if y > 0] for score in scores]
         charts.append(Chart(f"Precision and recall at IoU 0.{name.rstrip('0')}", "Recall", "Precision", 1, curves))
     costs = {
-        "Seconds": [score.figures.get("seconds") for score in scores],
-        "GFLOP a megapixel": [score.figures.get("gflops_per_megapixel") for score in scores],
+        "Seconds": [score.metrics.get("seconds") for score in scores],
+        "GFLOP a megapixel": [score.metrics.get("gflops_per_megapixel") for score in scores],
         "Vertices a building": [
             np.mean(shapely.get_num_coordinates(score.predicted)) - 1 if len(score.predicted) else None
             for score in scores
@@ -46,7 +47,7 @@ def _charts(comparison: Comparison) -> list[Chart]:
             magnitude = 10 ** math.floor(math.log10(largest))
             end = next(step * magnitude for step in (2, 4, 6, 8, 10) if step * magnitude >= largest)
             points = [
-                [(value / end, score.figures["f1_50"] or 0)] if value else []
+                [(value / end, score.metrics["f1_50"] or 0)] if value else []
                 for value, score in zip(values, scores, strict=True)
             ]
             charts.append(Chart("Accuracy against cost", label, "F1 at 0.5", end, points))
@@ -60,11 +61,12 @@ def write_page(comparison: Comparison, path: Path) -> None:
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    tables = sections(comparison)
     page = templates.get_template("page.html").render(
         truth=comparison.truth_name,
         names=comparison.names,
         colours=[COLOURS[entry % len(COLOURS)] for entry in range(len(comparison.names))],
-        sections=(tables := sections(comparison)),
+        sections=tables,
         folded=[title for title in tables if title.startswith("By size")],
         notes=footnotes(comparison),
         charts=_charts(comparison),

@@ -27,38 +27,40 @@ class Row(NamedTuple):
     cells: list[Cell]
 
 
-def _number(figure: Metric, value: float | None, sign: str = "") -> str:
-    return (
-        "-"
-        if value is None
-        else format(value * (1000 if figure.style == "per mille" else 1), sign + NUMBERS[figure.style])
-    )
+def _number(metric: Metric, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return "-"
+    scale = 1000 if metric.style == "per mille" else 1
+    return format(value * scale, sign + NUMBERS[metric.style])
 
 
-def _cell(figure: Metric, value: float | None, best: bool, interval: Interval | None) -> Cell:
+def _cell(metric: Metric, value: float | None, best: bool, interval: Interval | None) -> Cell:
     if interval is None:
-        return Cell(_number(figure, value), best, "", False)
-    difference, low, high = (_number(figure, part, "+") for part in interval)
-    return Cell(
-        _number(figure, value), best, f"{'~ ' * interval.is_noise}{difference} [{low}, {high}]", interval.is_noise
-    )
+        return Cell(_number(metric, value), best, "", False)
+    difference, low, high = (_number(metric, part, "+") for part in interval)
+    mark = "~ " if interval.is_noise else ""
+    return Cell(_number(metric, value), best, f"{mark}{difference} [{low}, {high}]", interval.is_noise)
 
 
 def sections(comparison: Comparison) -> dict[str, list[Row]]:
-    """A row a figure and a cell an entry. Figures that no entry has are left out, except in the first groups."""
+    """The table by section title, with a row for each metric and a cell for each entry.
+
+    In the optional sections, a metric that no entry has is left out.
+    """
     units = {"degrees": " (degrees)", "length": f" ({comparison.unit})", "per mille": " (per mille)"}
     small, large = SIZE_LIMITS[comparison.unit]
     titles = {"By size": f"By size: small under {small:,}, large from {large:,} {comparison.unit}2"}
-    titles |= {"Buildings": "Faces"} if comparison.reference.dataset == "roofopt" else {}
+    if comparison.reference.dataset == "roofopt":
+        titles["Buildings"] = "Faces"
     found = {}
-    for title, figures in GROUPS.items():
+    for title, metrics in GROUPS.items():
         rows = []
-        for figure in figures:
-            values = [score.figures.get(figure.key) for score in comparison.scores]
+        for metric in metrics:
+            values = [score.metrics.get(metric.key) for score in comparison.scores]
             if title not in OPTIONAL_GROUPS or any(value is not None for value in values):
-                entries = zip(values, comparison.best(figure.key), comparison.intervals, strict=True)
-                cells = [_cell(figure, value, best, intervals.get(figure.key)) for value, best, intervals in entries]
-                rows.append(Row(figure.label + units.get(figure.style, ""), cells))
+                entries = zip(values, comparison.best(metric.key), comparison.intervals, strict=True)
+                cells = [_cell(metric, value, best, intervals.get(metric.key)) for value, best, intervals in entries]
+                rows.append(Row(metric.label + units.get(metric.style, ""), cells))
         if rows:
             found[titles.get(title, title)] = rows
     return found
@@ -83,14 +85,14 @@ def as_json(comparison: Comparison) -> str:
 
 
 def as_csv(comparison: Comparison) -> str:
-    """A row for each entry and figure."""
+    """The comparison as CSV, with a row for each entry and metric."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["entry", "figure", "value", "best", *Interval._fields])
     for entry, (name, score) in enumerate(zip(comparison.names, comparison.scores, strict=True)):
         # A spreadsheet would run a name that starts like a formula.
         safe = f"'{name}" if name.lstrip()[:1] in tuple("=+-@") else name
-        for key, value in score.figures.items():
+        for key, value in score.metrics.items():
             writer.writerow(
                 [safe, key, value, int(comparison.best(key)[entry]), *comparison.intervals[entry].get(key, [None] * 3)]
             )
@@ -101,25 +103,17 @@ def as_markdown(comparison: Comparison) -> str:
     def plain(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~#!$])", r"\\\1", " ".join(text.split()))
 
+    def cell_text(cell: Cell) -> str:
+        value = f"**{cell.value}**" if cell.best else cell.value
+        return f"{value} {plain(cell.difference)}".strip()
+
     lines = [["", *map(plain, comparison.names)], ["---"] + ["---:"] * len(comparison.names)]
     for title, rows in sections(comparison).items():
         lines.append([f"**{title}**"] + [""] * len(comparison.names))
         for label, cells in rows:
-            lines.append(
-                [
-                    label,
-                    *(
-                        f"{f'**{cell.value}**' if cell.best else cell.value} {plain(cell.difference)}".strip()
-                        for cell in cells
-                    ),
-                ]
-            )
-    return (
-        "\n".join(
-            [*(f"| {' | '.join(line)} |" for line in lines), *(f"\n{plain(note)}" for note in footnotes(comparison))]
-        )
-        + "\n"
-    )
+            lines.append([label, *map(cell_text, cells)])
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return table + "".join(f"\n{plain(note)}\n" for note in footnotes(comparison))
 
 
 FORMATS: dict[str, Callable[[Comparison], str]] = {"json": as_json, "csv": as_csv, "markdown": as_markdown}
