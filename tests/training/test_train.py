@@ -80,6 +80,7 @@ def as_format_2(checkpoint):
     del header["data"], recipe["store_teacher"], recipe["pseudo_labels"]
     for key in ("fill", "shaded_slopes", "cast_shadows", "clouds", "infrared", "swapped"):
         del recipe["augmentation"][key]
+    del recipe["targets"]["ridge_weight"]
     metadata = {"footprint_checkpoint_format": "2", "checkpoint": json.dumps(header)}
     checkpoint.write_bytes(save(load(checkpoint.read_bytes()), metadata))
 

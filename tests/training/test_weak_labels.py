@@ -97,6 +97,22 @@ def test_boxes_lift_a_faint_roof_damp_its_ridge_and_give_an_empty_box_no_loss():
     assert labels.edge[25, 25] < 0.5 < labels.edge[10, 25]
 
 
+def test_a_gap_between_two_boxes_is_ground_though_the_teacher_joins_them():
+    roof = np.full((40, 70), 0.9, np.float32)
+    labels = PseudoLabels(roof, 0 * roof, roof.astype(complex), np.ones_like(roof))
+    row = corrected_by_boxes(labels, [Window(5, 5, 35, 33), Window(5, 36, 35, 65)]).interior[20] > 0.5
+    assert row[3:33].all() and not row[33:36].any() and row[36:67].all()
+
+
+def test_ridge_weight_counts_only_deep_within_a_drawn_outline():
+    walls, valid = Walls.of(np.array([shapely.box(20, 30, 76, 60)])), np.ones((96, 96), bool)
+    for merged, expected in ((False, [0, 0, 2]), (True, [0, 0, 0])):
+        plain, weighted = (
+            draw_sample(np.zeros(()), valid, walls, merged, Targets(ridge_weight=weight)) for weight in (0, 2)
+        )
+        assert (weighted.edge_weight - plain.edge_weight)[[20, 31, 45], 48] == pytest.approx(expected)
+
+
 def test_crops_are_drawn_where_the_starting_model_is_wrong(tmp_path, village):
     """Three tiles of grass and one of houses are all said to be empty."""
     (tmp_path / "tiles").mkdir()
@@ -163,7 +179,7 @@ def test_shade_changes_no_target_and_falls_on_one_slope_or_beside_the_roof(seed)
     cast = with_cast_shadows(rng, plain)
     assert (cast.pixels[33:57, 23:73] == 160).all() and (cast.pixels[..., 1] < 80).sum() > 50
     sloped = next(one for _ in range(20) if ((one := with_shaded_slopes(rng, plain)).pixels != plain.pixels).any())
-    shaded, lit = sorted(sloped.pixels[rows, 23:73, 0].mean() for rows in (np.s_[33:42], np.s_[48:57]))
+    shaded, lit = sorted(sloped.pixels[corner].mean() for corner in (np.s_[33:42, 23:44], np.s_[48:57, 52:73]))
     assert shaded < 135 and lit == 160 and np.array_equal(sloped.pixels[:27], plain.pixels[:27])
     assert all(one.edge is plain.edge and one.interior is plain.interior for one in (cast, sloped))
 

@@ -9,6 +9,7 @@ from footprint_cli.training.targets import Sample
 
 MIN_ROOF_PIXELS = 200
 MIN_RECTANGULARITY = 0.7
+LENGTHWISE_RIDGES = 0.75
 THICK_CLOUD, THIN_CLOUD = 0.9, 0.5
 """Opacities. Between them it is unclear whether a roof can be seen, so there is no loss."""
 
@@ -33,7 +34,8 @@ def with_shaded_slopes(rng: Generator, sample: Sample[np.ndarray]) -> Sample[np.
         (_, (length, width), _) = rectangle = cv2.minAreaRect(outline)
         if cv2.contourArea(outline) > max(MIN_ROOF_PIXELS, MIN_RECTANGULARITY * length * width) and rng.random() < 0.7:
             corners = np.roll(cv2.boxPoints(rectangle), 2 * rng.integers(2), axis=0)
-            if np.hypot(*(corners[1] - corners[0])) < np.hypot(*(corners[2] - corners[1])):
+            starts_across = np.hypot(*(corners[1] - corners[0])) < np.hypot(*(corners[2] - corners[1]))
+            if starts_across == (rng.random() < LENGTHWISE_RIDGES):
                 corners = np.roll(corners, 1, axis=0)
             a, b, c, d = corners + 0.1 * (corners - corners.mean(axis=0))
             cv2.fillConvexPoly(slopes, np.rint([a, b, (b + c) / 2, (a + d) / 2]).astype(np.int32), 1)
@@ -82,8 +84,8 @@ def in_false_colour(rng: Generator, sample: Sample[np.ndarray]) -> Sample[np.nda
     # Colour casts differ, so the crop itself says where green begins.
     neutral = np.clip(np.quantile(greenness[::4, ::4], rng.uniform(0.2, 0.5)), -0.03, 0.04)
     foliage = ((greenness - neutral) / rng.uniform(0.03, 0.1)).clip(0, 1) * (1 - sample.interior)
-    bare = red * rng.uniform(0.75, 1.05) + (red - blue) * rng.uniform(0, 0.5)
-    leaves = green * rng.uniform(1, 1.7) + rng.uniform(10, 60)
+    bare = red * rng.uniform(0.6, 1.0) + (red - blue) * rng.uniform(0, 0.5)
+    leaves = green * rng.uniform(0.9, 1.6) + rng.uniform(10, 55)
     infrared = (bare + foliage * (leaves - bare)).clip(0, 255)
     pixels = sample.pixels.copy()
     pixels[..., :3] = np.dstack([infrared, red, green] if rng.random() < 0.85 else [infrared, green, blue])

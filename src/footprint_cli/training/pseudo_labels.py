@@ -23,6 +23,7 @@ THRESHOLDS = (0.5, 0.35, 0.2, 0.1)
 MIN_SPAN, MIN_FILL = 0.7, 0.2
 """A building is found when it reaches this share of its box's rows and columns, and covers this share of the box."""
 RIDGE_DAMPING = 0.4
+GAP_DAMPING = 0.3
 WALL_REACH = np.ones((7, 7), np.uint8)
 
 
@@ -91,11 +92,12 @@ def corrected_by_boxes(labels: PseudoLabels, boxes: list[Window]) -> PseudoLabel
     whole = Window(0, 0, *labels.interior.shape)
     claims = np.zeros(whole.shape, np.int32)
     lift, weight = np.zeros(whole.shape, np.float32), labels.weight.copy()
-    unfound = np.zeros(whole.shape, bool)
+    boxed, unfound = np.zeros((2, *whole.shape), bool)
     for box in boxes:
         if not (box & whole).area:
             continue
         inside, around = (box & whole).within(whole), (box.grown(BOX_MARGIN) & whole).within(whole)
+        boxed[inside] = True
         claims[around] += 1
         threshold = _threshold_that_fills(labels.interior[inside])
         if threshold is None:
@@ -105,6 +107,8 @@ def corrected_by_boxes(labels: PseudoLabels, boxes: list[Window]) -> PseudoLabel
             weight[around] = np.maximum(weight[around], 1 + SMALL_AREA / (SMALL_AREA + box.area))
     interior = expit(logit(labels.interior.clip(0, 1)) + lift) * (claims > 0)
     edge = labels.edge * (claims > 0)
+    between_boxes = (claims > 1) & ~boxed
+    interior[between_boxes] *= GAP_DAMPING
     roof = (interior > 0.5).view(np.uint8)
     # A faint answer within a box, away from any wall, may be a part of the roof that the teacher missed.
     faint = (interior > THRESHOLDS[-1]) & (cv2.dilate(roof, WALL_REACH) == 0)

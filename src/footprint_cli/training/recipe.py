@@ -55,6 +55,8 @@ class Targets(Section, frozen=True):
     gap_width: Positive = 5.0
     small_weight: Weight = 1.0
     large_weight: Weight = 0.0
+    ridge_weight: Weight = 0.0
+    """Added to the edge loss's weight within a drawn outline, where a ridge could be taken for a wall."""
 
 
 class PseudoLabelling(Section, frozen=True):

@@ -52,10 +52,12 @@ def draw_sample(
     weight = (base + settings.gap_weight * in_gap) * by_size * valid
     weight = weight.astype(np.float32)
 
-    edge_weight = weight
     if merged:
         inner = (place.coverage > 0.5) & (edge == 0)
         doubt = MAX_INNER_WALL_WEIGHT * (HOUSE_AREA / (place.area + 1)).clip(0.1, 1)
         edge_weight = np.where(inner, weight * doubt, weight)
+    else:
+        deep = (place.coverage > 0.5) & (place.nearest > settings.edge_width + 1)
+        edge_weight = weight + np.float32(settings.ridge_weight) * (deep & valid)
     tangent = np.stack([squared.real, squared.imag])
     return Sample(pixels, place.coverage, edge, vertex, tangent, valid.astype(np.float32), weight, edge_weight)

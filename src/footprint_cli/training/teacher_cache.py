@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from footprint_cli.core.fields import INTERIOR
+from footprint_cli.core.fields import EDGE, INTERIOR
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.training.augmentation import warped
@@ -31,6 +31,8 @@ FAINTEST = 3 / 255
 SHARPENING = 1.5
 """Multiplies the logits where there are no outlines. A mean of views is less sure than any of them."""
 SLIVER = np.ones((5, 5), np.uint8)
+WALL_REACH = 4
+"""Pixels. A wall that the student sees within a roof, farther than this from a true one, splits it wrongly."""
 HARD_SHARE = 0.03
 """A cell is as hard as any when the student has this share of it wrong, slivers along the walls aside."""
 
@@ -149,13 +151,17 @@ class Teacher:
             planes = _as_bytes(labels, 1 if has_outlines else SHARPENING)[inner]
         if has_outlines:
             walls = store.walls(scene, window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
-            roofs, known = survey(walls, window.shape, 1).coverage > 0.5, tile.valid
+            outlines = survey(walls, window.shape, WALL_REACH + 1)
+            roofs, known = outlines.coverage > 0.5, tile.valid
         else:
             roofs, known = labels.interior > 0.5, tile.valid & (labels.weight > 0)
         weights = np.where(cell_shares(roofs[inner]) > 0, BUILT_UP_PREFERENCE, 1)
         if self.student:
-            wrong = ((self._student_view(tile, views)[..., INTERIOR] > 127) != roofs) & known
-            wrong = cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, SLIVER)
+            seen = self._student_view(tile, views) > 127
+            wrong = cv2.morphologyEx(((seen[..., INTERIOR] != roofs) & known).view(np.uint8), cv2.MORPH_OPEN, SLIVER)
+            if has_outlines and not store.scenes["merged"][scene]:
+                false_walls = seen[..., EDGE] & roofs & (outlines.nearest > WALL_REACH)
+                wrong |= cv2.dilate(false_walls.view(np.uint8), SLIVER)
             weights += self.settings.mining * (cell_shares(wrong[inner]) / HARD_SHARE).clip(0, 1)
         return _Strip(planes, imaged**2 * weights)
 
