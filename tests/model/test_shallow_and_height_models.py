@@ -160,7 +160,7 @@ def test_filters_and_boundary_masks(scene, town_files, tmp_path, monkeypatch):
     assert footprint_cli.evaluate(None, town_files[1], model=model, image=town_files[0]).summary()["iou"] > 0.5
 
 
-@pytest.mark.parametrize("design", [{"arch": "xgboost", "pixels": 40_000}, {"encoder": "resnet18", "width": 8}])
+@pytest.mark.parametrize("config", [{"arch": "xgboost", "pixels": 40_000}, {"encoder": "resnet18", "width": 8}])
 def test_height_alone_needs_no_imagery(config, town_files, dsm, tmp_path):
     data = data_settings(None, tmp_path, {"labels": str(town_files[1]), "height": [str(dsm)]})
     quick = {
