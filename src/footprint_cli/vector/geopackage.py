@@ -17,6 +17,15 @@ REGISTRIES = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gp
 """The tables that describe a layer in rows with its `table_name`."""
 SYSTEMS = "gpkg_spatial_ref_sys"
 WKT_2 = "definition_12_063"
+STYLES = "layer_styles"
+STYLE_NAME = "footprint"
+STYLES_TABLE = f"""CREATE TABLE {STYLES} (
+    id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256), f_table_schema TEXT(256),
+    f_table_name TEXT(256), f_geometry_column TEXT(256), styleName TEXT(30), styleQML TEXT, styleSLD TEXT,
+    useAsDefault BOOLEAN, description TEXT, owner TEXT(30), ui TEXT(30),
+    update_time DATETIME DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now'))
+)"""
+"""As QGIS makes it."""
 Database = sqlite3.Connection
 
 
@@ -25,7 +34,8 @@ def quoted(name: str) -> str:
 
 
 def is_layer_name(name: str) -> bool:
-    return name[:1].isalnum() and not name.lower().startswith(("gpkg", "sqlite_", "rtree_"))
+    is_reserved = name.lower().startswith(("gpkg", "sqlite_", "rtree_")) or name.lower() == STYLES
+    return name[:1].isalnum() and not is_reserved
 
 
 def is_database(path: Path) -> bool:
@@ -43,13 +53,22 @@ def has_table(path: Path, name: str) -> bool:
 def replace_layers(path: Path, draft: Path, outdated: Sequence[str]) -> None:
     """Copy the draft's layers in place of their namesakes, and remove the `outdated` ones."""
     with _transaction(path) as database, closing(sqlite3.connect(draft)) as new:
-        names = [name for (name,) in new.execute("SELECT table_name FROM gpkg_contents")]
+        names = [name for (name,) in new.execute("SELECT table_name FROM gpkg_contents") if name != STYLES]
         for name in (*names, *outdated):
             _drop_layer(database, name)
         for name in names:
             if _kind_of(database, name):
                 raise FootprintError(f"{path} has a table '{name}' that is no vector layer. Choose another name.")
             _copy_layer(new, database, name)
+            for style in _records(new, STYLES, "f_table_name", name):
+                _add_style(database, name, style["styleQML"])
+
+
+def set_style(path: Path, layer: str, qml: str) -> None:
+    """Store the style in which QGIS opens a layer. `replace_layers` takes a draft's styles along with its layers."""
+    with _transaction(path) as database:
+        _drop_style(database, layer)
+        _add_style(database, layer, qml)
 
 
 def set_field(path: Path, layer: str, name: str, ids: np.ndarray, values: np.ndarray) -> None:
@@ -129,6 +148,33 @@ def _create_like(source: Database, target: Database, table: str) -> None:
         target.execute(source.execute("SELECT sql FROM sqlite_master WHERE name = ?", [table]).fetchone()[0])
 
 
+def _drop_style(database: Database, layer: str) -> None:
+    """Styles that the user has saved stay."""
+    if _kind_of(database, STYLES):
+        query = f"DELETE FROM {STYLES} WHERE f_table_name = ? COLLATE NOCASE AND styleName = ?"
+        database.execute(query, [layer, STYLE_NAME])
+
+
+def _add_style(database: Database, layer: str, qml: str) -> None:
+    """It becomes the layer's default, unless the user has saved one."""
+    if not _kind_of(database, STYLES):
+        database.execute(STYLES_TABLE)
+        registration = [STYLES, "attributes", STYLES, 0]
+        _insert(database, "gpkg_contents", ["table_name", "data_type", "identifier", "srs_id"], [registration])
+    (geometry,) = _records(database, "gpkg_geometry_columns", "table_name", layer)
+    has_default = any(style["useAsDefault"] for style in _records(database, STYLES, "f_table_name", layer))
+    record = {
+        "f_table_catalog": "",
+        "f_table_schema": "",
+        "f_table_name": layer,
+        "f_geometry_column": geometry["column_name"],
+        "styleName": STYLE_NAME,
+        "styleQML": qml,
+        "useAsDefault": not has_default,
+    }
+    _insert(database, STYLES, record, [list(record.values())])
+
+
 def _drop_layer(database: Database, name: str) -> None:
     """A table without geometries, such as a raster's, is left alone."""
     if not (found := _records(database, "gpkg_geometry_columns", "table_name", name)):
@@ -136,6 +182,7 @@ def _drop_layer(database: Database, name: str) -> None:
     index = f"rtree_{name}_{found[0]['column_name']}"
     database.execute(f"DROP {_kind_of(database, name) or 'table'} IF EXISTS {quoted(name)}")
     database.execute(f"DROP TABLE IF EXISTS {quoted(index)}")
+    _drop_style(database, name)
     references = _records(database, "gpkg_metadata_reference", "table_name", name)
     for registry in ("gpkg_metadata_reference", *reversed(REGISTRIES)):
         if _kind_of(database, registry):

@@ -1,7 +1,7 @@
 """The one writer of layers. A draft is written, proved whole, and only then takes its place."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from footprint_cli.util.files import check_not_input, check_output, is_same_file
 from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
 from footprint_cli.vector.read import reading
+from footprint_cli.vector.styles import Style, as_qml
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
@@ -101,7 +102,8 @@ class Destination:
         require(not self.layer or suffix in (".gpkg", ".geojson", ".fgb"), f"A {suffix} file has no layer name.")
         require(
             not self.layer or geopackage.is_layer_name(self.layer),
-            "A layer's name must start with a letter or a digit, and not with gpkg, rtree_ or sqlite_.",
+            "A layer's name must start with a letter or a digit, and not with gpkg, rtree_ or sqlite_. "
+            "QGIS keeps layer_styles for itself.",
         )
         require(
             suffix != ".json" or (self.image and not crs),
@@ -137,10 +139,12 @@ class Destination:
         types: dict[str, str],
         made_with: dict[str, object],
         skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
+        style: Style | None = None,
     ) -> Iterator[ogr.Append]:
         """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
         file, layer = self._skipped_file, self._skipped_layer
-        with self.draft([self._name], replaces_skipped=True) as draft:
+        styles = {self._name: style} if style else {}
+        with self.draft([self._name], replaces_skipped=True, styles=styles) as draft:
             with self._appender(draft, crs, types, made_with) as append:
                 yield append
             if len(areas := skipped()):
@@ -162,12 +166,12 @@ class Destination:
 
         return parquet_writer(draft, crs, types, description)
 
-    def write_tables(self, tables: list["Table"], overwrite: bool) -> None:
-        """Write whole layers under their own names. Only a GeoPackage holds several."""
+    def write_tables(self, tables: list["Table"], overwrite: bool, styles: Mapping[str, Style] = {}) -> None:
+        """Write whole layers under their own names. Only a GeoPackage holds several, or `styles`, by layer name."""
         from footprint_cli.vector.conversion import write_drafts
 
         tables = [table if geopackage.is_layer_name(table.name) else replace(table, name=LAYER) for table in tables]
-        with self.draft([table.name for table in tables], overwrite) as draft, ogr.writing(self.path):
+        with self.draft([table.name for table in tables], overwrite, styles=styles) as draft, ogr.writing(self.path):
             write_drafts(tables, draft, self.path)
 
     @contextmanager
@@ -176,6 +180,7 @@ class Destination:
         layers: list[str],
         overwrite: bool | None = None,
         replaces_skipped: bool = False,
+        styles: Mapping[str, Style] = {},
     ) -> Iterator[Path]:
         """Yield a file to write these layers in. On success it becomes the output, or they join a GeoPackage.
 
@@ -186,6 +191,9 @@ class Destination:
             # GDAL gives a Shapefile's files lower-case suffixes, whatever it is asked for.
             draft = (folder / self.path.name).with_suffix(self._suffix)
             yield draft
+            if self._suffix == ".gpkg":
+                for layer, style in styles.items():
+                    geopackage.set_style(draft, layer, as_qml(style))
             with turn_to_write(self.path):
                 if any(map(self._holds, new)):
                     raise FootprintError(f"Another program wrote {self.path} meanwhile. Choose another output.")
