@@ -14,13 +14,13 @@ from footprint_cli.core.window import Window
 
 class VrtSource(NamedTuple):
     path: str | None
-    """None for a name that is no file, such as a subdataset's."""
+    """The source's file, or None for a name that is no file, such as a subdataset's."""
     place: Window
     part: Window | None
-    """What it gives, in its own pixels. None is all of it, unscaled."""
+    """The window that the VRT takes from it, in its own pixels. None is all of it, unscaled."""
 
     def own(self, window: Window) -> Window:
-        """A window of the VRT in the source's pixels."""
+        """Convert a window of the VRT to the source's pixels."""
         if not self.part:
             return window
         scale = np.divide(self.part.shape, self.place.shape)
@@ -28,7 +28,7 @@ class VrtSource(NamedTuple):
         return Window(*corners.astype(int).ravel().tolist()).grown(1)
 
     def placed(self, window: Window) -> Window:
-        """A window of the source in the VRT's pixels."""
+        """Convert a window of the source to the VRT's pixels."""
         if not self.part:
             return window
         scale = np.divide(self.place.shape, self.part.shape)
@@ -59,7 +59,7 @@ class VrtSources:
                 (file for file in files[PurePath(name).name] if file.endswith(name.lstrip("./"))), key=len, default=None
             )
             source = VrtSource(path, _rectangle(element.find("DstRect")) or whole, _rectangle(element.find("SrcRect")))
-            if element.tag.endswith("VrtSource"):
+            if element.tag.endswith("Source"):
                 found[source] = source.place
         self.all, self._places = list(found), np.reshape(list(found.values()), (-1, 4))
 
