@@ -15,7 +15,7 @@ from pyproj import CRS
 
 from footprint_cli.core.fields import Fields
 from footprint_cli.core.footprints import Footprints
-from footprint_cli.core.settings import OutlineSettings
+from footprint_cli.core.settings import AreaSettings, OutlineSettings
 from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
@@ -108,7 +108,9 @@ def run_exact(path, tile_size=256, tiles_a_side=1, workers=2, aoi=None, bounds=N
     """The whole pipeline on a file from `exact_image`: polygons in its CRS, and their columns."""
     with Mosaic(path, 0.3) as image:
         source = PredictedFields(image, ExactPredictor(), tile_size, tiles_a_side, outlines=image.sheet_outlines())
-        pipeline = Pipeline(source, OutlineSettings(), area_of_interest(aoi, bounds, image.grid, image.crs))
+        pipeline = Pipeline(
+            source, OutlineSettings(), area_of_interest(AreaSettings(aoi, bounds), image.grid, image.crs)
+        )
         found = Footprints.joined(list(pipeline.run(workers)))
     if area := pipeline.polygonizer.area:
         assert not shapely.is_prepared([area.shape, area.surroundings]).any(), "threads share these"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from footprint_cli.commands.heights import heights
     from footprint_cli.commands.infer import infer
     from footprint_cli.commands.info import info
+    from footprint_cli.commands.load_model import load_model
     from footprint_cli.commands.polygonize import polygonize
     from footprint_cli.commands.preview import preview
     from footprint_cli.commands.roofs import roofs
@@ -29,6 +30,7 @@ __all__ = [
     "heights",
     "infer",
     "info",
+    "load_model",
     "polygonize",
     "preview",
     "roofs",

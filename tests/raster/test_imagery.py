@@ -38,7 +38,7 @@ def bands(town):
 
 def read(inputs, grid=None, **settings):
     with Mosaic(inputs, 0.3, ImagerySettings(**settings)) as image:
-        image.grid = grid or image.grid
+        image = image.on_grid(grid or image.grid)
         tile = image.read(image.grid.window)
     return tile.pixels.transpose(2, 0, 1), tile.valid
 

@@ -223,8 +223,8 @@ def test_muon_steps_are_nearly_orthogonal_and_point_downhill():
 
 def test_a_time_budget_runs_the_whole_schedule_in_fewer_steps(tmp_path, town_files, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("footprint_cli.commands.train.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    monkeypatch.setattr("footprint_cli.training.loop.time", footprint_cli.commands.train.time)
+    monkeypatch.setattr("footprint_cli.training.run.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr("footprint_cli.training.loop.time", footprint_cli.training.run.time)
 
     def take_five_seconds_a_step(stage, *_):
         clock[0] += 5 * (stage == "Training")

@@ -22,6 +22,7 @@ from footprint_cli.cli import (
     roofs,
     train,
 )
+from footprint_cli.cli.command import GroupedHelp
 from footprint_cli.cli.signals import end_soon_after_signals
 from footprint_cli.errors import FootprintError, SettingError, without_secrets
 from footprint_cli.util.http_settings import HTTP_SETTINGS
@@ -40,7 +41,7 @@ for command in (
     train.train,
     export.export,
 ):
-    app.command()(command)
+    app.command(cls=GroupedHelp)(command)
 
 
 def _print_version(asked: bool) -> None:

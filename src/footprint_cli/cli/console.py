@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from footprint_cli.errors import without_secrets
 from footprint_cli.util.progress import Reporter, silent
@@ -41,10 +41,8 @@ class _Progress:
                     "maxinterval": LOG_SECONDS,
                 }
             )
-            self.stage, self.bar = (
-                stage,
-                tqdm(desc=stage, initial=done, total=total, leave=False, smoothing=0.05, miniters=1, **style),
-            )
+            self.stage = stage
+            self.bar = tqdm(desc=stage, initial=done, total=total, leave=False, smoothing=0.05, miniters=1, **style)
         self.bar.total = total
         self.bar.update(done - self.bar.n)
 
@@ -64,51 +62,49 @@ class _Notes(logging.Handler):
         tqdm.write(without_secrets(record.getMessage()), file=sys.stderr)
 
 
-@contextmanager
-def job(quiet: bool, verbose: bool = False) -> Iterator[Reporter]:
-    """Show a library call's notes and progress, and let it clean up when it is told to stop."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    log = logging.getLogger("footprint_cli")
-    log.handlers = [_Notes()]
-    log.setLevel(logging.WARNING if quiet else logging.INFO)
-    progress = _Progress()
-    try:
-        yield silent if quiet else progress
-    finally:
-        progress.close()
-        if verbose:
+class Console:
+    """Shows a command's notes and progress while it runs, and prints its result."""
+
+    def __init__(self, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
+        self.as_json = as_json
+        self._verbose = verbose
+        self._bar = _Progress()
+        self._log = logging.getLogger("footprint_cli")
+        self._log.handlers = [_Notes()]
+        self._log.setLevel(logging.WARNING if quiet else logging.INFO)
+        self.progress: Reporter = silent if quiet else self._bar
+
+    def __enter__(self) -> Self:
+        # As an exception, the signal lets the command clean up.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+        if self._verbose:
             print(describe_stages(), file=sys.stderr)
+
+    def silence(self) -> None:
+        self._log.setLevel(logging.WARNING)
+        self.progress = silent
+
+    def print(self, text: str) -> None:
+        self._bar.close()
+        print(text)
+
+    def report(self, result: Any, text: str) -> None:
+        """Print the result's fields with --json, and else the text."""
+        import msgspec
+
+        fields = dataclasses.asdict(result) if hasattr(result, "__dataclass_fields__") else msgspec.to_builtins(result)
+        self.print(json.dumps(fields) if self.as_json else text)
+
+
+@contextmanager
+def job(quiet: bool) -> Iterator[Reporter]:
+    with Console(quiet=quiet) as console:
+        yield console.progress
 
 
 def print_result(summary: Any, line: str, as_json: bool) -> None:
     print(json.dumps(dataclasses.asdict(summary)) if as_json else line)
-
-
-def print_buildings(summary: Any, as_json: bool) -> None:
-    found = f"{summary.buildings:,} building{'s' * (summary.buildings != 1)} in {summary.area_km2:.3g} km2"
-    if not summary.area_km2:
-        found = "no buildings, because the input has no valid pixels"
-    if summary.heights:
-        found += f"; {summary.heights}"
-    print_result(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).", as_json)
-
-
-def print_record(record: object, as_json: bool) -> None:
-    import msgspec
-
-    def flat(value: object) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{key} {flat(part)}" for key, part in value.items())
-        return ", ".join(map(flat, value)) or "none" if isinstance(value, list | tuple) else str(value)
-
-    fields = msgspec.to_builtins(record)
-    if as_json:
-        print(json.dumps(fields))
-        return
-    for key, value in fields.items():
-        if value in ((), {}) or (key, value) == ("roof_size", 0):
-            continue
-        rows = [{name: part} for name, part in value.items()] if isinstance(value, dict) else value
-        several = isinstance(rows, list | tuple) and rows and isinstance(rows[0], dict)
-        for number, row in enumerate(rows if several else [value]):
-            print(f"{'' if number else key.replace('_', ' '):20}{flat(row)}{' m' * key.endswith('resolution')}")

@@ -1,38 +1,54 @@
 """`footprint evaluate`."""
 
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
-from footprint_cli.commands.compare import compare
+from footprint_cli.commands.arguments import takes_options
+from footprint_cli.core.inputs import AnyLayer, AnyModel
 from footprint_cli.core.settings import (
-    NetworkSettings,
+    HeightSettings,
+    ImagerySettings,
+    NetworkSettingsWithoutModel,
+    OverwriteSetting,
+    ReferenceSettings,
+    ReportSettings,
+    ScoringSettings,
 )
 from footprint_cli.errors import require
 from footprint_cli.evaluation.comparison import Comparison
-from footprint_cli.evaluation.error_layers import LAYERS, write_errors
-from footprint_cli.vector.write import check_layer_output, check_spares_layers
+from footprint_cli.evaluation.inputs import EvaluationInputs
+from footprint_cli.evaluation.job import score_and_report
+from footprint_cli.util.progress import Reporter, silent
 
 
+@takes_options
 def evaluate(
-    predicted: str | Path | None = None,
-    truth: str | Path | None = None,
+    predicted: AnyLayer | None = None,
+    truth: AnyLayer | None = None,
     *,
-    model: str | Path | None = None,
-    errors: str | Path | None = None,
-    overwrite: bool = False,
-    **options: Any,
+    model: AnyModel | None = None,
+    files: ReportSettings,
+    writing: OverwriteSetting,
+    where: ReferenceSettings,
+    scoring: ScoringSettings,
+    reading: ImagerySettings,
+    elevation: HeightSettings,
+    network: NetworkSettingsWithoutModel,
+    progress: Reporter = silent,
 ) -> Comparison:
-    """Score one layer, or one model. It takes the options of `compare`; `.summary()` of the result has the figures."""
-    require((predicted is None) != (model is None), "Give either a file of predictions or --model.")
-    if errors:
-        reads = [(predicted, options.get("layer")), (truth, options.get("truth_layer")), (options.get("aoi"), None)]
-        check_spares_layers(Path(errors), LAYERS, reads)
-        report = options.get("report")
-        require(not report or Path(report).resolve() != Path(errors).resolve(), "Give --errors and --report two files.")
-        check_layer_output(Path(errors), overwrite, suffixes=(".gpkg",))
-    comparison = compare(
-        [str(predicted or model)], truth, model=model or NetworkSettings.model, overwrite=overwrite, **options
-    )
-    if errors:
-        write_errors(comparison.scores[0], Path(errors), overwrite)
-    return comparison
+    """Score one layer, or one model, against a reference. The result's `summary()` has the metrics.
+
+    Example:
+        >>> footprint_cli.evaluate("reference.gpkg", "reference.gpkg").summary()["f1_50"]
+        1.0
+
+    Args:
+        predicted: A layer, a mask raster or COCO results.
+        truth: The reference: a layer, a mask raster or COCO JSON.
+        model: Instead of `predicted`, score this model, or 'default', on `dataset` or `image`.
+        progress: Called with the stage's name, the units done and the units in all.
+    """
+    entries = [entry for entry in (predicted, model) if entry]
+    require(len(entries) == 1, "Give either a file of predictions or --model.")
+    inputs = EvaluationInputs(truth, where, reading, elevation)
+    network = replace(network, model=model or network.model)
+    return score_and_report(entries, inputs, network, scoring, files, writing.overwrite, progress)

@@ -3,17 +3,25 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from footprint_cli.core.settings import HeightSettings, HeightUnit, Inputs
+from footprint_cli.commands.arguments import takes_options
+from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.settings import HeightSettings, LayerSettings, OverwriteSetting
 from footprint_cli.elevation.files import layer_place
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
+from footprint_cli.errors import require
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.editing import LayerEdit
-from footprint_cli.vector.read import whole_polygons
+from footprint_cli.vector.geodataframes import with_field, with_summary
+from footprint_cli.vector.read import read_table, whole_polygons
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
 
 
 @dataclass(frozen=True)
@@ -25,31 +33,44 @@ class HeightSummary:
     heights: HeightReport
 
 
+@takes_options
 def heights(
-    buildings: str | Path,
-    output: str | Path,
+    buildings: AnyLayer,
+    output: Path | None = None,
     *,
-    height: Inputs,
-    terrain: Inputs | None = None,
-    height_crs: str | None = None,
-    height_unit: HeightUnit | None = None,
-    layer: str | None = None,
-    encoding: str | None = None,
-    overwrite: bool = False,
+    elevation: HeightSettings,
+    writing: OverwriteSetting,
+    source: LayerSettings,
     progress: Reporter = silent,
-) -> HeightSummary:
-    """Copy a layer of buildings, with each one's metres above the ground as `height_m`."""
-    started, settings = time.monotonic(), HeightSettings.of(height, terrain, height_crs, height_unit)
-    edit = LayerEdit(buildings, layer, encoding, Path(output), overwrite)
-    outlines, crs = np.full(len(edit.table), None), edit.table.crs
+) -> "GeoDataFrame | HeightSummary":
+    """Copy a layer of buildings, with each one's metres above the ground as `height_m`.
+
+    Without an output it returns the copy as a GeoDataFrame, and with one a summary.
+
+    Example:
+        >>> measured = footprint_cli.heights("reference.gpkg", height="dsm.tif")
+        >>> round(measured.height_m.median())
+        6
+
+    Args:
+        buildings: A layer of building polygons.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, which may be the buildings' own.
+        progress: Called with the stage's name, the units done and the units in all.
+    """
+    started = time.monotonic()
+    require(elevation, "Give a surface model or LiDAR points with --height.")
+    edit = LayerEdit(buildings, source.layer, source.encoding, output, writing.overwrite) if output else None
+    table = edit.table if edit else read_table(buildings, source.layer, encoding=source.encoding)
+    outlines = np.full(len(table), None)
     # The faces of a solid overlap when seen from above.
-    wholes, rows = whole_polygons(edit.table.geometries)
+    wholes, rows = whole_polygons(table.geometries)
     outlines[rows] = wholes
     with bounded_gdal_cache():
-        source = Heights(settings, layer_place(str(buildings), outlines, crs))
-        meter = HeightMeter(source)
-        found = meter.measure(outlines, crs, progress)
+        meter = HeightMeter(Heights(elevation, layer_place(str(buildings), outlines, table.crs)))
+        metres = meter.measure(outlines, table.crs, progress)
         report = meter.finish()
-    edit.write("height_m", found)
-    known = int(np.isfinite(found).sum())
-    return HeightSummary(str(output), len(found), known, round(time.monotonic() - started, 2), report)
+    if edit:
+        edit.write("height_m", metres)
+    known = int(np.isfinite(metres).sum())
+    summary = HeightSummary(str(output or ""), len(metres), known, round(time.monotonic() - started, 2), report)
+    return summary if edit else with_summary(with_field(buildings, table, "height_m", metres), summary)

@@ -1,33 +1,35 @@
-"""`footprint info`: what a run would assume, or what a model says about itself."""
+"""`footprint info`."""
 
-from pathlib import Path
-
-from footprint_cli.core.settings import ImagerySettings, Inputs, NetworkSettings, as_names
+from footprint_cli.commands.arguments import takes_options
+from footprint_cli.core.inputs import AnyRasters
+from footprint_cli.core.settings import HeightSettings, ImagerySettings, NetworkSettings
+from footprint_cli.errors import require
 from footprint_cli.model.card import ModelCard
 from footprint_cli.model.model_file import read_card
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.plan import Plan, describe_plan, predicted_fields
-from footprint_cli.pipeline.scene import Scene
-from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.pipeline.scene import open_scene
 
 
+@takes_options
 def info(
-    inputs: Inputs,
-    *,
-    src_crs: str | None = None,
-    res: float | None = None,
-    bands: tuple[int, ...] | None = None,
-    model: str | Path = NetworkSettings.model,
-    device: str = NetworkSettings.device,
+    inputs: AnyRasters, *, reading: ImagerySettings, elevation: HeightSettings, network: NetworkSettings
 ) -> Plan | ModelCard:
-    """The plan for imagery, or the card of a model: a .safetensors file, or `default`."""
-    names = as_names(inputs)
-    if len(names) == 1 and (names[0] == NetworkSettings.model or names[0].endswith(".safetensors")):
-        return read_card(names[0])
-    predictor = NetworkPredictor(NetworkSettings(str(model), device))
-    with bounded_gdal_cache(), Mosaic(names, predictor.resolution, ImagerySettings(src_crs, res, bands)) as image:
-        scene = Scene(image, None, predictor.resolution)
-        return describe_plan(
-            scene, len(predicted_fields(scene, predictor).blocks), f"{predictor.device}, {predictor.precision}"
-        )
+    """Return what a run would assume about imagery, or a model's card.
+
+    Example:
+        >>> footprint_cli.info("city.tif").bands
+        '1,2,3'
+        >>> footprint_cli.info("default").resolution
+        0.3
+
+    Args:
+        inputs: Imagery, as for `infer`; or a model, as a .safetensors file or 'default'.
+    """
+    require(inputs, "Name at least one image, or a model.")
+    if len(inputs) == 1 and (inputs[0] == NetworkSettings.model or inputs[0].endswith(".safetensors")):
+        return read_card(inputs[0])
+    predictor = NetworkPredictor(network)
+    with open_scene(inputs, reading, elevation, predictor.card) as scene:
+        blocks = predicted_fields(scene, predictor).blocks
+        return describe_plan(scene, len(blocks), f"{predictor.device}, {predictor.precision}")

@@ -7,8 +7,17 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import MAX_PREVIEW_SIZE, PREVIEW_SIZE, Bounds, ImagerySettings
+from footprint_cli.core.inputs import AnyLayer, AnyRasters
+from footprint_cli.core.settings import (
+    Bounds,
+    BoundsSetting,
+    LayerSetting,
+    OverwriteSetting,
+    PreviewSettings,
+    UnscaledImagerySettings,
+)
 from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.raster.drawing import draw_outlines, encode
@@ -29,38 +38,41 @@ class PreviewSummary:
     height: int
 
 
+@takes_options
 def preview(
-    image: str | Path,
-    buildings: str | Path,
-    output: str | Path,
+    image: AnyRasters,
+    buildings: AnyLayer,
+    output: Path,
     *,
-    src_crs: str | None = None,
-    bands: tuple[int, ...] | None = None,
-    bounds: Bounds | None = None,
-    window: tuple[int, int, int, int] | None = None,
-    size: int = PREVIEW_SIZE,
-    layer: str | None = None,
-    overwrite: bool = False,
+    writing: OverwriteSetting,
+    picture: PreviewSettings,
+    area: BoundsSetting,
+    source: LayerSetting,
+    reading: UnscaledImagerySettings,
 ) -> PreviewSummary:
-    """Draw a layer's outlines over an image.
+    """Draw a layer's outlines over the imagery.
 
-    `bounds` are west, south, east and north in the image's CRS. `window` is column, row, width and height in its
-    pixels. `size` is the picture's longer side.
+    Example:
+        >>> footprint_cli.preview("city.tif", "reference.gpkg", "preview.png", size=400).width
+        400
+
+    Args:
+        image: The imagery, as for `infer`.
+        buildings: Polygons in any CRS.
+        output: The picture to write: .png or .jpg.
     """
-    output = Path(output)
     require(output.suffix.lower() in PICTURE_SUFFIXES, f"End the name of {output} in .png or .jpg.")
-    require(0 < size <= MAX_PREVIEW_SIZE, f"The size must be from 1 to {MAX_PREVIEW_SIZE} pixels.")
-    require(not (bounds and window), "Give --bounds or --window, not both.")
-    check_output(output, overwrite, [image, buildings])
-    with bounded_gdal_cache(), Mosaic(image, None, ImagerySettings(src_crs, None, bands)) as imagery:
+    require(not (area.bounds and picture.window), "Give --bounds or --window, not both.")
+    check_output(output, writing.overwrite, [*image, str(buildings)])
+    with bounded_gdal_cache(), Mosaic(image, None, reading) as imagery:
         check_not_input(output, (sheet.path for sheet in imagery.sheets))
-        wanted = _wanted_window(imagery.grid, bounds, window)
-        imagery.grid = view = imagery.grid.cropped(wanted).scaled(min(size / max(wanted.shape), MAX_ZOOM))
-        polygons, crs = read_polygons(buildings, layer, within=view)
-        picture = imagery.read(view.window).pixels
-    draw_outlines(picture, view.to_pixels(polygons, crs))
+        wanted = _wanted_window(imagery.grid, area.bounds, picture.window)
+        view = imagery.grid.cropped(wanted).scaled(min(picture.size / max(wanted.shape), MAX_ZOOM))
+        polygons, crs = read_polygons(buildings, source.layer, within=view)
+        pixels = imagery.on_grid(view).read(view.window).pixels
+    draw_outlines(pixels, view.to_pixels(polygons, crs))
     with staged(output) as draft:
-        draft.write_bytes(encode(picture, output.suffix))
+        draft.write_bytes(encode(pixels, output.suffix))
     return PreviewSummary(str(output), len(polygons), *view.shape[::-1])
 
 

@@ -1,66 +1,80 @@
 """`footprint train`."""
 
-import time
-from contextlib import ExitStack
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from footprint_cli.commands.arguments import takes_options
+from footprint_cli.core.settings import DeviceSettings, HeightSettings, ImagerySettings, OverwriteSetting
+from footprint_cli.core.training_settings import (
+    ArchitectureSettings,
+    ModelSettings,
+    ScheduleSettings,
+    TrainingDataSettings,
+)
 from footprint_cli.errors import require
-from footprint_cli.model.card import Trees
-from footprint_cli.model.trees.fitting import classifier
-from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.training.data import TrainingData, card_for
-from footprint_cli.training.distributed import distributed_context
-from footprint_cli.training.loop import TrainingLoop, TrainingSummary
+from footprint_cli.training.from_options import recipe_from_options
 from footprint_cli.training.recipe import Recipe
-from footprint_cli.training.run_files import RunFiles
-from footprint_cli.training.shallow import train_trees
-from footprint_cli.training.trainer import Trainer
+from footprint_cli.util.files import check_not_input
 from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.util.threads import core_count
-from footprint_cli.util.workspace import workspace
+
+if TYPE_CHECKING:
+    from footprint_cli.training.loop import TrainingSummary
 
 
+@takes_options
 def train(
-    recipe: Recipe,
-    output: str | Path,
+    recipe: Any = None,
+    output: Path = Path("model.safetensors"),
     *,
-    root: str | Path = ".",
-    device: str = "auto",
-    overwrite: bool = False,
+    data: TrainingDataSettings,
+    model: ModelSettings,
+    schedule: ScheduleSettings,
+    writing: OverwriteSetting,
+    reading: ImagerySettings,
+    elevation: HeightSettings,
+    architecture: ArchitectureSettings,
+    hardware: DeviceSettings,
     progress: Reporter = silent,
-) -> TrainingSummary:
-    """Train a model, or resume the run that was aimed at `output`. The recipe's paths start at `root`."""
-    started, card, output = time.monotonic(), card_for(recipe), Path(output)
-    shallow = isinstance(card.architecture, Trees)
-    with ExitStack() as stack:
-        world = stack.enter_context(distributed_context("cpu" if shallow else device))
-        stack.enter_context(bounded_gdal_cache())
-        require(world.size == 1 or not shallow, "Trees are trained in one process. Leave out torchrun.")
-        learner = (
-            classifier(card.architecture, recipe.seed, core_count(None))
-            if isinstance(card.architecture, Trees)
-            else None
+) -> "TrainingSummary":
+    """Train or fine-tune a model, and return a summary. The same call resumes a run that was stopped.
+
+    Example:
+        >>> summary = footprint_cli.train(
+        ...     image="city.tif", labels="reference.gpkg", start_from="tiny.safetensors", output="tuned.safetensors",
+        ...     epochs=1, steps_per_epoch=2, batch_size=2, crop_size=64,
+        ... )
+        >>> summary.steps
+        2
+
+    Args:
+        recipe: A TOML file of settings and sources, or a list of them, of which a later one changes an earlier one.
+            Or a whole `Recipe`, whose paths start at `root` or else at the working folder.
+        output: The model file to write.
+        progress: Called with the stage's name, the units done and the units in all.
+    """
+    if isinstance(recipe, Recipe):
+        changes = replace(data, root=None), model, schedule, reading, elevation, architecture
+        require(
+            all(group == type(group)() for group in changes),
+            "A Recipe is whole, so of the options it takes only root, device and overwrite.",
         )
-        data = TrainingData(recipe, card, Path(root))
-        files = RunFiles(output)
-        resuming = files.check(data, overwrite)
-        # The others must have looked before the leader changes anything.
-        world.wait_for_all()
-        if world.is_main:
-            stack.enter_context(workspace(output))
-            if not resuming:
-                files.checkpoint.unlink(missing_ok=True)
-        else:
-            progress = silent
-        with data.prepared(files.cache, world, progress) as (crops, validation):
-            if world.is_main and not resuming:
-                files.show_samples(crops)
-            if learner:
-                figures = train_trees(learner, crops, validation, card, output, progress)
-                summary = TrainingSummary(str(output), 0, round(time.monotonic() - started, 1), figures)
-            else:
-                trainer = Trainer(recipe, card, world, data.fingerprint())
-                summary = TrainingLoop(trainer, crops, validation, files, started, progress).finish(resuming)
-        if world.is_main:
-            files.clean_up()
-        return summary
+        root = data.root or Path()
+    else:
+        files = _recipe_files(recipe)
+        check_not_input(output, files)
+        root = data.root or Path("data")
+        recipe = recipe_from_options(files, root, data, reading, elevation, model, architecture, schedule)
+
+    # torch takes a second to load, which a mistake in the arguments should not cost.
+    from footprint_cli.training.run import run_training
+
+    return run_training(recipe, output, root, hardware.device, writing.overwrite, progress)
+
+
+def _recipe_files(recipe: Any) -> list[Path]:
+    names = recipe if isinstance(recipe, list | tuple) else [recipe]
+    are_paths = all(isinstance(name, str | os.PathLike | None) for name in names)
+    require(are_paths, "'recipe' must be a path, a list of paths or a Recipe.")
+    return [Path(name) for name in names if name]

@@ -1,11 +1,13 @@
-"""The settings of inference and polygonization, with their defaults."""
+"""The commands' options in groups, each with its default, its help and its checks."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal
 
+from footprint_cli.core.inputs import AnyCrs, AnyLayer, AnyModel, AnyRasters, BandNumbers
+from footprint_cli.core.options import Only, Settings, Without, option
 from footprint_cli.errors import require
 
 Method = Literal["asm", "acm", "simple"]
@@ -21,7 +23,6 @@ Bounds = tuple[float, float, float, float]
 MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
-PREVIEW_SIZE = 2000
 MAX_PREVIEW_SIZE = 16384
 
 
@@ -30,17 +31,78 @@ def as_names(inputs: Inputs | None) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class HeightSettings:
-    surface: tuple[str, ...] = ()
-    terrain: tuple[str, ...] = ()
-    crs: str | None = None
-    unit: HeightUnit | None = None
+class OutputSettings(Settings):
+    heading = "Output"
 
-    @classmethod
-    def of(
-        cls, surface: Inputs | None, terrain: Inputs | None, crs: str | None, unit: HeightUnit | None
-    ) -> "HeightSettings":
-        return cls(as_names(surface), as_names(terrain), crs, unit)
+    overwrite: bool = option(False, "Replace the output if it exists.")
+    layer: str | None = option(None, "The layer to write. [default: buildings, or roofs]")
+    dst_crs: AnyCrs | None = option(None, "The output's CRS. [default: the imagery's]")
+
+
+OverwriteSetting = Annotated[OutputSettings, Only("overwrite")]
+
+
+@dataclass(frozen=True)
+class AreaSettings(Settings):
+    heading = "Area of interest"
+
+    aoi: AnyLayer | None = option(None, "Only the buildings within this layer's polygons.")
+    bounds: Bounds | None = option(None, "Only this area, in the imagery's CRS.", metavar="WEST SOUTH EAST NORTH")
+
+    def __post_init__(self) -> None:
+        require(not (self.aoi and self.bounds), "Give --aoi or --bounds, not both.")
+
+
+BoundsSetting = Annotated[AreaSettings, Only("bounds")]
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    heading = "Running"
+
+    dry_run: bool = option(False, "Check the arguments, print the plan and stop.")
+    threads: int | None = option(None, "CPU cores to use. [default: all]")
+    skip_errors: bool = option(False, "Go on past unreadable imagery, and write its areas as a layer.")
+    save_rasters: Path | None = option(None, "A folder for the segmentation and the frame field.")
+    scheduler: str | None = option(None, "Run on the workers of this Dask scheduler.", metavar="ADDRESS")
+
+    def __post_init__(self) -> None:
+        require(self.threads is None or self.threads > 0, "--threads must be 1 or more.")
+
+
+ThreadsSetting = Annotated[RunSettings, Only("threads")]
+
+
+@dataclass(frozen=True)
+class LayerSettings(Settings):
+    heading = "Reading the buildings"
+
+    layer: str | None = option(None, "The layer to read, if the file has several.")
+    encoding: str | None = option(
+        None, "The encoding of a Shapefile's text, such as cp1250. [default: as its files say]"
+    )
+
+
+LayerSetting = Annotated[LayerSettings, Only("layer")]
+EncodingSetting = Annotated[LayerSettings, Only("encoding")]
+
+
+@dataclass(frozen=True)
+class HeightSettings(Settings):
+    heading = "Heights"
+
+    surface: AnyRasters = option(
+        (), "A surface model, or LAS, LAZ or COPC points: a file or a folder. It may be repeated.", keyword="height"
+    )
+    terrain: AnyRasters = option(
+        (), "A ground model; or 0, if the heights are already above ground. [default: found in --height]"
+    )
+    crs: AnyCrs | None = option(
+        None, "The CRS of the height files, if they give none or a wrong one.", keyword="height_crs"
+    )
+    unit: HeightUnit | None = option(
+        None, "The unit of their heights. [default: as the files say]", keyword="height_unit"
+    )
 
     @property
     def is_above_ground(self) -> bool:
@@ -55,19 +117,21 @@ class HeightSettings:
 
     def __post_init__(self) -> None:
         require(self or not (self.terrain or self.crs or self.unit), "The options about heights need --height.")
-        require(
-            self.unit in (None, *get_args(HeightUnit)), f"The unit must be one of: {', '.join(get_args(HeightUnit))}."
-        )
+
+
+SurfaceSettings = Annotated[HeightSettings, Without("terrain")]
 
 
 @dataclass(frozen=True)
-class ImagerySettings:
+class ImagerySettings(Settings):
     """What the files do not say, or say wrongly."""
 
-    src_crs: str | None = None
-    res: float | None = None
-    bands: tuple[int, ...] | None = None
-    stretch: tuple[float, float] | None = None
+    heading = "Reading the imagery"
+
+    src_crs: AnyCrs | None = option(None, "The imagery's CRS, such as EPSG:25832, or a file that holds it.")
+    res: float | None = option(None, "Metres a pixel, for an image that is not georeferenced.")
+    bands: BandNumbers | None = option(None, "The bands for red, green and blue, such as 3,2,1; or one for grey.")
+    stretch: tuple[float, float] | None = option(None, "The values for black and white.", metavar="LOW HIGH")
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -82,18 +146,29 @@ class ImagerySettings:
 
 
 AS_SAVED = ImagerySettings()
+UnscaledImagerySettings = Annotated[ImagerySettings, Without("res")]
+"""For the commands that need no scale for a plain picture."""
+PlacementSettings = Annotated[ImagerySettings, Only("src_crs", "res")]
 
 
 @dataclass(frozen=True)
-class OutlineSettings:
-    method: Method = "asm"
-    threshold: float = 0.5
-    edge_threshold: float = 0.65
-    tolerance: float | None = None
-    """Ground metres. None is one pixel of the working grid."""
-    min_area: float = 4.0
-    """Ground square metres."""
-    min_score: float | None = None
+class ProbabilitySettings(Settings):
+    heading = "Another model's raster"
+
+    band: int | None = option(None, "The buildings' band, in a raster that has several.")
+    full_value: float | None = option(None, "The raster's value for a certain building.")
+
+
+@dataclass(frozen=True)
+class OutlineSettings(Settings):
+    heading = "Outlines"
+
+    method: Method = option("asm", "asm makes the best outlines; the others are for comparison.")
+    threshold: float = option(0.5, "The probability above which a pixel is a building.")
+    edge_threshold: float = option(0.65, "How clear a party wall must be. Lower it to part more buildings.")
+    tolerance: float | None = option(None, "Metres of detail to smooth away. [default: one pixel, about 0.3]")
+    min_area: float = option(4.0, "Leave out buildings under this many square metres.")
+    min_score: float | None = option(None, "Leave out buildings with a lower score. [default: 0.65 at threshold 0.5]")
 
     @property
     def lowest_score(self) -> float:
@@ -101,7 +176,6 @@ class OutlineSettings:
         return 0.7 * self.threshold + 0.3 if self.min_score is None else self.min_score
 
     def __post_init__(self) -> None:
-        require(self.method in get_args(Method), f"The method must be one of: {', '.join(get_args(Method))}.")
         require(0 < self.threshold < 1, "The threshold must lie between 0 and 1.")
         require(0 < self.edge_threshold <= 1, "The edge threshold must lie between 0 and 1.")
         require(0 <= self.lowest_score <= 1, "The minimum score must be from 0 to 1.")
@@ -110,24 +184,24 @@ class OutlineSettings:
 
 
 @dataclass(frozen=True)
-class NetworkSettings:
-    model: str = "default"
-    device: str = "auto"
-    tile_size: int = 1024
-    batch_size: int | None = None
-    """On a GPU. None is 4, or as many of those as its free memory holds."""
-    tta: bool = False
-    precision: Precision = "auto"
-    """`auto` is int8 on the CPU and float16 on a GPU."""
-    block_size: int | None = None
-    """In pixels. None is one tile on the CPU, and else as many as fill a batch."""
+class NetworkSettings(Settings):
+    heading = "Model"
+
+    model: AnyModel = option("default", "A model file, or 'default' for the bundled one.")
+    device: str = option("auto", "auto, cpu, mps, cuda, cuda:N, or several such as cuda:0,cuda:1. auto prefers a GPU.")
+    tile_size: int = option(1024, "The largest side of a tile, in pixels.")
+    batch_size: int | None = option(None, "Tiles a batch on a GPU. [default: 4, if they fit]")
+    tta: bool = option(False, "Average eight turned and flipped views, at eight times the cost.")
+    precision: Precision = option("auto", "auto is int8 on the CPU and float16 on a GPU.")
+    block_size: int | None = option(
+        None, "Pixels a side of a unit of work, rounded down to whole tiles. [default: one tile; on a GPU, a batch]"
+    )
 
     def __post_init__(self) -> None:
         require(
             MIN_TILE_SIZE <= self.tile_size <= MAX_TILE_SIZE,
             f"The tile size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
         )
-        require(self.precision in get_args(Precision), "The precision must be auto or float32.")
         require(
             self.block_size is None or MIN_TILE_SIZE <= self.block_size <= MAX_TILE_SIZE,
             f"The block size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
@@ -135,15 +209,61 @@ class NetworkSettings:
         require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
 
 
+NetworkSettingsWithoutModel = Annotated[NetworkSettings, Without("model")]
+
+
 @dataclass(frozen=True)
-class ScoringSettings:
+class DeviceSettings(Settings):
+    """For the commands that run on one device."""
+
+    heading = "Running"
+
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps. auto tries CUDA, then MPS, then the CPU.")
+
+
+@dataclass(frozen=True)
+class RoofSettings(Settings):
+    heading = "Reading the buildings"
+
+    buildings: AnyLayer | None = option(None, "A layer of building polygons.")
+    buildings_layer: str | None = option(None, "The layer to read, if the file has several.")
+    id_field: str | None = option(None, "The buildings' field for building_id. [default: the feature id]")
+
+
+@dataclass(frozen=True)
+class PreviewSettings(Settings):
+    heading = "Picture"
+
+    window: tuple[int, int, int, int] | None = option(
+        None, "Show only these pixels of the image.", metavar="COLUMN ROW WIDTH HEIGHT"
+    )
+    size: int = option(2000, "The picture's longer side, in pixels.")
+
+    def __post_init__(self) -> None:
+        require(0 < self.size <= MAX_PREVIEW_SIZE, f"The size must be from 1 to {MAX_PREVIEW_SIZE} pixels.")
+
+
+@dataclass(frozen=True)
+class ReferenceSettings(Settings):
+    heading = "Where to score"
+
+    image: AnyRasters = option((), "Score only where this image, or folder, has data. Models run on it.")
+    aoi: AnyLayer | None = option(None, "Score only within this layer's polygons.")
+    dataset: DatasetName | None = option(None, "The layout of the data set under --root.")
+    root: Path = option(Path("data"), "The data set's folder.")
+
+
+@dataclass(frozen=True)
+class ScoringSettings(Settings):
     """Lengths and areas are ground metres, or pixels without georeferencing."""
 
-    layer: str | None = None
-    truth_layer: str | None = None
-    dissolve: bool = False
-    min_area: float = 0.0
-    boundary_width: float | None = None
+    heading = "Scoring"
+
+    layer: str | None = option(None, "The predictions' layer, if their file has several.")
+    truth_layer: str | None = option(None, "The reference's layer, if its file has several.")
+    dissolve: bool = option(False, "Merge touching predictions, for a reference traced from a mask.")
+    min_area: float = option(0.0, "Leave out buildings under this many square metres.")
+    boundary_width: float | None = option(None, "Boundary IoU's band. [default: 1 m, or 3 pixels]")
 
     def __post_init__(self) -> None:
         require(self.min_area >= 0, "The minimum area must be 0 or more.")
@@ -151,23 +271,18 @@ class ScoringSettings:
 
 
 @dataclass(frozen=True)
-class EvaluationInputs:
-    """What is scored on: a reference, with the inputs that models need, or a data set."""
+class ReportSettings(Settings):
+    heading = "Output"
 
-    truth: str | Path | None
-    image: str | Path | None
-    reading: ImagerySettings
-    aoi: str | Path | None
-    heights: HeightSettings
-    dataset: str | None
-    root: Path
+    report: Path | None = option(None, "An HTML page to write, with curves and example crops.")
+    errors: Path | None = option(None, "A GeoPackage for the matched, missed and false buildings.")
 
     def __post_init__(self) -> None:
-        require((self.truth is None) != (self.dataset is None), "Give the reference with either --truth or --dataset.")
-        require(
-            self.image or self.dataset or not self.reading,
-            "--src-crs, --res, --bands and --stretch need --image or --dataset.",
-        )
+        is_one_file = self.report and self.errors and self.report.resolve() == self.errors.resolve()
+        require(not is_one_file, "Give --errors and --report two files.")
+
+
+PageSetting = Annotated[ReportSettings, Only("report")]
 
 
 @dataclass(frozen=True)

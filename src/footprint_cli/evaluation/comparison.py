@@ -1,20 +1,22 @@
-"""`footprint evaluate` and `footprint compare`."""
+"""Layers, models and methods, scored against one reference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import get_args
+from typing import TypeGuard, get_args
 
-from footprint_cli.core.settings import EvaluationInputs, Method, NetworkSettings, ScoringSettings
+from footprint_cli.core.inputs import AnyModel, Entry, LoadedModel, MemoryLayer
+from footprint_cli.core.settings import Method, NetworkSettings, ScoringSettings
 from footprint_cli.errors import require, without_secrets
 from footprint_cli.evaluation.bootstrap import Interval, intervals
+from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.metrics import METRICS
 from footprint_cli.evaluation.reference import Reference, read_reference
 from footprint_cli.evaluation.roofs import describe_roofs
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.vector.read import FAULTS, describe_faults
+from footprint_cli.vector.read import FAULTS, LayerSource, describe_faults
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ class Comparison:
         return [bool(aim) and len(set(known)) > 1 and loss == min(known) for loss in losses]
 
     def notes(self) -> list[str]:
-        notes = ["Touching predictions were merged before matching, as a mask merges them."] * self.merged
+        notes = []
+        if self.merged:
+            notes.append("Touching predictions were merged before matching, as a mask merges them.")
         for layer in (self.reference.truth, *(score.layer for score in self.scores)):
             if faults := describe_faults(layer.repairs):
                 notes.append(f"{without_secrets(layer.name)}: {faults}.")
@@ -80,40 +84,46 @@ class Comparison:
         )
 
 
-def _is_run(entry: str, network: NetworkSettings) -> bool:
-    return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
+def _is_run(entry: Entry, network: NetworkSettings) -> TypeGuard[AnyModel]:
+    """Whether an entry is a model or a method, and not a layer."""
+    if isinstance(entry, str):
+        return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
+    return isinstance(entry, LoadedModel)
+
+
+def _as_layer(entry: Entry) -> LayerSource:
+    return entry if isinstance(entry, MemoryLayer) else str(entry)
 
 
 def score_entries(
-    entries: Sequence[str],
-    subject: EvaluationInputs,
+    entries: Sequence[Entry],
+    inputs: EvaluationInputs,
     network: NetworkSettings,
     settings: ScoringSettings,
     progress: Reporter = silent,
 ) -> Comparison:
-    """An entry is a file of predictions, a model, or a polygonization method."""
-    runs, dataset = [entry for entry in entries if _is_run(entry, network)], subject.dataset
-    require(
-        not (
-            dataset
-            and ((len(runs) < len(entries) and dataset != "roofopt") or subject.image or subject.aoi or subject.heights)
-        ),
-        "With --dataset, give only models and methods, and no area or heights.",
-    )
-    require(
-        dataset or not runs or subject.image or subject.heights, "A model or a method needs an --image or a --dataset."
-    )
+    """Score each entry: a layer of predictions, a model, or a polygonization method."""
+    runs = [entry for entry in entries if _is_run(entry, network)]
+    where = inputs.where
+    if where.dataset:
+        has_layers = len(runs) < len(entries) and where.dataset != "roofopt"
+        require(
+            not (has_layers or where.image or where.aoi or inputs.heights),
+            "With --dataset, give only models and methods, and no area or heights.",
+        )
+    elif runs:
+        require(where.image or inputs.heights, "A model or a method needs an --image or a --dataset.")
     with bounded_gdal_cache():
         scores: dict[str, Score] = {}
-        if subject.truth:
-            reference = read_reference(subject, settings, list(entries))
-        if runs or dataset:
+        if inputs.truth:
+            reference = read_reference(inputs, settings, list(map(_as_layer, entries)))
+        if runs or where.dataset:
             # Scoring files alone needs none of the pipeline.
             from footprint_cli.evaluation.runners import score_on_dataset, score_on_scene
 
-            if dataset:
-                reference, scores = score_on_dataset(runs, network, subject, settings, progress)
+            if where.dataset:
+                reference, scores = score_on_dataset(runs, network, inputs, settings, progress)
             else:
-                scores = score_on_scene(runs, network, reference, subject, progress)
-        ordered = [scores.get(entry) or Score(reference.read(entry), reference) for entry in entries]
+                scores = score_on_scene(runs, network, reference, inputs, progress)
+        ordered = [scores.get(str(entry)) or Score(reference.read(_as_layer(entry)), reference) for entry in entries]
     return Comparison(reference, ordered, intervals(ordered))

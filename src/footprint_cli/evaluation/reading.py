@@ -17,7 +17,7 @@ from footprint_cli.evaluation.layer import ScoredLayer, in_parts, unscored
 from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
 from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows, valid_area
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.vector.read import count_faults, read_table
+from footprint_cli.vector.read import LayerSource, count_faults, read_table
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 SCORE_FIELDS = ("score", "confidence")
 
 
-def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) -> ScoredLayer:
+def read_layer(path: LayerSource, layer: str | None = None, scored: bool = True) -> ScoredLayer:
     """A reference is not `scored`: a field of its that is called `score` may mean anything."""
     if Path(path).suffix.lower() in RASTER_SUFFIXES:
-        return _read_mask(path)
+        return _read_mask(str(path))
     table = read_table(path, layer, SCORE_FIELDS if scored else ())
     geometries = table.geometries
     repairs = count_faults(geometries)
@@ -39,7 +39,7 @@ def read_layer(path: str | Path, layer: str | None = None, scored: bool = True) 
     return ScoredLayer(str(path), in_parts(buildings, geometries), repairs)
 
 
-def _scores(path: str | Path, table: "Table", name: str, if_null: float) -> np.ndarray:
+def _scores(path: LayerSource, table: "Table", name: str, if_null: float) -> np.ndarray:
     """Without a field of this name, every score is 1."""
     if (values := table.find(name)) is None:
         return np.ones(len(table))
@@ -114,7 +114,7 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Sco
     return replace(layer, buildings=in_parts(Footprints(polygons, columns, crs), polygons), staircase=staircase)
 
 
-def read_by_image(path: str | Path, layer: str | None, names: list[str]) -> ScoredLayer:
+def read_by_image(path: LayerSource, layer: str | None, names: list[str]) -> ScoredLayer:
     """A layer in pixel coordinates, as `footprint roofs` writes for plain images. It may name only these images."""
     table, tiles = read_table(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
     if (field := table.find("image")) is None:

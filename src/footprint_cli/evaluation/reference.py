@@ -11,17 +11,19 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid, local_crs
-from footprint_cli.core.settings import AS_SAVED, EvaluationInputs, ImagerySettings, ScoringSettings
+from footprint_cli.core.inputs import MemoryLayer
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings, ScoringSettings
 from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
+from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer, clipped, dissolved, middle, projected, unscored
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import FlatPolygons
 from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.raster.file import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.vector.read import read_area
+from footprint_cli.vector.read import LayerSource, read_area
 
 BOOTSTRAP_BLOCKS = 1024
 """Metrics are summed by spatial block, for the block bootstrap. A block is every square that hashes to its number."""
@@ -75,11 +77,11 @@ class Reference:
         column, row = (anchors(polygons) // self.block_side).astype(np.int64).T
         return (column + 33 * row) % BOOTSTRAP_BLOCKS
 
-    def read(self, path: str | Path) -> ScoredLayer:
+    def read(self, path: LayerSource) -> ScoredLayer:
         """A file of predictions, ready to score."""
         if self.tiles and self.dataset:
             return self.adopt(read_by_image(path, self.settings.layer, self.tiles.names))
-        file = read_coco(path, self.coco.category if self.coco else None)
+        file = read_coco(str(path), self.coco.category if self.coco else None)
         if self.tiles and self.coco:
             if not file:
                 raise FootprintError(f"The reference is in pixels, and {path} is not. Give the imagery with --image.")
@@ -139,20 +141,23 @@ def plane_of(name: str, polygons: np.ndarray, crs: CRS | None) -> CRS | None:
     return plane
 
 
-def read_reference(subject: EvaluationInputs, settings: ScoringSettings, predictions: list[str]) -> Reference:
-    path, aoi, reading = str(subject.truth), subject.aoi, subject.reading
-    file, rasters = read_coco(path), raster_paths(subject.image) if subject.image else []
+def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predictions: list[LayerSource]) -> Reference:
+    """The reference layer and the area to score. The predictions tell pixels from the map, and place an empty one."""
+    path, aoi, reading = inputs.truth, inputs.where.aoi, inputs.reading
+    assert path
+    file = read_coco(str(path))
+    rasters = raster_paths(inputs.where.image) if inputs.where.image else []
     if file and not file.images:
         raise FootprintError(f"{path} lists no images, so it cannot be a reference. Give a COCO annotation file.")
-    if file and all(read_coco(other, file.category) for other in predictions):
+    if file and all(read_coco(str(other), file.category) for other in predictions):
         require(not aoi, "--aoi cannot be used between COCO files, which are in pixels.")
         return _on_tiles(file, settings, rasters, reading)
     truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer, scored=False)
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
         # Path.is_file raises on a long URL.
-        files = filter(os.path.isfile, predictions)
-        layers = [read_layer(other, settings.layer) for other in files if not read_coco(other)]
+        files = [other for other in predictions if isinstance(other, MemoryLayer) or os.path.isfile(other)]  # noqa: PTH113
+        layers = [read_layer(other, settings.layer) for other in files if not read_coco(str(other))]
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
@@ -165,7 +170,7 @@ def read_reference(subject: EvaluationInputs, settings: ScoringSettings, predict
     if truth.extent is not None:
         areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
     if aoi:
-        limits = ScoredLayer(str(aoi), unscored(*read_area(aoi)))
+        limits = ScoredLayer(str(aoi), unscored(*read_area(aoi, crs)))
         check_same_kind(limits, truth.name, crs)
         areas.append(shapely.union_all(projected(limits.buildings, plane).polygons))
     truth = truth.with_buildings(projected(truth.buildings, plane))
@@ -210,5 +215,4 @@ def _shown(imagery: Mosaic | None, grid: Grid) -> np.ndarray | None:
     if imagery is None:
         return None
     with imagery:
-        imagery.grid = grid
-        return imagery.read(grid.window).pixels
+        return imagery.on_grid(grid).read(grid.window).pixels

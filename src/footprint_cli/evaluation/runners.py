@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -14,10 +13,12 @@ import shapely
 
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import EvaluationInputs, Method, NetworkSettings, OutlineSettings, ScoringSettings
+from footprint_cli.core.inputs import AnyModel
+from footprint_cli.core.settings import Method, NetworkSettings, OutlineSettings, ScoringSettings
 from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.datasets.sources import dataset_entries, town_example
 from footprint_cli.errors import FootprintError
+from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.layer import ScoredLayer, clipped, in_parts, unscored
 from footprint_cli.evaluation.reference import Reference
 from footprint_cli.evaluation.scoring import Score
@@ -25,11 +26,10 @@ from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.model.networks.cost import network_cost
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.plan import predicted_fields
-from footprint_cli.pipeline.scene import Scene
+from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.masks import STAIRCASE, trace_windows
-from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.roof_faces.finder import ROOFS_A_BATCH, RoofFinder
 from footprint_cli.synthetic import generate_town
 from footprint_cli.util.progress import Reporter, silent
@@ -44,13 +44,11 @@ class ModelRunner:
     method: Method = OutlineSettings.method
 
     @classmethod
-    def named(cls, name: str, network: NetworkSettings) -> "ModelRunner":
+    def named(cls, name: AnyModel, network: NetworkSettings) -> "ModelRunner":
         """`name` is a model, or a polygonization method for the model in `network`."""
-        methods: dict[str, Method] = {method: method for method in get_args(Method)}
-        settings = network if name in methods else replace(network, model=name)
-        predictor = NetworkPredictor(settings)
-        predictor.workers = core_count(None)
-        return cls(name, predictor, methods.get(name, OutlineSettings.method))
+        method = next((method for method in get_args(Method) if method == name), None)
+        settings = network if method else replace(network, model=name)
+        return cls(str(name), NetworkPredictor(settings, workers=core_count(None)), method or OutlineSettings.method)
 
     def _find(self, fields: PredictedFields, workers: int, progress: Reporter = silent) -> Footprints:
         pipeline = Pipeline(fields, OutlineSettings(self.method))
@@ -58,7 +56,7 @@ class ModelRunner:
         return Footprints.joined([pipeline.polygonizer.buildings([]), *found])
 
     def _find_in_example(self, example: Example) -> Footprints:
-        return self._find(PredictedFields(example, self.predictor, NetworkSettings.tile_size), 1)
+        return self._find(PredictedFields(example, self.predictor, self.predictor.settings.tile_size), 1)
 
     def _layer(self, found: Footprints) -> ScoredLayer:
         return ScoredLayer(self.name, found, count_faults(found.polygons))
@@ -69,10 +67,8 @@ class ModelRunner:
         with town_example(0, self.predictor.resolution, 256) as town:
             self._find_in_example(town)
 
-    def on_scene(self, subject: EvaluationInputs, progress: Reporter) -> ScoredLayer:
-        image = subject.image
-        with Mosaic(image, self.predictor.resolution, subject.reading) if image else nullcontext() as imagery:
-            scene = Scene.of(imagery, subject.heights, self.predictor.card)
+    def on_scene(self, inputs: EvaluationInputs, progress: Reporter) -> ScoredLayer:
+        with open_scene(inputs.where.image, inputs.reading, inputs.heights, self.predictor.card) as scene:
             return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
 
     @property
@@ -127,32 +123,34 @@ def _timed(runner: ModelRunner, run: Callable[[], ScoredLayer], reference: Refer
 
 
 def score_on_scene(
-    names: list[str], network: NetworkSettings, reference: Reference, subject: EvaluationInputs, progress: Reporter
+    names: list[AnyModel], network: NetworkSettings, reference: Reference, inputs: EvaluationInputs, progress: Reporter
 ) -> dict[str, Score]:
-    contenders = [ModelRunner.named(name, network) for name in names]
-    for runner in contenders:
-        runner.predictor.check_for_buildings(bool(subject.image), bool(subject.heights))
+    runners = [ModelRunner.named(name, network) for name in names]
+    for runner in runners:
+        runner.predictor.check_for_buildings(bool(inputs.where.image), bool(inputs.heights))
         runner.warm_up()
-    return {one.name: _timed(one, partial(one.on_scene, subject, progress), reference) for one in contenders}
+    return {one.name: _timed(one, partial(one.on_scene, inputs, progress), reference) for one in runners}
 
 
 def score_on_dataset(
-    names: list[str], network: NetworkSettings, subject: EvaluationInputs, settings: ScoringSettings, progress: Reporter
+    names: list[AnyModel],
+    network: NetworkSettings,
+    inputs: EvaluationInputs,
+    settings: ScoringSettings,
+    progress: Reporter,
 ) -> tuple[Reference, dict[str, Score]]:
-    dataset, root = subject.dataset or "", subject.root
-    contenders = [(RoofModelRunner if dataset == "roofopt" else ModelRunner).named(name, network) for name in names]
-    for runner in contenders:
+    dataset, root = inputs.where.dataset or "", inputs.where.root
+    runners = [(RoofModelRunner if dataset == "roofopt" else ModelRunner).named(name, network) for name in names]
+    for runner in runners:
         runner.warm_up()
-    cards = [runner.predictor.card for runner in contenders]
+    cards = [runner.predictor.card for runner in runners]
     if len(resolutions := {card.resolution for card in cards}) > 1:
         raise FootprintError("The models work at different resolutions. Evaluate each on the data set alone.")
     entries = dataset_entries(
-        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards), subject.reading
+        dataset, root, "val", min(resolutions, default=1), any(card.needs_height for card in cards), inputs.reading
     )
     reference = dataset_reference(f"{dataset} ({root})", entries, settings, progress, dataset)
-    return reference, {
-        one.name: _timed(one, partial(one.on_dataset, entries, progress), reference) for one in contenders
-    }
+    return reference, {one.name: _timed(one, partial(one.on_dataset, entries, progress), reference) for one in runners}
 
 
 def dataset_reference(

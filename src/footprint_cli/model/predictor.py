@@ -5,14 +5,17 @@ import hashlib
 import platform
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from footprint_cli.core.fields import Fields
+from footprint_cli.core.inputs import LoadedModel
 from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.errors import FootprintError, require
@@ -22,6 +25,8 @@ from footprint_cli.model.tta import Engine, averaged_over_views
 
 BATCH_SIZE = 4
 _STARTING = threading.Lock()
+
+Started = TypeVar("Started")
 
 
 def _may_have_gpu() -> bool:
@@ -36,21 +41,34 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def open_model(model: str | LoadedModel) -> LoadedModel:
+    """Read and check a model file, unless that has been done."""
+    if isinstance(model, LoadedModel):
+        return model
+    return LoadedModel(model, read_card(model), file_digest(model_path(model)))
+
+
 class NetworkPredictor:
-    def __init__(self, settings: NetworkSettings, card: ModelCard | None = None, engine: Engine | None = None) -> None:
-        """A card and an engine stand in for the settings' model file."""
-        self.settings, self.card, self._engine = settings, card or read_card(settings.model), engine
-        self.resolution, self.size_multiple = self.card.resolution, self.card.architecture.size_multiple
-        self.digest = "" if card else file_digest(model_path(settings.model))
+    def __init__(
+        self, settings: NetworkSettings, card: ModelCard | None = None, engine: Engine | None = None, workers: int = 1
+    ) -> None:
+        """A card and an engine stand in for the settings' model file. `workers` is how many threads may call it."""
+        model = LoadedModel(str(settings.model), card, "") if card else open_model(settings.model)
+        self.settings = replace(settings, model=model.name)
+        self.card: ModelCard = model.card
+        self.digest = model.digest
+        self.name = model_path(model.name).name
+        self.workers = workers
+        self.resolution = self.card.resolution
+        self.size_multiple = self.card.architecture.size_multiple
         self.batch_size = settings.batch_size or BATCH_SIZE
-        self.name = model_path(settings.model).name
         self.is_shallow = isinstance(self.card.architecture, Trees)
-        self.workers = 1
-        """How many threads will call it."""
+        self._engine = engine
+        self._kept = model.engines
 
     def __getstate__(self) -> dict[str, object]:
-        """Another machine chooses its own device."""
-        return {key: value for key, value in vars(self).items() if key != "device"} | {"_engine": None}
+        """Another machine chooses its own device, and starts its own engine."""
+        return {key: value for key, value in vars(self).items() if key != "device"} | {"_engine": None, "_kept": {}}
 
     @cached_property
     def device(self) -> str:
@@ -82,10 +100,17 @@ class NetworkPredictor:
         )
         require(has_imagery or not self.card.needs_imagery, f"{self.name} needs imagery. Name at least one image.")
 
-    def _new_engine(self) -> Engine:
-        path = model_path(self.settings.model)
-        if file_digest(path) != self.digest:
-            raise FootprintError(f"{path} is not the model that this run began with.")
+    def kept_with_model(self, make: Callable[[Path], Started], workers: int) -> Started:
+        """What `make` builds from the model's file. A loaded model keeps it for later calls with these settings."""
+        key = self.device, self.settings.precision, workers
+        if key not in self._kept:
+            path = model_path(str(self.settings.model))
+            if file_digest(path) != self.digest:
+                raise FootprintError(f"{path} is not the model that this run began with.")
+            self._kept[key] = make(path)
+        return self._kept[key]
+
+    def _new_engine(self, path: Path, workers: int) -> Engine:
         if self.is_shallow:
             from footprint_cli.model.trees.engine import TreeEngine
 
@@ -93,15 +118,19 @@ class NetworkPredictor:
         if self.device == "cpu":
             from footprint_cli.model.engines.cpu_engine import CpuEngine
 
-            return CpuEngine(path, self.digest, self.precision, self.workers)
+            return CpuEngine(path, self.digest, self.precision, workers)
         from footprint_cli.model.engines.torch_engine import TorchEngine
         from footprint_cli.model.storage import load_model
 
         return TorchEngine(load_model(path)[0], self.device, self.precision == "float32")
 
-    def start(self) -> Engine:
+    def start(self, workers: int | None = None) -> Engine:
+        """Start the engine, unless it runs. `workers` is for a caller that knows better by now how many will call."""
         with _STARTING:
-            self._engine = self._engine or self._new_engine()
+            if not self._engine:
+                # Only the CPU's engine depends on their number.
+                count = (workers or self.workers) if self.device == "cpu" else 1
+                self._engine = self.kept_with_model(lambda path: self._new_engine(path, count), count)
             return self._engine
 
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:

@@ -1,7 +1,6 @@
 """An area of interest. A building belongs to it when a point inside the building does, and is always whole."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,7 +10,7 @@ from pyproj import CRS
 from rasterio import features
 
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import Bounds
+from footprint_cli.core.settings import AreaSettings
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.vector.read import read_area
 
@@ -44,14 +43,14 @@ class Area:
         return shapely.STRtree(self.grid.to_map(points, self.crs)).query(self.shape, "contains")
 
 
-def area_of_interest(aoi: str | Path | None, bounds: Bounds | None, grid: Grid, image_crs: CRS | None) -> Area | None:
-    """`bounds` are in the image's CRS."""
-    require(not (aoi and bounds), "Give --aoi or --bounds, not both.")
+def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) -> Area | None:
+    """The area that the options give, if any. Bounds and a bare geometry are in the image's CRS."""
+    aoi, bounds = settings.aoi, settings.bounds
     if bounds:
         require(bounds[0] < bounds[2] and bounds[1] < bounds[3], "The bounds must be west, south, east and north.")
         shape, crs = shapely.box(*bounds), image_crs
     elif aoi:
-        polygons, crs = read_area(aoi)
+        polygons, crs = read_area(aoi, image_crs)
         if not len(polygons) or bool(crs) != bool(image_crs):
             raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
         shape = shapely.union_all(polygons)

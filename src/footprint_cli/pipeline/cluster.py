@@ -4,12 +4,16 @@ import logging
 import time
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
+from dataclasses import replace
 
 from footprint_cli import __version__
-from footprint_cli.errors import FootprintError, extra
+from footprint_cli.core.settings import HeightSettings, NetworkSettings
+from footprint_cli.errors import FootprintError, extra, require
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.blocks import Block, BlockWork
 from footprint_cli.raster.file import bound_gdal_for_good
+from footprint_cli.raster.memory import is_in_memory
+from footprint_cli.util.files import absolute
 
 with extra("cluster", "--scheduler"):
     import distributed
@@ -22,6 +26,19 @@ CONNECT_SECONDS = 15
 Job = tuple[BlockWork, NetworkPredictor]
 
 
+def as_workers_see(
+    images: tuple[str, ...], heights: HeightSettings, network: NetworkSettings
+) -> tuple[tuple[str, ...], HeightSettings, NetworkSettings]:
+    """The inputs with absolute paths, because workers have working folders of their own."""
+    require(
+        not any(map(is_in_memory, (*images, *heights.surface, *heights.terrain))),
+        "A cluster's workers cannot read a raster in this process's memory. Save it where they can.",
+    )
+    model = str(network.model)
+    network = replace(network, model=model if model == NetworkSettings.model else absolute(model))
+    return tuple(map(absolute, images)), heights.with_paths(absolute), network
+
+
 def _held(job: Job) -> Job:
     return job
 
@@ -31,9 +48,9 @@ def _work_on(version: str, job: Job, index: int, known: bytes | None) -> Block |
     if version != __version__:
         raise FootprintError(f"A worker has footprint {__version__}, and this machine has {version}.")
     work, predictor = job
-    predictor.workers = distributed.get_worker().state.nthreads
     bound_gdal_for_good()
     try:
+        predictor.start(distributed.get_worker().state.nthreads)
         return work(index, known)
     except FootprintError as error:
         message = str(error)

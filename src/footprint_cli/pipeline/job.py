@@ -18,7 +18,7 @@ from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.util.timing import stage
-from footprint_cli.vector.write import Destination
+from footprint_cli.vector.destinations import AnyDestination
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprint
 def write_buildings(
     pipeline: Pipeline,
     results: Generator[Footprints, None, None],
-    destination: Destination,
+    destination: AnyDestination,
     started: float,
     made_with: Mapping[str, object] = {},
     unopened: Mapping[str, str] = {},
@@ -81,7 +81,7 @@ def write_buildings(
             "Skipped %d unreadable areas, listed in %s. The first: %s", len(areas), destination.skipped_name, first
         )
     return Summary(
-        output=str(destination.path),
+        output=destination.name,
         buildings=count,
         area_km2=round(stats.valid_pixels * pipeline.source.resolution**2 / 1e6, 6),
         seconds=round(time.monotonic() - started, 2),

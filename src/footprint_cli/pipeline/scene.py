@@ -1,16 +1,18 @@
 """What a model sees: imagery, heights, or both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import HeightSettings
+from footprint_cli.core.settings import HeightSettings, ImagerySettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import Place
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.model.card import COLOURS, HEIGHT, ModelCard
+from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.raster.working_grid import covering, working_grid
 
@@ -51,6 +53,12 @@ class Scene:
         place = image_place(image) if image else None
         return cls(image, Heights(settings, place) if settings else None, card.resolution, card.bands)
 
+    @property
+    def paths(self) -> list[str]:
+        """The imagery's and the heights' files."""
+        paths = [sheet.path for sheet in self.image.sheets] if self.image else []
+        return [*paths, *self.heights.settings.surface, *self.heights.settings.terrain] if self.heights else paths
+
     def __getstate__(self) -> dict[str, object]:
         """A cluster's workers need the height files only if the model does."""
         return vars(self) | ({"heights": None} if self.bands == COLOURS else {})
@@ -72,3 +80,19 @@ class Scene:
     def stamp(self) -> str | None:
         """Height files have none, so a resumed run reads them again to see whether they changed."""
         return self.image.stamp() if self.image and self.bands == COLOURS else None
+
+
+@contextmanager
+def open_scene(
+    images: tuple[str, ...],
+    reading: ImagerySettings,
+    heights: HeightSettings,
+    card: ModelCard,
+    skips_errors: bool = False,
+) -> Iterator[Scene]:
+    """The imagery and the heights, either of which may be missing, on the working grid of the card's model."""
+    with (
+        bounded_gdal_cache(),
+        Mosaic(images, card.resolution, reading, skips_errors=skips_errors) if images else nullcontext() as image,
+    ):
+        yield Scene.of(image, heights, card)

@@ -1,5 +1,6 @@
 """Imagery as it is delivered, read as one mosaic of red, green and blue bytes. Every command reads through this."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,7 +17,7 @@ from footprint_cli.core.grid import Grid, parse_crs
 from footprint_cli.core.settings import AS_SAVED, ImagerySettings, Inputs
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
-from footprint_cli.errors import DamageError, FootprintError, ReadError, require
+from footprint_cli.errors import DamageError, FootprintError, ReadError, require, without_secrets
 from footprint_cli.raster.aligned_group import AlignedGroup, SheetReader, aligned_groups
 from footprint_cli.raster.delivery import choose_imagery
 from footprint_cli.raster.file import raster_paths
@@ -42,10 +43,10 @@ ASK_FOR_RES = " Give its metres a pixel with --res, to work in pixels."
 
 
 class Mosaic:
-    """Several threads may read at once.
+    """Raster files as one image, which several threads may read at once.
 
-    `grid` is at first the finest sheets' own, over all the sheets. `fit_to` makes it a model's working grid, and it
-    may be set to any other. `zero_is_data` is for rasters of probabilities, whose background is 0.
+    `grid` is at first the finest sheets' own, over all the sheets. `fit_to` makes it a model's working grid, and
+    `on_grid` gives a view on any other. `zero_is_data` is for rasters of probabilities, whose background is 0.
     """
 
     def __init__(
@@ -92,6 +93,18 @@ class Mosaic:
     def __exit__(self, *_: object) -> None:
         """Close the files. They open again if more is read."""
         self._files.close()
+
+    def on_grid(self, grid: Grid) -> Self:
+        """The same imagery, read on another grid. The two share their open files and their stretch."""
+        view = copy.copy(self)
+        view.grid = grid
+        view.stretches = self.stretches
+        return view
+
+    @property
+    def only_image(self) -> tuple[str, Grid] | None:
+        """The file's name and own grid, if there is just one. COCO is written in its pixels."""
+        return (Path(without_secrets(self.sheets[0].path)).name, self.source_grid) if len(self.sheets) == 1 else None
 
     def _pixel_size(self, series: AlignedGroup) -> float:
         """In ground metres."""

@@ -14,14 +14,14 @@ from pyproj import CRS
 from rasterio.features import geometry_mask
 
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import ImagerySettings
+from footprint_cli.core.settings import ImagerySettings, RoofSettings
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import Place, layer_place
 from footprint_cli.errors import FootprintError, without_secrets
 from footprint_cli.pipeline.scene import image_place
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.roof_faces.framing import MARGIN
-from footprint_cli.vector.read import polygon_parts, read_table, require_crs
+from footprint_cli.vector.read import LayerSource, polygon_parts, read_table, require_crs
 from footprint_cli.vector.table import Table
 
 COARSEST = 0.25
@@ -40,7 +40,7 @@ class RoofCrop:
     """The building's id, or the picture's name."""
     building: shapely.Polygon | None = None
     neighbours: np.ndarray = field(default_factory=lambda: np.empty(0, object))
-    """In the view's pixels, like the building."""
+    """In the crop's pixels, like the building."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _check_resolution(image: Mosaic) -> None:
         )
 
 
-def _ids(table: Table, path: str | Path, id_field: str | None) -> tuple[np.ndarray, str]:
+def _ids(table: Table, path: LayerSource, id_field: str | None) -> tuple[np.ndarray, str]:
     if not id_field or id_field.lower() == table.id_column.lower():
         return table.ids, "int"
     if (values := table.find(id_field)) is None:
@@ -72,9 +72,10 @@ def _ids(table: Table, path: str | Path, id_field: str | None) -> tuple[np.ndarr
     return np.array([None if value is None else str(value) for value in values.to_pylist()], object), "str"
 
 
-def building_views(
-    image: Mosaic, resolution: float, path: str | Path, layer: str | None, id_field: str | None, encoding: str | None
-) -> RoofCropSource:
+def building_crops(image: Mosaic, resolution: float, settings: RoofSettings, encoding: str | None) -> RoofCropSource:
+    """A crop around each of the settings' buildings that lies on the imagery."""
+    path, layer, id_field = settings.buildings, settings.buildings_layer, settings.id_field
+    assert path
     _check_resolution(image)
     image.fit_to(max(image.source_grid.resolution, image.series[-1].grid.resolution / 3, resolution))
     grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else (), encoding=encoding)
@@ -125,7 +126,8 @@ def _opened(path: str, settings: ImagerySettings) -> Mosaic:
     return image
 
 
-def picture_views(paths: list[str], settings: ImagerySettings) -> RoofCropSource:
+def picture_crops(paths: list[str], settings: ImagerySettings) -> RoofCropSource:
+    """Each picture as one roof's crop."""
     images = [_opened(path, settings) for path in paths]
     crs: CRS | None = images[0].crs
     if odd := [image for image in images if bool(image.crs) != bool(crs)]:

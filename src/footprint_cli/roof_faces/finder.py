@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -55,12 +56,10 @@ class RoofFinder:
         from footprint_cli.model.storage import load_model
         from footprint_cli.roof_faces.graph_faces import GraphFaces
 
-        return cls(
-            card,
-            GraphFaces(
-                load_model(settings.model)[0], predictor.device, predictor.workers, settings.precision == "float32"
-            ),
-        )
+        def load(path: Path) -> GraphFaces:
+            return GraphFaces(load_model(path)[0], predictor.device, predictor.workers, settings.precision == "float32")
+
+        return cls(card, predictor.kept_with_model(load, predictor.workers))
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
         """Each picture is one roof with its margin. Faces are in its pixels, with a `score`. Threads may share this."""

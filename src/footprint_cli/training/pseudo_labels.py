@@ -43,9 +43,8 @@ class Ensemble:
     def __init__(self, model: str, scales: Sequence[float], device: str, workers: int) -> None:
         self.scales = scales
         # An engine keeps only a few shapes compiled, so each scale has its own.
-        self.predictors = {scale: NetworkPredictor(NetworkSettings(model, device)) for scale in scales}
-        for predictor in self.predictors.values():
-            predictor.workers = workers
+        settings = NetworkSettings(model, device)
+        self.predictors = {scale: NetworkPredictor(settings, workers=workers) for scale in scales}
         self.digest = self.predictors[scales[0]].digest
 
     def views(self, tile: Tile) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from footprint_cli.util.files import is_same_file, staged
 from footprint_cli.vector import geojson, geopackage, parquet, shapefile
 from footprint_cli.vector.conversion import write_drafts
 from footprint_cli.vector.ogr import writing
-from footprint_cli.vector.read import read_table
+from footprint_cli.vector.read import LayerSource, read_table
 from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, turn_to_write
 
 
@@ -24,12 +24,12 @@ class LayerEdit:
     """Reads a layer as `table`, and later writes it with one more field. Nothing else about it changes."""
 
     def __init__(
-        self, source: str | Path, layer: str | None, encoding: str | None, output: Path, overwrite: bool
+        self, source: LayerSource, layer: str | None, encoding: str | None, output: Path, overwrite: bool
     ) -> None:
         check_layer_output(output, overwrite, TABLE_SUFFIXES)
         self._source, self._output, self._overwrite = Path(source), output, overwrite
         self._suffix = output.suffix.lower()
-        self._in_place = is_same_file(source, output)
+        self._in_place = is_same_file(self._source, output)
         self._stamps = self._stamp_files()
         # In place the other fields are never decoded, so not even an unknown encoding can harm them.
         needs_fields = not self._in_place or self._suffix == ".fgb"

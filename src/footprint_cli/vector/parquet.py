@@ -44,9 +44,7 @@ def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid 
     crs = about.get("crs", "OGC:CRS84")
     columns = {name: rows[name].combine_chunks() for name in names}
     table = Table(wkb, columns, CRS(crs) if crs else None, np.arange(len(wkb)), geometry_column=primary)
-    if within:
-        return table.take(np.flatnonzero(shapely.intersects(within.outline(table.crs), table.geometries)))
-    return table
+    return table.within(within) if within else table
 
 
 def write_parquet(table: Table, geometry_column: str, path: Path) -> None:

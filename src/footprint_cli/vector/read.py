@@ -13,11 +13,14 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid
+from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.errors import FootprintError
 from footprint_cli.util.files import check_name
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
+
+LayerSource = str | Path | MemoryLayer
 
 MAX_AREA_VERTICES = 500_000
 FAULTS = {
@@ -71,13 +74,13 @@ def whole_polygons(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_table(
-    path: str | Path,
+    path: LayerSource,
     layer: str | None = None,
     fields: tuple[str, ...] | None = None,
     within: Grid | None = None,
     encoding: str | None = None,
 ) -> "Table":
-    """Read a layer of any format. Every kind of source is told apart here, and nowhere else.
+    """Read a layer of any format, or one in memory. Every kind of source is told apart here, and nowhere else.
 
     `fields` are lower-case names, of which the layer need not have all; None is every field. `within` picks features
     by their bounds. `encoding` is that of a Shapefile's text.
@@ -86,12 +89,15 @@ def read_table(
     import pyarrow
 
     from footprint_cli.vector.encodings import REMEDY, known_encoding
+    from footprint_cli.vector.geodataframes import read_in_memory
     from footprint_cli.vector.ogr_reader import read_ogr
     from footprint_cli.vector.parquet import read_parquet
 
     encoding = encoding and known_encoding(encoding)
     with reading(path):
-        if Path(path).suffix.lower() == ".parquet":
+        if isinstance(path, MemoryLayer):
+            table = read_in_memory(path, layer, fields, within)
+        elif Path(path).suffix.lower() == ".parquet":
             table = read_parquet(path, fields, within)
         else:
             table = read_ogr(path, layer, fields, within, encoding)
@@ -107,9 +113,9 @@ def read_table(
 
 
 @contextmanager
-def reading(path: str | Path) -> Iterator[None]:
+def reading(path: LayerSource) -> Iterator[None]:
     """Turn the libraries' failures into one line that names the file."""
-    check_name(path)
+    check_name(str(path))
     try:
         # They warn of open rings, which are closed, and of M values, which are kept.
         with warnings.catch_warnings(action="ignore"):
@@ -127,23 +133,25 @@ def reading(path: str | Path) -> Iterator[None]:
         raise FootprintError(f"Cannot read {path}: {cause}.") from error
 
 
-def require_crs(path: str | Path, crs: CRS | None) -> None:
+def require_crs(path: LayerSource, crs: CRS | None) -> None:
     if crs is None:
-        raise FootprintError(f"{path} has no CRS. Assign one with ogr2ogr -a_srs.")
+        remedy = "Give a GeoDataFrame with one." if isinstance(path, MemoryLayer) else "Assign one with ogr2ogr -a_srs."
+        raise FootprintError(f"{path} has no CRS. {remedy}")
 
 
-def read_area(path: str | Path) -> tuple[np.ndarray, CRS | None]:
-    """The polygons of an area of interest."""
+def read_area(path: LayerSource, usual_crs: CRS | None = None) -> tuple[np.ndarray, CRS | None]:
+    """The polygons of an area of interest. A shapely geometry, which cannot have a CRS, is in `usual_crs`."""
     table = read_table(path, fields=())
     if (count := shapely.get_num_coordinates(table.geometries).sum()) > MAX_AREA_VERTICES:
         raise FootprintError(
             f"{path} has {count:,} vertices, and an area may have {MAX_AREA_VERTICES:,}. Use ogr2ogr -simplify."
         )
-    return polygon_parts(table.geometries)[0], table.crs
+    is_bare = isinstance(path, MemoryLayer) and isinstance(path.data, shapely.Geometry)
+    return polygon_parts(table.geometries)[0], usual_crs if is_bare else table.crs
 
 
 def read_polygons(
-    path: str | Path, layer: str | None = None, within: Grid | None = None
+    path: LayerSource, layer: str | None = None, within: Grid | None = None
 ) -> tuple[np.ndarray, CRS | None]:
     table = read_table(path, layer, fields=(), within=within)
     return polygon_parts(table.geometries)[0], table.crs

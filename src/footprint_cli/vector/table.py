@@ -10,6 +10,7 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.footprints import LAYER, Footprints
+from footprint_cli.core.grid import Grid
 from footprint_cli.vector.wkb import to_shapely
 
 EXTENSION = b"ARROW:extension:name"
@@ -56,6 +57,10 @@ class Table:
         kept = {key: column for key, column in self.columns.items() if key.lower() != name.lower()}
         metadata = {key: hints for key, hints in self.field_metadata.items() if key in kept}
         return replace(self, columns=kept | {name: _as_column(values)}, field_metadata=metadata)
+
+    def within(self, grid: Grid) -> Self:
+        """The features that meet a grid's ground."""
+        return self.take(np.flatnonzero(shapely.intersects(grid.outline(self.crs), self.geometries)))
 
     def take(self, rows: np.ndarray) -> Self:
         columns = {name: values.take(rows) for name, values in self.columns.items()}

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from pyproj import CRS
 
 from footprint_cli.core.footprints import LAYER, Footprints
 from footprint_cli.core.grid import WGS_84, Grid, parse_crs
+from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
-from footprint_cli.vector.read import reading
+from footprint_cli.vector.read import LayerSource, reading
 from footprint_cli.vector.styles import Style, as_qml
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ TABLE_SUFFIXES = (*ogr.DRIVERS, ".parquet")
 SUFFIXES = (*TABLE_SUFFIXES, ".json")
 LOCK_SECONDS = 300
 
-LayerSource = tuple[str | Path | None, str | None]
+Summary = TypeVar("Summary")
+
+LayerRead = tuple[LayerSource | None, str | None]
 """A file that a command reads, and the layer that the user chose in it."""
 
 
@@ -40,10 +43,10 @@ def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = 
             check_output(part, overwrite)
 
 
-def check_spares_layers(path: Path, written: Sequence[str], reads: Iterable[LayerSource]) -> None:
+def check_spares_layers(path: Path, written: Sequence[str], reads: Iterable[LayerRead]) -> None:
     """Refuse an output that would replace an input. A GeoPackage may gain layers beside the one that is read."""
     for source, layer in reads:
-        if not source:
+        if not source or isinstance(source, MemoryLayer):
             continue
         if path.suffix.lower() != ".gpkg":
             parts = shapefile.existing_parts(path) if path.suffix.lower() == ".shp" else []
@@ -77,11 +80,19 @@ class Destination:
     usual_layer: str = LAYER
 
     @property
+    def name(self) -> str:
+        return str(self.path)
+
+    def result(self, summary: Summary) -> Summary:
+        """What the command's function returns: for a file, the summary."""
+        return summary
+
+    @property
     def _suffix(self) -> str:
         return self.path.suffix.lower()
 
     @property
-    def _name(self) -> str:
+    def _layer_name(self) -> str:
         return self.layer or self.usual_layer
 
     @property
@@ -92,12 +103,12 @@ class Destination:
         return geopackage.has_table(self.path, layer) if self._is_database else self.path.exists()
 
     def check(
-        self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerSource] = ()
+        self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerRead] = ()
     ) -> CRS | None:
         """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
         suffix, crs = self._suffix, parse_crs(dst_crs)
         adds = self.layer and self._is_database and not self._holds(self.layer)
-        check_spares_layers(self.path, [self._name, self._skipped_layer], reads)
+        check_spares_layers(self.path, [self._layer_name, self._skipped_layer], reads)
         check_layer_output(self.path, bool(overwrite or adds))
         require(not self.layer or suffix in (".gpkg", ".geojson", ".fgb"), f"A {suffix} file has no layer name.")
         require(
@@ -126,7 +137,7 @@ class Destination:
 
     @property
     def _skipped_layer(self) -> str:
-        return f"{self._name}_skipped"
+        return f"{self._layer_name}_skipped"
 
     @property
     def skipped_name(self) -> str:
@@ -143,8 +154,8 @@ class Destination:
     ) -> Iterator[ogr.Append]:
         """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
         file, layer = self._skipped_file, self._skipped_layer
-        styles = {self._name: style} if style else {}
-        with self.draft([self._name], replaces_skipped=True, styles=styles) as draft:
+        styles = {self._layer_name: style} if style else {}
+        with self.draft([self._layer_name], replaces_skipped=True, styles=styles) as draft:
             with self._appender(draft, crs, types, made_with) as append:
                 yield append
             if len(areas := skipped()):
@@ -157,7 +168,7 @@ class Destination:
     ) -> AbstractContextManager[ogr.Append]:
         description = json.dumps(made_with)
         if self._suffix in ogr.DRIVERS:
-            return ogr.layer_writer(draft, self.path, self._name, crs, types, description)
+            return ogr.layer_writer(draft, self.path, self._layer_name, crs, types, description)
         if self._suffix == ".json":
             assert self.image
             return coco_writer(draft, *self.image, made_with)

@@ -1,0 +1,90 @@
+"""From a function and its groups of options to a command, with its help."""
+
+import functools
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+import typer
+from typer.core import TyperCommand
+
+from footprint_cli.cli.console import Console
+from footprint_cli.core.inputs import AnyPaths, AnyRasters
+from footprint_cli.core.options import Option, options_of, settings_class, without_none
+
+Command = Callable[..., None]
+
+LayerOutput = Annotated[Path, typer.Option("--output", "-o", help="A .gpkg, .shp, .geojson, .fgb or .parquet file.")]
+BuildingsOutput = Annotated[
+    Path, typer.Option("--output", "-o", help="A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file.")
+]
+Truth = Annotated[str | None, typer.Option(help="The reference: a vector file, a mask raster or COCO JSON.")]
+CONSOLE_OPTIONS = {
+    "as_json": typer.Option("--json", help="Print the result as JSON."),
+    "quiet": typer.Option("--quiet", "-q", help="Show no progress or notes."),
+    "verbose": typer.Option("--verbose", "-v", help="At the end, say where the time went."),
+}
+
+
+def command(*groups: Any, example: str) -> Callable[[Command], Command]:
+    """Give a command the options of these groups, and --json, -q and -v.
+
+    The function takes a `Console`, then its own arguments as typer declares them, and then the groups' options as
+    `**options`, which are the keywords of the Python function of the same name.
+    """
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def run(as_json: bool, quiet: bool, verbose: bool, **arguments: object) -> None:
+            with Console(as_json, quiet, verbose) as console:
+                function(console, **arguments)
+
+        _console, *parameters, _options = inspect.signature(function).parameters.values()
+        parameters += [_keyword(name, Annotated[bool, about], False) for name, about in CONSOLE_OPTIONS.items()]
+        for group in groups:
+            heading = (settings_class(group) or group).heading
+            parameters += [_parameter(option, heading) for option in options_of(group)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        # \b keeps a paragraph from being wrapped.
+        run.__doc__ = f"{inspect.getdoc(function)}\n\n\b\nExample:\n  {example}"
+        return run
+
+    return decorate
+
+
+def _keyword(name: str, annotation: Any, default: object) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _parameter(option: Option, heading: str) -> inspect.Parameter:
+    """The option as typer declares it. What Python takes in several forms is text here."""
+    kind = without_none(option.annotation)
+    typed, default, flag = option.annotation, option.default, option.flag
+    if kind in (AnyPaths, AnyRasters):
+        typed, default = list[str] | None, None
+    elif get_origin(kind) is Annotated:
+        typed = str | None
+    elif kind is bool and default is not False:
+        flag = f"{flag}/--no-{flag.removeprefix('--')}"
+    about = typer.Option(flag, help=option.help, metavar=option.metavar, rich_help_panel=heading)
+    return _keyword(option.keyword, Annotated[typed, about], default)
+
+
+class GroupedHelp(TyperCommand):
+    """Plain help with the options under their groups' headings. typer's own takes rich, which is slow to load."""
+
+    def help_sections(self, context: Any) -> dict[str, list[tuple[str, str]]]:
+        sections: dict[str, list[tuple[str, str]]] = defaultdict(list, Arguments=[], Options=[])
+        for parameter in self.get_params(context):
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            if record := parameter.get_help_record(context):
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)
+        return {heading: records for heading, records in sections.items() if records}
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for heading, records in self.help_sections(ctx).items():
+            with formatter.section(heading):
+                formatter.write_dl(records)

@@ -1,0 +1,30 @@
+"""What an evaluation scores on."""
+
+from dataclasses import dataclass
+
+from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.settings import HeightSettings, ImagerySettings, ReferenceSettings
+from footprint_cli.errors import require
+
+
+@dataclass(frozen=True)
+class EvaluationInputs:
+    """A reference, with the inputs that models need, or a data set."""
+
+    truth: AnyLayer | None
+    where: ReferenceSettings
+    reading: ImagerySettings
+    heights: HeightSettings
+
+    def __post_init__(self) -> None:
+        require(bool(self.truth) != bool(self.where.dataset), "Give the reference with either --truth or --dataset.")
+        require(
+            self.where.image or self.where.dataset or not self.reading,
+            "--src-crs, --res, --bands and --stretch need --image or --dataset.",
+        )
+
+    @property
+    def names(self) -> list[object]:
+        """Everything that may name an input file."""
+        heights = [*self.heights.surface, *self.heights.terrain, self.heights.crs]
+        return [self.truth, self.where.aoi, *self.where.image, self.reading.src_crs, *heights]

@@ -1,0 +1,90 @@
+"""The recipe that the options of `train` ask for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from footprint_cli.core.settings import HeightSettings, ImagerySettings
+from footprint_cli.core.training_settings import (
+    ArchitectureSettings,
+    ModelSettings,
+    ScheduleSettings,
+    TrainingDataSettings,
+)
+from footprint_cli.errors import require
+from footprint_cli.training.presets import (
+    Changes,
+    build_recipe,
+    data_settings,
+    merged,
+    read_recipe,
+    weak_sources,
+    with_more_sources,
+)
+from footprint_cli.training.recipe import Recipe
+from footprint_cli.util.files import absolute
+
+
+def recipe_from_options(
+    files: Sequence[Path],
+    root: Path,
+    data: TrainingDataSettings,
+    reading: ImagerySettings,
+    heights: HeightSettings,
+    model: ModelSettings,
+    architecture: ArchitectureSettings,
+    schedule: ScheduleSettings,
+) -> Recipe:
+    """The preset, changed by each recipe file in turn, and then by the options."""
+    _check_sources(data, heights)
+    seen = "both" if data.image else "height"
+    changes = _given(
+        architecture=_given(**vars(architecture)) or None,
+        inputs=model.inputs or (seen if heights else None),
+        losses=None if model.area_loss is None else {"area": float(model.area_loss)},
+        start_from=model.start_from and str(model.start_from),
+        teacher=model.teacher and str(model.teacher),
+        imagenet=model.imagenet,
+        **vars(schedule),
+    )
+    how = _given(**vars(reading) | {"src_crs": _located(reading.src_crs)})
+    boxed = [(absolute(data.image), absolute(str(data.boxes)))] if data.image and data.boxes else []
+    weak = weak_sources(list(map(absolute, data.empty)), list(map(absolute, data.unlabelled)), boxed, **how)
+    outlined = {}
+    if data.dataset or data.labels or not weak:
+        outlined = data_settings(data.dataset, root, _scene(data, heights) if data.labels else {}, **how)
+    return build_recipe(model.preset, with_more_sources(merged(*map(read_recipe, files), outlined), weak), changes)
+
+
+def _check_sources(data: TrainingDataSettings, heights: HeightSettings) -> None:
+    require(
+        not (data.dataset and heights and not data.labels),
+        "A data set's heights are in its lidar folder. Pass --inputs both or --inputs height instead of --height.",
+    )
+    require(not data.boxes or (data.image and not data.labels), "--boxes goes with --image, instead of --labels.")
+    require(
+        data.boxes or bool(data.image or heights) == bool(data.labels), "--labels goes with --image, --height or both."
+    )
+    require(data.labels or not data.labelled_area, "--labelled-area needs --labels.")
+
+
+def _scene(data: TrainingDataSettings, heights: HeightSettings) -> Changes:
+    area = data.labelled_area
+    heights = heights.with_paths(absolute)
+    return _given(
+        image=_located(data.image),
+        labels=_located(data.labels),
+        labelled_area=area if area in ("all", "hull") else _located(area),
+        height=heights.surface or None,
+        terrain=heights.terrain or None,
+        height_crs=heights.crs,
+        height_unit=heights.unit,
+    )
+
+
+def _located(name: object) -> str | None:
+    """A recipe's relative paths start at its root, and an option's at the working folder."""
+    return absolute(str(name)) if name else None
+
+
+def _given(**values: object) -> Changes:
+    return {name: value for name, value in values.items() if value is not None}
