@@ -1,10 +1,13 @@
 """A model's run over a scene: its checks, its plan, and the work folder that lets it resume."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from footprint_cli import __version__
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import AreaSettings, OutlineSettings, OutputSettings, RunSettings
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import area_of_interest
@@ -60,17 +63,29 @@ class Inference:
 
     def run(self, started: float, progress: Reporter) -> Summary:
         """Find and write the buildings. A run into a file keeps its finished blocks beside it, to resume from."""
-        scene, pipeline, destination = self.scene, self.pipeline, self.destination
+        scene, destination = self.scene, self.destination
+        with ExitStack() as stack:
+            folder = None
+            if isinstance(destination, Destination):
+                folder = stack.enter_context(workspace(destination.path))
+                destination = replace(destination, drafts=folder / DRAFTS)
+                # Another run may have finished since the first check.
+                destination.check(self.writing.overwrite, scene.crs, self.writing.dst_crs)
+            results = stack.enter_context(self.results(folder, progress))
+            unopened = scene.image.unopened if scene.image else {}
+            return write_buildings(
+                self.pipeline, results, destination, started, self._made_with(), unopened, scene.heights
+            )
+
+    @contextmanager
+    def results(self, folder: Path | None, progress: Reporter) -> Iterator[Generator[Footprints, None, None]]:
+        """Yield the buildings, block by block. The work folder keeps finished blocks until this ends without error."""
+        scene, pipeline = self.scene, self.pipeline
         if scene.image and (scene.image.stretches or self.plan.bands != "1,2,3"):
             log.info("Bands %s; stretch: %s.", self.plan.bands, self.plan.stretch)
         with ExitStack() as stack:
-            folder = drafts = checkpoints = workers = sink = None
-            if isinstance(destination, Destination):
-                folder = stack.enter_context(workspace(destination.path))
-                drafts = folder / DRAFTS
-                destination = replace(destination, drafts=drafts)
-                # Another run may have finished since the first check.
-                destination.check(self.writing.overwrite, scene.crs, self.writing.dst_crs)
+            checkpoints = workers = sink = None
+            drafts = folder / DRAFTS if folder else None
             if pipeline.planned and not self.running.scheduler:
                 self.predictor.start(min(self.predictor.workers, len(pipeline.planned)))
             if folder:
@@ -85,9 +100,7 @@ class Inference:
                 sink = stack.enter_context(
                     fields_writer(self.running.save_rasters, scene.grid, scene.crs, scene.resolution, drafts)
                 )
-            results = pipeline.run(self.predictor.workers, progress, sink, checkpoints, workers)
-            unopened = scene.image.unopened if scene.image else {}
-            return write_buildings(pipeline, results, destination, started, self._made_with(), unopened, scene.heights)
+            yield pipeline.run(self.predictor.workers, progress, sink, checkpoints, workers)
 
     def _made_with(self) -> dict[str, object]:
         """The model and its settings, as the output records them."""
