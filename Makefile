@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TESTS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-floors test-newest lint model peers bench
+.PHONY: install demo test test-floors test-newest lint model model-gpu peers bench
 
 install: $(INSTALLED)
 
@@ -49,8 +49,8 @@ lint: $(INSTALLED)
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
-model: runs/model/views.done
-	cp runs/model/views.safetensors models/buildings.safetensors
+model: runs/model/unlabelled.done
+	cp runs/model/unlabelled.safetensors models/buildings.safetensors
 
 runs/model/%.done: | $(INSTALLED)
 	mkdir -p runs/model
@@ -65,6 +65,27 @@ runs/model/seams.done: AFTER = --from runs/model/student.safetensors
 runs/model/seams.done: runs/model/student.done
 runs/model/views.done: AFTER = --from runs/model/seams.safetensors --teacher runs/model/seams.safetensors
 runs/model/views.done: runs/model/seams.done
+runs/model/ground.done: AFTER = --from runs/model/views.safetensors --teacher runs/model/views.safetensors
+runs/model/ground.done: runs/model/views.done
+runs/model/unlabelled.done: AFTER = --from runs/model/ground.safetensors --teacher runs/model/ground.safetensors
+runs/model/unlabelled.done: runs/model/ground.done
+
+# A new teacher and student from the bundled model, in under 30 minutes of one GPU. TRIAL=1 tries it at a tiny size.
+GPU_RUN := runs/model-gpu$(if $(TRIAL),-trial)
+BANEPA = $(DATA)/drone/val/banepa-east
+model-gpu: $(GPU_RUN)/student.done
+	$(BIN)/footprint infer "$(BANEPA).tif" --model $(GPU_RUN)/student.safetensors -o $(GPU_RUN)/banepa.gpkg --overwrite -v
+	$(BIN)/footprint compare default $(GPU_RUN)/banepa.gpkg --image "$(BANEPA).tif" --truth "$(BANEPA).geojson" --min-area 5
+
+$(GPU_RUN)/%.done: | $(INSTALLED)
+	mkdir -p $(@D)
+	$(BIN)/footprint train --root "$(DATA)" --recipe models/buildings.toml --recipe models/stages/unlabelled.toml \
+		--recipe models/gpu/$*.toml $(if $(TRIAL),--recipe models/gpu/trial.toml) $(AFTER) -o $(@D)/$*.safetensors
+	touch $@
+
+$(GPU_RUN)/teacher.done: AFTER = --teacher default
+$(GPU_RUN)/student.done: AFTER = --from default --teacher $(GPU_RUN)/teacher.safetensors
+$(GPU_RUN)/student.done: $(GPU_RUN)/teacher.done
 
 PEERS := runs/peers
 peers: $(PEERS)/.installed

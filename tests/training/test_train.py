@@ -208,7 +208,7 @@ def test_teaching_that_cannot_work_is_refused(tmp_path, town_files, settings, ca
         footprint_cli.train(build_recipe("compact", TINY, scene(town_files), settings), tmp_path / "m")
 
 
-@pytest.mark.parametrize("stage", sorted(CHECKOUT.glob("models/stages/*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("stage", sorted(CHECKOUT.glob("models/*/*.toml")), ids=lambda path: path.stem)
 def test_the_bundled_models_recipes_are_valid(stage):
     recipe = build_recipe("compact", read_recipe(stage.parents[1] / "buildings.toml"), read_recipe(stage))
     assert recipe.train and not any(part in repr(recipe.train) for part in ("/val", "unseen"))
