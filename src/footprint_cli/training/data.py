@@ -148,7 +148,7 @@ class TrainingData:
     ) -> Iterator[tuple[Samples, Validation]]:
         """Decode the sources into `work`, unless they are there. Its files are unmapped on leaving."""
         recipe = self.recipe
-        # The leader fills the cache while the others wait.
+        # Rank 0 fills the cache while the others wait.
         if not world.is_main:
             world.broadcast(0)
         with ExitStack() as stack:

@@ -161,7 +161,7 @@ class Teacher:
             wrong = cv2.morphologyEx(((seen[..., INTERIOR] != roofs) & known).view(np.uint8), cv2.MORPH_OPEN, SLIVER)
             if has_outlines and not store.scenes["merged"][scene]:
                 false_walls = seen[..., EDGE] & roofs & (outlines.nearest > WALL_REACH)
-                wrong |= cv2.dilate(false_walls.view(np.uint8), SLIVER)
+                wrong = cv2.max(wrong, cv2.dilate(false_walls.view(np.uint8), SLIVER))
             weights += self.settings.mining * (cell_shares(wrong[inner]) / HARD_SHARE).clip(0, 1)
         return _Strip(planes, imaged**2 * weights)
 
