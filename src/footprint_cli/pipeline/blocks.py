@@ -17,6 +17,7 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.window import Window
 from footprint_cli.errors import ReadError
+from footprint_cli.pipeline.coverage import valid_outline
 from footprint_cli.pipeline.outliner import COLUMNS, Polygonizer
 from footprint_cli.pipeline.seams import Piece, sort_by_seams
 from footprint_cli.pipeline.tile_layout import TileLayout
@@ -53,6 +54,8 @@ class Block(msgspec.Struct, frozen=True):
     """Why none of it could be read."""
     losses: list[tuple[str, bytes]] = []
     """For each file that it could not read in full: why, and what of the block is lost, in the grid's pixels."""
+    imaged: bytes = b""
+    """Where it has imagery, in the grid's pixels."""
 
     def buildings(self, crs: CRS | None) -> Footprints:
         """Those that no other block has a part of."""
@@ -122,4 +125,5 @@ class BlockWork:
             pieces,
             pack([fields.data[inner], fields.valid[inner]]) if self.keeps_fields else b"",
             losses=self._lost(window, losses),
+            imaged=valid_outline(fields.valid[inner], window, self.source.grid.window),
         )

@@ -13,7 +13,7 @@ from footprint_cli.pipeline.blocks import Block
 
 log = logging.getLogger(__name__)
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2
 # An exclusive lock lets the write-ahead log do without shared memory, which network file systems lack.
 SCHEMA = (
     "PRAGMA locking_mode = EXCLUSIVE",

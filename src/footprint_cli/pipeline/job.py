@@ -62,7 +62,10 @@ def write_buildings(
     count, stats, skipped = 0, pipeline.stats, partial(_skipped_areas, pipeline, unopened)
     columns = COLUMNS | ({"height_m": "float"} if heights else {})
     meter = HeightMeter(heights) if heights else None
-    with destination.writer(pipeline.crs, columns, record, skipped) as write, closing(results):
+    with (
+        destination.writer(pipeline.crs, columns, record, skipped, coverage=pipeline.coverage) as write,
+        closing(results),
+    ):
         for buildings in results:
             if meter:
                 with stage("heights"):

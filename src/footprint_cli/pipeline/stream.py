@@ -17,6 +17,7 @@ from footprint_cli.core.window import Window
 from footprint_cli.pipeline.area import Area
 from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
+from footprint_cli.pipeline.coverage import examined_area
 from footprint_cli.pipeline.outliner import Polygonizer
 from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, PendingGroup, Seams, joined_group
 from footprint_cli.util.packing import unpack
@@ -60,6 +61,8 @@ class RunStats:
     cut_groups: int = 0
     skipped: list[tuple[str, shapely.Geometry]] = field(default_factory=list)
     """Why an area could not be read, and its polygon in the grid's pixels."""
+    imaged: list[bytes] = field(default_factory=list)
+    """Where each block has imagery, as WKB in the grid's pixels."""
 
 
 class Pipeline:
@@ -115,6 +118,10 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def coverage(self) -> shapely.Geometry:
+        """The ground that the run has examined, in the buildings' CRS."""
+        return examined_area(self.stats.imaged, self.source.grid, self.polygonizer.area, self.crs)
+
     def _blocks(self, wave: list[int], workers: Workers, checkpoints: BlockCheckpoints | None) -> Iterator[Block]:
         def started(index: int) -> Future[Block | None]:
             known, trusted = checkpoints.find(index) if checkpoints else (None, False)
@@ -132,6 +139,8 @@ class Pipeline:
     def _account(self, index: int, block: Block, sink: FieldSink | None) -> None:
         self.stats.blocks += 1
         self.stats.valid_pixels += block.valid_pixels
+        if block.imaged:
+            self.stats.imaged.append(block.imaged)
         for reason, lost in block.losses:
             self.stats.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
         if block.failure:

@@ -12,6 +12,7 @@ from pyproj import CRS
 from footprint_cli.core.footprints import LAYER, Footprints
 from footprint_cli.core.grid import Grid, parse_crs
 from footprint_cli.errors import FootprintError, require
+from footprint_cli.vector.coverage import as_text
 from footprint_cli.vector.ogr import Append
 from footprint_cli.vector.write import Destination, LayerRead
 
@@ -47,12 +48,15 @@ class MemoryDestination:
         types: dict[str, str],
         made_with: dict[str, object],
         skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
+        coverage: Callable[[], shapely.Geometry] | None = None,
     ) -> Iterator[Append]:
         """Yield a function that appends buildings."""
         columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in types.items()}
         self._parts = [Footprints(np.empty(0, object), columns, crs)]
         yield self._parts.append
         self._attrs = {"made_with": made_with}
+        if coverage and crs:
+            self._attrs["coverage"] = as_text(coverage(), crs)
         if len(areas := skipped()):
             outlines = shapely.to_wkt(areas.polygons, rounding_precision=-1)
             self._attrs["skipped"] = list(zip(areas.columns["reason"], outlines, strict=True))

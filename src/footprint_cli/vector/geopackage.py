@@ -213,8 +213,21 @@ def _copy_layer(source: Database, target: Database, name: str) -> None:
     if _records(source, "gpkg_data_columns", "table_name", name):
         _create_like(source, target, "gpkg_data_column_constraints")
         _copy_extension(source, target, "gpkg_schema")
+    _copy_metadata(source, target, name)
     for statement in _triggers(source, name).values():
         target.execute(statement)
+
+
+def _copy_metadata(source: Database, target: Database, layer: str) -> None:
+    for reference in _records(source, "gpkg_metadata_reference", "table_name", layer):
+        (document,) = _records(source, "gpkg_metadata", "id", reference["md_file_id"])
+        del document["id"]
+        for table in ("gpkg_metadata", "gpkg_metadata_reference"):
+            _create_like(source, target, table)
+        _copy_extension(source, target, "gpkg_metadata")
+        _insert(target, "gpkg_metadata", document, [list(document.values())])
+        (reference["md_file_id"],) = target.execute("SELECT last_insert_rowid()").fetchone()
+        _insert(target, "gpkg_metadata_reference", reference, [list(reference.values())])
 
 
 def _with_srs_id(row: Sequence[Any], position: int, srs_id: int) -> Sequence[object]:

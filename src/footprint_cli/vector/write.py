@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+import shapely
 from pyproj import CRS
 
 from footprint_cli.core.footprints import LAYER, Footprints
@@ -17,6 +18,7 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
+from footprint_cli.vector.coverage import as_text, record_coverage, sidecar_of
 from footprint_cli.vector.read import LayerSource, reading
 from footprint_cli.vector.styles import Style, as_qml
 
@@ -151,8 +153,12 @@ class Destination:
         made_with: dict[str, object],
         skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
         style: Style | None = None,
+        coverage: Callable[[], shapely.Geometry] | None = None,
     ) -> Iterator[ogr.Append]:
-        """Yield a function that appends buildings. The file appears when it is complete, with the skipped areas."""
+        """Yield a function that appends buildings.
+
+        The file appears when it is complete, with the skipped areas and the `coverage`: the ground that was examined.
+        """
         file, layer = self._skipped_file, self._skipped_layer
         styles = {self._layer_name: style} if style else {}
         with self.draft([self._layer_name], replaces_skipped=True, styles=styles) as draft:
@@ -162,6 +168,9 @@ class Destination:
                 areas_draft = draft if file == self.path else draft.with_name(file.name)
                 with ogr.layer_writer(areas_draft, file, layer, crs, {"reason": "str"}) as append:
                     append(areas)
+            if coverage and crs and self._suffix != ".json":
+                with ogr.writing(self.path):
+                    record_coverage(draft, self.path, self._layer_name, as_text(coverage(), crs))
 
     def _appender(
         self, draft: Path, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]
@@ -215,6 +224,7 @@ class Destination:
 
     def _replace_files(self, draft: Path, replaces_skipped: bool) -> None:
         outdated = [self._skipped_file] if replaces_skipped and self._skipped_file != self.path else []
+        outdated.append(sidecar_of(self.path))
         if self._suffix == ".gpkg":
             outdated += [self.path.with_name(self.path.name + log) for log in ("-wal", "-shm", "-journal")]
         if self._suffix == ".shp":
