@@ -18,6 +18,7 @@ from footprint_cli.core.grid import Grid
 from footprint_cli.core.window import Window
 from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.coverage import valid_outline
+from footprint_cli.pipeline.interior import coarse_interior
 from footprint_cli.pipeline.outliner import COLUMNS, Polygonizer
 from footprint_cli.pipeline.seams import Piece, sort_by_seams
 from footprint_cli.pipeline.tile_layout import TileLayout
@@ -56,6 +57,7 @@ class Block(msgspec.Struct, frozen=True):
     """For each file that it could not read in full: why, and what of the block is lost, in the grid's pixels."""
     imaged: bytes = b""
     """Where it has imagery, in the grid's pixels."""
+    interior: bytes = b""
 
     def buildings(self, crs: CRS | None) -> Footprints:
         """Those that no other block has a part of."""
@@ -69,6 +71,7 @@ class BlockWork:
     polygonizer: Polygonizer
     keeps_fields: bool = False
     skips_errors: bool = False
+    keeps_interior: bool = False
 
     def __call__(self, index: int, known: bytes | None = None) -> Block | None:
         """None if the block's input has the `known` digest."""
@@ -126,4 +129,5 @@ class BlockWork:
             pack([fields.data[inner], fields.valid[inner]]) if self.keeps_fields else b"",
             losses=self._lost(window, losses),
             imaged=valid_outline(fields.valid[inner], window, self.source.grid.window),
+            interior=coarse_interior(fields, inner) if self.keeps_interior else b"",
         )

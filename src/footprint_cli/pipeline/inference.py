@@ -37,6 +37,7 @@ class Inference:
         area: AreaSettings,
         outlines: OutlineSettings,
         running: RunSettings,
+        keeps_interior: bool = False,
     ) -> None:
         self.scene = scene
         self.predictor = predictor
@@ -49,7 +50,13 @@ class Inference:
             check_fields_folder(running.save_rasters, writing.overwrite, scene.paths)
         source = predicted_fields(scene, predictor, on_cluster=bool(running.scheduler))
         self.pipeline = Pipeline(
-            source, outlines, wanted, crs, keeps_fields=bool(running.save_rasters), skips_errors=running.skip_errors
+            source,
+            outlines,
+            wanted,
+            crs,
+            keeps_fields=bool(running.save_rasters),
+            skips_errors=running.skip_errors,
+            keeps_interior=keeps_interior,
         )
         self.plan = describe_plan(scene, len(self.pipeline.planned), f"{self._device}, {self._precision}")
 
@@ -122,4 +129,5 @@ class Inference:
             [__version__, self.predictor.digest, self.predictor.settings.tta, self._precision],
             [grid.transform.to_gdal(), grid.shape, systems, area and area.shape.wkb],
             [pipeline.source.layout, pipeline.settings, image and image.settings, pipeline.work.keeps_fields],
+            pipeline.work.keeps_interior,
         ]

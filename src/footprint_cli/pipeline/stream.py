@@ -18,6 +18,7 @@ from footprint_cli.pipeline.area import Area
 from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
 from footprint_cli.pipeline.coverage import examined_area
+from footprint_cli.pipeline.interior import InteriorStore
 from footprint_cli.pipeline.outliner import Polygonizer
 from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, PendingGroup, Seams, joined_group
 from footprint_cli.util.packing import unpack
@@ -75,6 +76,7 @@ class Pipeline:
         *,
         keeps_fields: bool = False,
         skips_errors: bool = False,
+        keeps_interior: bool = False,
     ) -> None:
         """Buildings come out in `crs`, which defaults to the source's."""
         self.source, self.settings, self.crs = source, settings, crs or source.crs
@@ -82,7 +84,9 @@ class Pipeline:
             # It refuses an impossible conversion before the work starts.
             transformer(source.grid.crs, self.crs)
         self.polygonizer = Polygonizer(source.grid, source.resolution, settings, area, self.crs)
-        self.work, self.stats = BlockWork(source, self.polygonizer, keeps_fields, skips_errors), RunStats()
+        self.work = BlockWork(source, self.polygonizer, keeps_fields, skips_errors, keeps_interior)
+        self.stats = RunStats()
+        self.interior = InteriorStore(source.grid, source.layout) if keeps_interior else None
         self.planned = sorted(
             source.blocks & source.layout.blocks_under([area.surroundings]) if area else source.blocks
         )
@@ -141,6 +145,8 @@ class Pipeline:
         self.stats.valid_pixels += block.valid_pixels
         if block.imaged:
             self.stats.imaged.append(block.imaged)
+        if self.interior and block.interior:
+            self.interior.add(index, block.interior)
         for reason, lost in block.losses:
             self.stats.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
         if block.failure:

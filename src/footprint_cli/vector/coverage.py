@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import fiona
-import numpy as np
 import shapely
 from pyproj import CRS
 

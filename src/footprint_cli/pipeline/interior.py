@@ -1,0 +1,52 @@
+"""A run's building probability, kept coarse and on disk, to ask afterwards how sure the model was of any place."""
+
+import cv2
+import numpy as np
+import rasterio.features
+import shapely
+from affine import Affine
+
+from footprint_cli.core.fields import INTERIOR, Fields
+from footprint_cli.core.grid import Grid
+from footprint_cli.pipeline.tile_layout import TileLayout
+from footprint_cli.util.packing import pack, unpack
+from footprint_cli.util.spill_store import SpillStore
+
+CELL = 2
+"""Pixels a side."""
+STEP = 4
+"""Bytes are rounded down to multiples of this, so that the noise of empty ground takes no room."""
+
+
+def coarse_interior(fields: Fields, place: tuple[slice, slice]) -> bytes:
+    """Of a block, whose sides are multiples of CELL."""
+    interior = np.ascontiguousarray(fields.data[(*place, INTERIOR)])
+    coarse = cv2.resize(interior, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+    return pack([coarse // STEP * STEP])
+
+
+class InteriorStore:
+    def __init__(self, grid: Grid, layout: TileLayout) -> None:
+        self.grid = grid
+        self._layout = layout
+        self._spill = SpillStore()
+        self._keys: dict[int, int] = {}
+
+    def add(self, block: int, coarse: bytes) -> None:
+        self._keys[block] = self._spill.put(coarse)
+
+    def mean_within(self, polygons: np.ndarray) -> np.ndarray:
+        """The mean probability in each of some polygons in the grid's pixels, which do not overlap. NaN if unknown."""
+        tree = shapely.STRtree(polygons)
+        sums, counts = np.zeros((2, len(polygons)))
+        for block, key in self._keys.items():
+            top, left, bottom, right = self._layout.window(block)
+            if len(near := tree.query(shapely.box(left, top, right, bottom))):
+                (values,) = unpack(self._spill.get(key))
+                to_pixels = Affine.translation(left, top) @ Affine.scale(CELL)
+                numbered = zip(polygons[near], range(1, len(near) + 1), strict=True)
+                labels = rasterio.features.rasterize(numbered, values.shape, transform=to_pixels, dtype="int32")
+                inside = labels > 0
+                sums[near] += np.bincount(labels[inside] - 1, values[inside], len(near))
+                counts[near] += np.bincount(labels[inside] - 1, minlength=len(near))
+        return np.divide(sums, 255 * counts, out=np.full(len(polygons), np.nan), where=counts > 0)
