@@ -23,7 +23,9 @@ if __name__ == "__main__":
                 rasterio.features.rasterize(layer, image.shape, transform=image.transform) > 0
                 for layer in (first, second)
             )
-        near, on_borders, beside = np.zeros(a.shape, bool), 0, 0
+        near = np.zeros(a.shape, bool)
+        on_borders = 0
+        beside = 0
         for layout in (TileLayout.covering(a.shape, int(size), 1) for size in sys.argv[4:]):
             for view, found, axis in ((near, [a, b], layout.rows), (near.T, [a.T, b.T], layout.columns)):
                 walls = sum(np.count_nonzero(mask[1:] != mask[:-1], axis=1) for mask in found)

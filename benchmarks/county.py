@@ -15,7 +15,7 @@ from pathlib import Path
 
 from measure import FOOTPRINT, Run, make, measure, report
 
-CHECKS = Path(__file__).with_name("agreement.py")
+AGREEMENT_SCRIPT = Path(__file__).with_name("agreement.py")
 
 
 def command(image: Path, output: Path, *options: object) -> list[str]:
@@ -23,7 +23,7 @@ def command(image: Path, output: Path, *options: object) -> list[str]:
 
 
 def agreement(*arguments: object) -> str:
-    return measure(sys.executable, CHECKS, *arguments).printed.strip()
+    return measure(sys.executable, AGREEMENT_SCRIPT, *arguments).printed.strip()
 
 
 def growth(image: Path, folder: Path, one: Run) -> None:
@@ -46,8 +46,9 @@ def borders(image: Path, folder: Path, one: Run) -> None:
 
 
 def kills(image: Path, folder: Path, one: Run) -> None:
-    """The scene is repeated, so that the run outlasts ten lives."""
-    image, rng = make("repeated", image, "vrt", 10_000, 10_000, folder), random.Random(0)
+    """The scene is repeated, so that the run outlasts ten kills."""
+    image = make("repeated", image, "vrt", 10_000, 10_000, folder)
+    rng = random.Random(0)
     unbroken = measure(*command(image, folder / "unbroken.gpkg"))
     for _ in range(10):
         with subprocess.Popen(command(image, folder / "killed.gpkg")) as run:
@@ -75,7 +76,8 @@ def cluster(image: Path, folder: Path, one: Run) -> None:
         workers = [dask("worker", address, "--host", "127.0.0.1", "--nthreads", "1", "--no-nanny") for _ in range(2)]
         on_cluster = command(image, folder / "cluster.gpkg", "--scheduler", address)
         measure(*on_cluster)
-        report("two Dask workers, the client's share", run := measure(*on_cluster))
+        run = measure(*on_cluster)
+        report("two Dask workers, the client's share", run)
         with subprocess.Popen(on_cluster, stdout=subprocess.DEVNULL) as client:
             time.sleep(run.seconds / 2)
             workers[0].kill()
@@ -87,7 +89,8 @@ def main(image: str = "", *names: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scene = Path(image).absolute() if image else make("town", 5000, folder)
-        report("one scene", one := measure(*command(scene, folder / "one.gpkg"), repeats=3))
+        one = measure(*command(scene, folder / "one.gpkg"), repeats=3)
+        report("one scene", one)
         for benchmark in (growth, sparse, borders, kills, cluster):
             if benchmark.__name__ in names or not names:
                 benchmark(scene, folder, one)

@@ -36,9 +36,10 @@ def town(side: int, folder: Path) -> Path:
 
 
 def repeated(image: Path, kind: Path, width: int, height: int, folder: Path) -> Path:
-    """As a VRT, or as a GeoTIFF in `strips`."""
+    """An image repeated to fill a size, as a `vrt` or as a GeoTIFF in `strips`."""
     with rasterio.open(image) as file:
-        size, (rows, columns) = f'xSize="{file.width}" ySize="{file.height}"', file.shape
+        size = f'xSize="{file.width}" ySize="{file.height}"'
+        (rows, columns) = file.shape
         place = f"<SRS>{file.crs}</SRS><GeoTransform>{', '.join(map(str, file.transform.to_gdal()))}</GeoTransform>"
     bands = [
         f'<VRTRasterBand dataType="Byte" band="{band}">'
@@ -105,11 +106,12 @@ def terraces(houses: int, folder: Path) -> None:
 
 def layers(count: int, folder: Path) -> None:
     """A reference, and two copies in which each building is moved a little."""
-    rng, (copy, building) = np.random.default_rng(0), np.divmod(np.arange(count), len(TOWN.polygons))
-    places = np.column_stack(np.divmod(copy, math.isqrt(copy[-1]) + 1)) * SIDE
+    rng = np.random.default_rng(0)
+    (copy, building) = np.divmod(np.arange(count), len(TOWN.polygons))
+    offsets = np.column_stack(np.divmod(copy, math.isqrt(copy[-1]) + 1)) * SIDE
     for name, pixels in (("truth", 0), ("first", 2), ("second", 3)):
         polygons = TOWN.grid.to_map(
-            shifted(shapely.simplify(TOWN.polygons, 0.2)[building], places + rng.normal(0, pixels, (count, 2)))
+            shifted(shapely.simplify(TOWN.polygons, 0.2)[building], offsets + rng.normal(0, pixels, (count, 2)))
         )
         gpd.GeoDataFrame({"score": rng.random(count)}, geometry=polygons, crs=TOWN.grid.crs).to_file(
             folder / f"{name}.gpkg"
@@ -117,7 +119,7 @@ def layers(count: int, folder: Path) -> None:
 
 
 def inria(scenes: int, folder: Path) -> None:
-    """Links to one scene of 5000 pixels a side and its mask."""
+    """Inria's layout, made of links to one scene of 5000 pixels a side and its mask."""
     grid = TOWN.grid.cropped(Window(0, 0, 5000, 5000))
     mask = 255 * rasterio.features.rasterize(TOWN.polygons, (SIDE, SIDE), dtype="uint8")[..., None].repeat(3, axis=2)
     for kind, pixels in (("images", TOWN.pixels), ("gt", mask)):
@@ -129,15 +131,20 @@ def inria(scenes: int, folder: Path) -> None:
 
 
 def points(millions: int, folder: Path) -> None:
-    """Ten a square metre in no order, which is the worst case, with a house every 50 m."""
-    side, rng, header = (millions * 1e5) ** 0.5, np.random.default_rng(0), laspy.LasHeader(point_format=1)
+    """A LAZ file of ten points a square metre in no order, which is the worst case, with a house every 50 m."""
+    side = (millions * 1e5) ** 0.5
+    rng = np.random.default_rng(0)
+    header = laspy.LasHeader(point_format=1)
     header.offsets = 500_000, 5_300_000, 0
     header.add_crs(TOWN.grid.crs)
     with laspy.open(folder / "points.laz", "w", header=header) as file:
         for _ in range(millions):
-            cloud, (x, y) = laspy.ScaleAwarePointRecord.zeros(10**6, header=header), rng.uniform(0, side, (2, 10**6))
+            cloud = laspy.ScaleAwarePointRecord.zeros(10**6, header=header)
+            (x, y) = rng.uniform(0, side, (2, 10**6))
             roof = (x % 50 < 12) & (y % 50 < 12)
-            cloud.x, cloud.y, cloud.z = x + 500_000, y + 5_300_000, 300 + x / 20 + 8 * roof
+            cloud.x = x + 500_000
+            cloud.y = y + 5_300_000
+            cloud.z = 300 + x / 20 + 8 * roof
             cloud.classification = 2 + 4 * roof
             file.write_points(cloud)
     x, y = np.mgrid[0:side:50, 0:side:50].reshape(2, -1) + np.array([[500_000], [5_300_000]])
@@ -156,7 +163,8 @@ def surface(side: int, folder: Path) -> None:
     """The buildings of `scene`, and their surface model on a slope."""
     _write_houses(TOWN, side, folder)
     place = {"crs": TOWN.grid.crs, "transform": TOWN.grid.transform, "height": side, "width": side}
-    metres, whole = TOWN.above_ground(), Window(0, 0, side, side)
+    metres = TOWN.above_ground()
+    whole = Window(0, 0, side, side)
     with rasterio.open(
         folder / "dsm.tif", "w", count=1, dtype="float32", tiled=True, compress="deflate", **place
     ) as file:
@@ -166,7 +174,7 @@ def surface(side: int, folder: Path) -> None:
 
 
 def fine_town(side: int, folder: Path) -> None:
-    """At 0.1 m, as a VRT of one town repeated."""
+    """One town at 0.1 m, repeated in a VRT, and its buildings."""
     small = generate_town(1, (2000, 2000), 0.1)
     small.save(folder / "fine.tif")
     repeated(folder / "fine.tif", Path("vrt"), side, side, folder).rename(folder / "fine.vrt")
@@ -174,7 +182,7 @@ def fine_town(side: int, folder: Path) -> None:
 
 
 def crowdai(tiles: int, folder: Path) -> None:
-    """Links to one tile of 300 pixels a side, and a fifth as many to validate on."""
+    """CrowdAI's layout, made of links to one tile of 300 pixels a side, with a fifth as many to validate on."""
     town = generate_town(3, (300, 300))
     cv2.imwrite(folder / "tile.jpg", town.pixels[..., ::-1])
     rings = [shapely.get_coordinates(polygon.exterior).round(2).ravel().tolist() for polygon in town.polygons[:9]]

@@ -18,7 +18,7 @@ class Run(NamedTuple):
 
 
 def measure(*command: object, repeats: int = 1) -> Run:
-    """The run with the median time."""
+    """Run a command, and return its time and peak memory. Of several repeats, the one with the median time counts."""
     runs = []
     for _ in range(repeats):
         started = time.perf_counter()

@@ -15,7 +15,8 @@ def timed(name: str, *arguments: object) -> None:
 def imagery(folder: Path) -> None:
     output = folder / "out.gpkg"
     for side in (512, 5000, 16000):
-        scene, size = make("scene", side, folder), f"{side:,} px a side"
+        scene = make("scene", side, folder)
+        size = f"{side:,} px a side"
         report(f"info, {size}", measure(FOOTPRINT, "info", scene))
         timed(f"infer, {size}", "infer", scene, "-o", output, "--quiet")
         timed(f"preview, {size}", "preview", scene, output, "-o", folder / "out.png")
@@ -23,7 +24,8 @@ def imagery(folder: Path) -> None:
 
 def formats(folder: Path) -> None:
     for side in (1600, 5000):
-        scene, rasters = make("scene", side, folder), folder / f"rasters-{side}"
+        scene = make("scene", side, folder)
+        rasters = folder / f"rasters-{side}"
         timed(
             f"infer --save-rasters, {side:,} px", "infer", scene, "-o", folder / "out.gpkg", "--save-rasters", rasters
         )
@@ -78,7 +80,8 @@ def layers(folder: Path) -> None:
 
 
 def heights(folder: Path) -> None:
-    houses, output = folder / "houses.gpkg", ("-o", folder / "out.gpkg", "--quiet")
+    houses = folder / "houses.gpkg"
+    output = ("-o", folder / "out.gpkg", "--quiet")
     for millions in (5, 50):
         make("points", millions, folder)
         timed(f"heights, {millions} million points", "heights", houses, "--height", folder / "points.laz", *output)
@@ -90,7 +93,8 @@ def heights(folder: Path) -> None:
 
 
 def roofs(folder: Path) -> None:
-    model, output = Path(__file__).parents[1] / "models/roofs.safetensors", ("-o", folder / "out.gpkg", "--quiet")
+    model = Path(__file__).parents[1] / "models/roofs.safetensors"
+    output = ("-o", folder / "out.gpkg", "--quiet")
     for side in (4000, 14000):
         make("fine_town", side, folder)
         inputs = (folder / "fine.vrt", "--buildings", folder / "houses.gpkg", "--model", model)
@@ -103,7 +107,8 @@ def datasets(folder: Path) -> None:
     for name, count in (("inria", 18), ("inria", 180), ("crowdai", 28_000), ("crowdai", 280_000)):
         with tempfile.TemporaryDirectory(dir=folder) as root:
             make(name, count, Path(root))
-            data, steps = ("--dataset", name, "--root", root), ("--epochs", 1, "--steps-per-epoch", 10)
+            data = ("--dataset", name, "--root", root)
+            steps = ("--epochs", 1, "--steps-per-epoch", 10)
             output = ("-o", f"{root}/model.safetensors", "--quiet")
             timed(f"train for 10 steps, {name}, {count:,} images", "train", *data, *steps, "--from", "default", *output)
 

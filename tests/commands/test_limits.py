@@ -15,7 +15,7 @@ from support import GROUND, footprint, write_layer
 
 import footprint_cli
 from footprint_cli.core.grid import Grid
-from footprint_cli.datasets.coco import _unpacked
+from footprint_cli.datasets.coco import Annotation, RunLengths, fault_of
 from footprint_cli.errors import FootprintError
 from footprint_cli.pipeline.area import REACH, area_of_interest
 
@@ -45,7 +45,9 @@ def test_coco_beyond_the_limits(tmp_path, segmentation, side, cause):
 def test_compressed_runs_are_read_as_pycocotools_wrote_them(seed):
     runs = (np.random.default_rng(seed).uniform(1, 30, 40) ** 3).astype(int).tolist()
     encoded = coco_mask.frPyObjects({"size": [sum(runs), 1], "counts": runs}, sum(runs), 1)
-    assert _unpacked(encoded["counts"].decode()) == runs
+    counts = encoded["counts"].decode()
+    assert fault_of(Annotation(1, RunLengths((sum(runs), 1), counts))) is None
+    assert "do not add up" in fault_of(Annotation(1, RunLengths((sum(runs) + 1, 1), counts)))
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.geojson"])

@@ -19,10 +19,9 @@ from support import SHARED, UTM, footprint, write_points, write_raster
 import footprint_cli
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.core.tile import GROUND_BYTE, Tile
-from footprint_cli.core.window import Window
 from footprint_cli.elevation import las, points
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.measures import _cells_inside, face_planes
+from footprint_cli.elevation.measures import face_planes, measure_buildings
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster import strips
 from footprint_cli.synthetic import generate_town
@@ -217,7 +216,7 @@ def test_gridding_in_little_memory_and_disk_changes_nothing(cloud, tmp_path, mea
     for name, part in (("a", cloud[0] < 500_100), ("b", cloud[0] >= 500_100)):
         write_points(tmp_path / f"{name}.las", *(values[part] for values in cloud))
     whole = measure(tmp_path)
-    monkeypatch.setattr(las, "POINTS_A_READ", 60_000)
+    monkeypatch.setattr(las, "POINTS_PER_READ", 60_000)
     for name, value in (("SIDE", 256), ("SQUARES_IN_MEMORY", 1), ("SQUARES_ON_DISK", 1)):
         monkeypatch.setattr(points, name, value)
     assert measure(tmp_path) == pytest.approx(whole, abs=0.011)
@@ -315,12 +314,17 @@ def test_a_layer_goes_from_any_format_to_any_other(town, town_files, tmp_path):
     assert found.crs == CRS(4326)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_polygons_cells_are_those_whose_centres_it_holds(seed):
-    rng = np.random.default_rng(seed)
-    polygon = shapely.make_valid(shapely.Polygon(rng.uniform(3, 37, (9, 2))), method="structure")
-    y, x = np.indices((40, 40)) + 0.5
-    assert (_cells_inside(polygon, Window(0, 0, 40, 40)) == shapely.contains_xy(polygon, x, y)).all()
+def test_a_building_is_measured_on_the_cells_whose_centres_it_holds(tmp_path):
+    rng = np.random.default_rng(0)
+    surface = rng.uniform(3, 20, (40, 40)).astype(np.float32)
+    heights = Heights(HeightSettings((str(write_raster(tmp_path / "dsm.tif", surface)),), ("0",)), None)
+    polygons = shapely.make_valid(shapely.polygons(rng.uniform(3, 37, (20, 9, 2))), method="structure")
+    y, x = np.indices(surface.shape) + 0.5
+    expected = [np.median(surface[shapely.contains_xy(polygon, x, y)]) for polygon in polygons]
+    smaller_than_a_cell = shapely.box(7.1, 9.1, 7.3, 9.3)
+    on_map = heights.grid.to_map(np.append(polygons, smaller_than_a_cell))
+    found = dict(measure_buildings(heights, on_map, heights.grid.crs))
+    assert [found[number].height for number in range(21)] == pytest.approx([*expected, surface[9, 7]])
 
 
 @pytest.mark.parametrize(("slope", "aspect"), [(35, 180), (20, 65), (50, 300), (0, np.nan)])
@@ -348,7 +352,7 @@ def test_a_copc_file_gives_the_same_heights_square_by_square(tmp_path, measure, 
     footprint_cli.infer(LIDAR / "swiss.tif", found := tmp_path / "swiss.gpkg", height=LIDAR / "swiss.copc.laz")
     whole = gpd.read_file(found).height_m.to_numpy()
     assert (whole > 5).sum() >= 2
-    monkeypatch.setattr(las, "POINTS_A_QUERY", 5000)
+    monkeypatch.setattr(las, "POINTS_PER_QUERY", 5000)
     assert measure(LIDAR / "swiss.copc.laz", found) == pytest.approx(whole, abs=0.011)
     (tmp_path / "cut.copc.laz").write_bytes((LIDAR / "swiss.copc.laz").read_bytes()[:90_000])
     with pytest.raises(FootprintError, match="cut short"):

@@ -177,7 +177,7 @@ def test_several_devices_share_the_batches(picture, monkeypatch):
         return batch
 
     monkeypatch.setattr("footprint_cli.model.engines.torch_engine.choose_devices", lambda _: [torch.device("cpu")] * 2)
-    monkeypatch.setattr(Accelerator, "_predict", predict)
+    monkeypatch.setattr(Accelerator, "__call__", predict)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(TorchEngine(load_model("default")[0], "two"), [[picture]] * 8))
     assert [used.count(device) for device in set(used)] == [4, 4]

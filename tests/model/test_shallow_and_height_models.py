@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 
+import cv2
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ from footprint_cli.model.card import ModelCard, XGBoost
 from footprint_cli.model.model_file import read_card
 from footprint_cli.model.storage import load_model
 from footprint_cli.model.trees import fitting
-from footprint_cli.model.trees.engine import TreeEngine
+from footprint_cli.model.trees.engine import SMOOTHING, TreeEngine
 from footprint_cli.model.trees.features import features
 from footprint_cli.model.trees.libraries import estimator, forest_of
 from footprint_cli.pipeline.scene import Scene
@@ -74,7 +75,9 @@ def test_the_plain_arrays_predict_what_the_library_does(arch):
         TreeEngine(forest.calibrated(rows, labels), ModelCard(config, 0.3)),
         others[:, None, :3] // 64 * 64,
     )
-    assert (engine._probabilities(picture) == engine.forest.probabilities(features(picture, engine.card)[:, 0])).all()
+    pixel_by_pixel = engine.forest.probabilities(features(picture, engine.card)[:, 0])
+    smoothed = cv2.GaussianBlur(pixel_by_pixel[:, None], (0, 0), SMOOTHING)
+    assert (engine([picture])[0][..., 0] == (255 * smoothed).round()).all()
 
 
 def test_table_one_is_the_default():

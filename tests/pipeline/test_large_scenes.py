@@ -1,6 +1,8 @@
 """What keeps time and memory flat: blank areas, wide strips and endless groups."""
 
+import math
 import subprocess
+from types import SimpleNamespace
 
 import cv2
 import geopandas as gpd
@@ -17,7 +19,8 @@ from footprint_cli.core.grid import Grid
 from footprint_cli.core.window import Window
 from footprint_cli.raster.file import Raster
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.raster.strips import Strips
+from footprint_cli.raster.strips import BAND_HEIGHT, PIECE_WIDTH, Strips
+from footprint_cli.util.spill_store import SpillStore
 
 SIDE, TOP, LEFT = 12_000, 7001, 3003
 FORMS = {
@@ -74,9 +77,27 @@ def test_the_stretch_of_a_sparse_file_comes_from_its_patch(town, tmp_path):
         assert abs(image.read(Window(TOP, LEFT, TOP + 640, LEFT + 704)).pixels - town.pixels.astype(int)).mean() < 12
 
 
+@pytest.fixture
+def spilled(monkeypatch):
+    """The keys that the strips put in their store on disk, and those that they remove."""
+    keys = SimpleNamespace(put=[], removed=[])
+
+    class WatchedStore(SpillStore):
+        def put(self, value):
+            keys.put.append(super().put(value))
+            return keys.put[-1]
+
+        def remove(self, key):
+            keys.removed.append(key)
+            super().remove(key)
+
+    monkeypatch.setattr("footprint_cli.raster.strips.SpillStore", WatchedStore)
+    return keys
+
+
 @pytest.mark.parametrize("form", ["plain", "nodata", "mask", "alpha", "palette", "uint16"])
 @pytest.mark.parametrize("pixel", [0.3, 0.1])
-def test_wide_strips_read_as_tiles_do_and_decode_once(tmp_path, monkeypatch, form, pixel):
+def test_wide_strips_read_as_tiles_do_and_decode_once(tmp_path, monkeypatch, form, pixel, spilled):
     rng = np.random.default_rng(0)
     bands = rng.integers(1, 255, (1 if form == "palette" else 3, 600, 6000), "u2" if form == "uint16" else "u1")
     bands[:, 100:233, 1001:1700] = 0
@@ -92,22 +113,21 @@ def test_wide_strips_read_as_tiles_do_and_decode_once(tmp_path, monkeypatch, for
             if form == "palette":
                 file.write_colormap(1, {value: (value, 255 - value, value // 2) for value in range(256)})
     monkeypatch.setattr("footprint_cli.raster.strips.MAX_CACHED_BYTES", 1 << 20)
-    keys, decoded = Strips._keys, []
-    monkeypatch.setattr(Strips, "_keys", lambda *call: decoded.extend({call[2]} - {*call[0]._bands}) or keys(*call))
     with Mosaic(tmp_path / "strips.tif", 0.3) as strips, Mosaic(tmp_path / "tiles.tif", 0.3) as tiles:
         for window in strips.grid.window.split(230, 470):
             first, second = strips.read(window), tiles.read(window)
             assert (first.pixels == second.pixels).all() and (first.valid == second.valid).all()
-    assert decoded and len(decoded) == len(set(decoded))
+    pieces = math.ceil(bands.shape[1] / BAND_HEIGHT) * math.ceil(bands.shape[2] / PIECE_WIDTH)
+    assert len(spilled.put) == pieces, "Each piece is decoded once."
 
 
-def test_strips_keep_only_the_latest_rows(tmp_path):
+def test_strips_keep_only_the_latest_rows(tmp_path, spilled):
     with Raster(write_raster(tmp_path / "tall.tif", np.ones((3, 4000, 1200), np.uint8))) as raster:
         strips = Strips()
         for window in raster.grid.window.split(64, 600):
             with strips.excerpt(raster.dataset, window) as copy:
                 assert copy.shape == window.shape
-    assert strips._shelf._database.execute("SELECT count(*) FROM items").fetchone()[0] <= 3 * 24
+    assert 0 < len(spilled.put) - len(spilled.removed) <= 3 * 24
 
 
 @pytest.fixture

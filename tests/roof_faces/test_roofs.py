@@ -20,7 +20,7 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.datasets.sources import dataset_entries
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.networks.polyroof import Graph, PolyRoof, peaks
-from footprint_cli.model.networks.roof_graph import balanced
+from footprint_cli.model.networks.roof_graph import sinkhorn
 from footprint_cli.roof_faces.assignment import faces_of
 from footprint_cli.roof_faces.trimming import own_faces
 from footprint_cli.training.cache import cached
@@ -161,8 +161,8 @@ def test_a_flat_top_is_one_peak():
 def test_the_transport_sends_from_each_vertex_what_it_receives():
     scores = torch.tensor(true_scores(2))[None]
     scores[0, 1, 5] = -2
-    before, after = ((flow.sum(1) - flow.sum(2)).abs().max() for flow in (scores.sigmoid(), balanced(scores).sigmoid()))
-    assert after < 0.5 * before and balanced(scores)[0, 1, 5] > -1.9
+    before, after = ((flow.sum(1) - flow.sum(2)).abs().max() for flow in (scores.sigmoid(), sinkhorn(scores).sigmoid()))
+    assert after < 0.5 * before and sinkhorn(scores)[0, 1, 5] > -1.9
 
 
 @pytest.mark.parametrize("seed", range(120))

@@ -11,6 +11,8 @@ LAYER = "buildings"
 
 @dataclass(frozen=True)
 class Footprints:
+    """An array of shapely polygons, with one array of the same length for each attribute."""
+
     polygons: np.ndarray
     columns: dict[str, np.ndarray]
     crs: CRS | None = None
@@ -18,7 +20,7 @@ class Footprints:
 
     @classmethod
     def joined(cls, parts: list["Footprints"]) -> "Footprints":
-        """The parts, of which there is at least one, share their columns and CRS."""
+        """Concatenate one or more sets that have the same columns and CRS."""
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
         return cls(np.concatenate([part.polygons for part in parts]), columns, parts[0].crs)
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from footprint_cli.core.window import Window
 
-GROUND_BYTE, HIGHEST = 48, 100.0
+GROUND_BYTE = 48
+MAX_HEIGHT = 100.0
 KNEE = 4.0
 """Metres. Heights above this are squeezed, so that a byte tells a car from a shed, and still holds a tower."""
 
@@ -27,21 +28,21 @@ class Tile:
         return cls(pixels, np.ones(pixels.shape[:2], bool))
 
     def with_height(self, metres: np.ndarray) -> "Tile":
-        """A gap, which is NaN, becomes 0: far below the ground's byte."""
-        share = np.log1p(metres.clip(0, HIGHEST) / KNEE) / np.log1p(HIGHEST / KNEE)
+        """Append (H, W) metres above the ground as a band. NaN becomes 0, far below the ground's byte."""
+        share = np.log1p(metres.clip(0, MAX_HEIGHT) / KNEE) / np.log1p(MAX_HEIGHT / KNEE)
         band = np.nan_to_num(GROUND_BYTE + 0.5 + (255 - GROUND_BYTE) * share).astype(np.uint8)
         return Tile(np.dstack([self.pixels, band * self.valid]), self.valid)
 
-    def fill(self, place: tuple[slice, slice], other: "Tile") -> None:
+    def fill(self, region: tuple[slice, slice], other: "Tile") -> None:
         """Take the other tile's pixels where this one has no imagery yet."""
-        if self.valid[place].any():
-            np.copyto(self.pixels[place], other.pixels, where=~self.valid[place][..., None])
+        if self.valid[region].any():
+            np.copyto(self.pixels[region], other.pixels, where=~self.valid[region][..., None])
         else:
-            self.pixels[place] = other.pixels
-        self.valid[place] |= other.valid
+            self.pixels[region] = other.pixels
+        self.valid[region] |= other.valid
 
     def crop(self, window: Window) -> "Tile":
-        """Any window, counted from this tile's corner. What lies outside the tile is not valid."""
+        """The pixels in a window, counted from this tile's corner. What lies outside the tile is not valid."""
         own = Window(0, 0, *self.valid.shape)
         if window == own:
             return self

@@ -29,7 +29,7 @@ class Window(NamedTuple):
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
 
     def snapped(self, step: int) -> "Window":
-        """Grown until its sides are multiples of `step`."""
+        """The smallest window around this one whose edges lie on multiples of `step`."""
         return Window(*(side - side % step for side in self[:2]), *(side + -side % step for side in self[2:]))
 
     def shifted(self, down: int, across: int) -> "Window":
@@ -42,7 +42,7 @@ class Window(NamedTuple):
         return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
     def within(self, outer: "Window") -> tuple[slice, slice]:
-        """Where this window lies in an array that holds `outer`."""
+        """The slices that select this window in an array that holds `outer`."""
         rows = slice(self.top - outer.top, self.bottom - outer.top)
         return rows, slice(self.left - outer.left, self.right - outer.left)
 

@@ -20,7 +20,7 @@ def _number(name: str) -> int:
 
 
 def inria(root: Path, split: Split, resolution: float) -> list[Entry]:
-    """The test labels are withheld, so the first scenes of each city validate, as is usual."""
+    """Inria Aerial Image Labeling. Its test labels are withheld, so each city's first five scenes validate."""
     scenes = [
         entry for city in find(root, "train/gt/[a-z]*[a-z]1.tif")[:1] for entry in pairs(city.parents[1], resolution)
     ]
@@ -28,6 +28,7 @@ def inria(root: Path, split: Split, resolution: float) -> list[Entry]:
 
 
 def whu(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """The WHU aerial building data set, with its own split. Its tiles are read as pixels."""
     return [
         entry
         for labels in find(root, f"{split}/label")[:1]
@@ -36,6 +37,7 @@ def whu(root: Path, split: Split, resolution: float) -> list[Entry]:
 
 
 def mapai(root: Path, split: Split, resolution: float) -> list[Entry]:
+    """NORA's "MapAI: Precision in Building Segmentation", with its own split. Its tiles are read as pixels."""
     found = find(root, "train/masks" if split == "train" else "validation/masks")
     return [entry for masks in found[:1] for entry in pairs(masks.parent, resolution, as_pixels=True)]
 
@@ -48,7 +50,7 @@ def _spacenet_cities(root: Path) -> list[tuple[Path, Path]]:
 
 
 def spacenet(root: Path, split: Split, resolution: float) -> list[Entry]:
-    """It has no validation split, so the highest-numbered tiles of each city are held out."""
+    """SpaceNet 2 buildings. It has no validation split, so the highest-numbered tiles of each city are held out."""
     entries, unlabelled = [], []
     for image_folder, label_folder in _spacenet_cities(root):
         images = sorted(image_folder.glob("[!.]*.tif"), key=lambda image: _number(image.name))

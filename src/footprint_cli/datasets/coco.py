@@ -62,7 +62,7 @@ class Coco:
 
 
 def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
-    """None for a file that is not COCO, such as GeoJSON. Of several categories, the buildings' is kept."""
+    """Read a COCO file, or return None for other JSON, such as GeoJSON. Of several categories, buildings are kept."""
     if Path(path).suffix.lower() != ".json":
         return None
     try:
@@ -97,7 +97,7 @@ def fault_of(annotation: Annotation) -> str | None:
         height, width = shape.size
         if min(shape.size) < 1 or height * width > MAX_MASK_PIXELS:
             return f"a mask of {width:,}x{height:,} pixels, where the limit is {MAX_MASK_PIXELS:,} in all"
-        runs = _unpacked(shape.counts) if isinstance(shape.counts, str) else shape.counts
+        runs = _decode_runs(shape.counts) if isinstance(shape.counts, str) else shape.counts
         return None if sum(runs) == height * width and min(runs) >= 0 else "a mask whose runs do not add up to its size"
     for ring in _rings(annotation):
         if not all(-MAX_COORDINATE <= value <= MAX_COORDINATE for value in ring):
@@ -107,7 +107,7 @@ def fault_of(annotation: Annotation) -> str | None:
     return None
 
 
-def _unpacked(counts: str) -> list[int]:
+def _decode_runs(counts: str) -> list[int]:
     """COCO's compressed runs: five bits a character, and from the fourth run on the change from two runs before."""
     runs: list[int] = []
     value = shift = 0
@@ -144,7 +144,7 @@ def run_lengths(annotation: Annotation, height: int, width: int) -> Any:
 
 
 def geometry(annotation: Annotation) -> tuple[shapely.Geometry, bool]:
-    """In pixel coordinates, and whether it was valid as given. One without area is an empty polygon."""
+    """An annotation's shape in pixel coordinates, and whether it was valid as given. One without area is empty."""
     if isinstance(annotation.segmentation, RunLengths):
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             parts = trace(coco_mask.decode(run_lengths(annotation, 0, 0)) > 0)

@@ -41,7 +41,9 @@ def crowdai(root: Path, split: Split, resolution: float) -> list[Entry]:
             document = msgspec.json.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), type=_Document)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise FootprintError(f"Cannot read {found[0]}: {error}.") from error
-    labels, identity, folder = defaultdict(list), identify(found[0]), found[0].with_name("images")
+    labels = defaultdict(list)
+    identity = identify(found[0])
+    folder = found[0].with_name("images")
     for label in document.annotations:
         labels[label.image_id].append(label.segmentation)
     return [
@@ -51,7 +53,8 @@ def crowdai(root: Path, split: Split, resolution: float) -> list[Entry]:
 
 
 def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> AbstractContextManager[Example]:
-    path, shape = folder / image.file_name, (image.height, image.width)
+    path = folder / image.file_name
+    shape = (image.height, image.width)
 
     def polygons() -> np.ndarray:
         try:

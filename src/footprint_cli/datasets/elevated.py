@@ -32,24 +32,24 @@ def _identity(settings: HeightSettings) -> str:
 
 
 def with_heights(entry: Entry, settings: HeightSettings) -> Entry:
-    """For a scene. Its points are gridded once, however often it is opened."""
+    """Add a height band to a scene's entry. Its points are gridded once, however often it is opened."""
     heights_on = cache(lambda grid: Heights(settings, place_of(grid, entry.name)))
 
-    def raised(example: Example) -> Example:
+    def add_height(example: Example) -> Example:
         return replace(example, read=partial(read_with_height, example.read, heights_on(example.grid), example.grid))
 
-    return entry.changed(_identity(settings), raised)
+    return entry.changed(_identity(settings), add_height)
 
 
 def with_height_files(entries: list[Entry], resolution: float) -> list[Entry]:
-    """For a data set, whose images each have a file of the same name in a folder beside theirs."""
+    """Add a height band to a data set's entries, from files of the same names in a folder beside the images."""
 
     @cache
     def files_beside(images: Path) -> dict[str, Path]:
         found = (file for name in HEIGHT_FOLDERS for file in images.with_name(name).glob("[!.]*"))
         return {file.stem: file for file in found if file.suffix.lower() in HEIGHT_SUFFIXES}
 
-    def raised(file: Path, example: Example) -> Example:
+    def add_height(file: Path, example: Example) -> Example:
         grid = example.grid
         if grid.crs:
             heights = Heights(HeightSettings((str(file),)), place_of(grid))
@@ -66,20 +66,19 @@ def with_height_files(entries: list[Entry], resolution: float) -> list[Entry]:
             raise FootprintError(
                 f"{entry.name} has no heights. Put a file of that name in a `lidar` folder beside the images."
             )
-        changed.append(entry.changed(identify(file), partial(raised, file)))
+        changed.append(entry.changed(identify(file), partial(add_height, file)))
     return changed
 
 
 def labelled_heights(labels: Path, settings: HeightSettings, resolution: float, merged: bool) -> Entry:
-    """A scene without imagery."""
-    identity, is_mask = (
-        f"{identify(labels)} {_identity(settings)} {resolution} {merged}",
-        labels.suffix.lower() in RASTER_SUFFIXES,
-    )
+    """The entry of a scene that has heights and labels, but no imagery."""
+    identity = f"{identify(labels)} {_identity(settings)} {resolution} {merged}"
+    is_mask = labels.suffix.lower() in RASTER_SUFFIXES
     if is_mask:
         with Raster(labels) as mask:
             traced = shapely.simplify(trace_windows(mask.grid.window, building_pixels(mask)), STAIRCASE)
-            polygons, crs = mask.grid.to_map(traced), mask.grid.crs
+            polygons = mask.grid.to_map(traced)
+            crs = mask.grid.crs
     else:
         polygons, crs = read_polygons(labels)
     scene = Scene(None, Heights(settings, layer_place(str(labels), polygons, crs)), resolution, HEIGHT)

@@ -24,12 +24,12 @@ Supervision = Literal["outlines", "exact", "boxes", "none"]
 
 @dataclass(frozen=True)
 class Example:
-    """Polygons are in the grid's pixel coordinates, and are made only when they are asked for."""
+    """An open image with its labels. Polygons are in the grid's pixel coordinates, and are made on demand."""
 
     grid: Grid
     read: Callable[[Window], Tile]
     labels: Callable[[], np.ndarray]
-    """As the file has them. A mask's follow its pixels."""
+    """Makes the polygons as the file has them. A mask's follow its pixels."""
     merged: bool = False
     """Whether touching buildings are one polygon, as they are in a mask."""
     straightened: Callable[[], np.ndarray] | None = None
@@ -43,7 +43,7 @@ class Example:
 
     @cached_property
     def polygons(self) -> np.ndarray:
-        """To train on."""
+        """The polygons to train on: a mask's are straightened."""
         return (self.straightened or self.labels)()
 
     def cropped(self, window: Window) -> "Example":
@@ -56,19 +56,21 @@ class Example:
             return shapely.transform(found[near], lambda points: points - (window.left, window.top))
 
         straightened = self.straightened and partial(moved, self.straightened)
-        grid, labels = self.grid.cropped(window), partial(moved, self.labels)
+        grid = self.grid.cropped(window)
+        labels = partial(moved, self.labels)
         return Example(grid, read, labels, self.merged, straightened, supervision=self.supervision)
 
     def as_boxes(self) -> "Example":
-        """With each polygon standing only for the upright box around it."""
+        """A copy in which each polygon stands only for the upright box around it."""
         return replace(self, supervision="boxes")
 
     def within(self, area: shapely.Geometry) -> "Example":
-        """With no imagery outside `area`, and cropped to it."""
+        """A copy that is cropped to `area`, with no imagery outside it."""
 
         def read(window: Window) -> Tile:
-            tile, place = self.read(window), Affine.translation(window.left, window.top)
-            valid = tile.valid & rasterio.features.geometry_mask([area], window.shape, place, invert=True)
+            tile = self.read(window)
+            transform = Affine.translation(window.left, window.top)
+            valid = tile.valid & rasterio.features.geometry_mask([area], window.shape, transform, invert=True)
             return Tile(tile.pixels * valid[..., None], valid)
 
         left, top, right, bottom = (int(side) for side in area.bounds)
@@ -86,6 +88,8 @@ class Entry:
     image: Path | None = None
 
     def changed(self, how: str, change: Callable[[Example], Example]) -> "Entry":
+        """An entry that applies `change` to the example when it opens. `how` joins its identity."""
+
         @contextmanager
         def opened() -> Iterator[Example]:
             with self.open() as example:
@@ -95,12 +99,13 @@ class Entry:
 
 
 def labels_on(grid: Grid, polygons: np.ndarray, crs: CRS | None) -> np.ndarray:
-    """Those that meet the grid, in its pixels."""
+    """The polygons that meet a grid, in its pixel coordinates."""
     in_pixels = grid.to_pixels(polygons, crs)
     return in_pixels[shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))]
 
 
 def identify(*files: Path) -> str:
+    """A cache key of the files' paths, sizes and modification times."""
     for file in files:
         if not file.exists():
             raise FootprintError(f"{file} does not exist.")

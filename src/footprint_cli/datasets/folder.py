@@ -28,7 +28,10 @@ def _files(root: Path, folders: tuple[str, ...], suffixes: tuple[str, ...]) -> l
 
 
 def pairs(root: Path, resolution: float, reading: ImagerySettings = AS_SAVED, as_pixels: bool = False) -> list[Entry]:
-    """`as_pixels` ignores any georeferencing, and takes the images to have the model's resolution."""
+    """An entry for each image that a folder holds, with its label file.
+
+    `as_pixels` ignores any georeferencing, and takes the images to have the model's resolution.
+    """
     images = _files(root, IMAGE_FOLDERS, RASTER_SUFFIXES)
     labels = {file.stem: file for file in _files(root, LABEL_FOLDERS, RASTER_SUFFIXES + VECTOR_SUFFIXES)}
     if unlabelled := [image for image in images if image.stem not in labels]:
@@ -37,5 +40,5 @@ def pairs(root: Path, resolution: float, reading: ImagerySettings = AS_SAVED, as
 
 
 def folder(root: Path, split: Split, resolution: float, reading: ImagerySettings = AS_SAVED) -> list[Entry]:
-    """A folder without `train` and `val` is all of whichever split is asked for."""
+    """The entries of a split. A folder without `train` and `val` is all of whichever split is asked for."""
     return pairs(root / split if (root / split).is_dir() else root, resolution, reading)

@@ -32,6 +32,7 @@ def labelled_image(
     merged: bool = False,
     as_pixels: bool = False,
 ) -> Entry:
+    """The entry of an image with a mask or a layer as its labels, at `resolution` metres a pixel."""
     opener = (
         partial(_with_mask, as_pixels=as_pixels)
         if labels.suffix.lower() in RASTER_SUFFIXES
@@ -66,7 +67,7 @@ def _with_polygons(
 def _with_mask(
     path: Path, labels: Path, resolution: float, reading: ImagerySettings, as_pixels: bool
 ) -> Iterator[Example]:
-    """An image without georeferencing is taken to have the model's resolution, unless `reading` gives one."""
+    """Open an image and its mask. Without a CRS or `reading.res`, it is taken to have the model's resolution."""
     with Mosaic(path, None, reading) as image, Raster(labels) as mask:
         whole = image.grid.window
         if mask.grid.shape != image.grid.shape:
@@ -76,7 +77,8 @@ def _with_mask(
             grid, read = image.grid, image.read
         else:
             tile = image.read(whole)
-            grid, read = Grid(Affine.identity(), whole.shape, None), tile.crop
+            grid = Grid(Affine.identity(), whole.shape, None)
+            read = tile.crop
 
         def on_grid(polygons: np.ndarray) -> np.ndarray:
             return grid.to_pixels(image.source_grid.to_map(polygons, grid.crs)) if fitted else polygons
@@ -84,7 +86,8 @@ def _with_mask(
         def overhanging(buildings: Callable[[Window], np.ndarray], window: Window) -> np.ndarray:
             """Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
             outer = window.grown(OVERHANG)
-            inside, (pixels, imaged) = outer & whole, np.zeros((2, *outer.shape), np.uint8)
+            inside = outer & whole
+            (pixels, imaged) = np.zeros((2, *outer.shape), np.uint8)
             imaged[inside.within(outer)] = True if fitted else tile.valid[inside.within(whole)]
             pixels[inside.within(outer)] = buildings(inside) & imaged[inside.within(outer)]
             grown = cv2.dilate(pixels, np.ones((2 * OVERHANG + 1,) * 2, np.uint8))

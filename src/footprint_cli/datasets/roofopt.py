@@ -1,4 +1,4 @@
-"""RoofOpt: pictures of one house each, with its roof's faces as lists of shared vertices."""
+"""RoofOpt (Ren et al. 2021): images of one house each, with its roof's faces as lists of shared vertices."""
 
 import re
 import zlib
@@ -37,7 +37,7 @@ class _Listing(msgspec.Struct):
 
 
 def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
-    """The original layout has no split, so about one name in ten validates. Images without labels are skipped."""
+    """The labelled entries of a split. The original layout has no split, so about one name in ten validates."""
     listed = find(root, f"{split}.json")
     entries = _from_json(listed[0], split) if listed else _from_original(root, split)
     note_unlabelled([name for name, entry in entries.items() if not entry], split)

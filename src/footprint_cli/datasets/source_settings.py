@@ -19,7 +19,7 @@ class Source(Section, tag_field="dataset", frozen=True, kw_only=True):
     weight: Positive = 1.0
     """This source's share of the crops, relative to the others."""
     name: str = ""
-    """Labels a validation source's figures on the model card."""
+    """Labels a validation source's metrics on the model card."""
 
 
 class FileSource(Source, frozen=True, kw_only=True):

@@ -22,32 +22,36 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.synthetic import generate_town
 
 
-class Layout(NamedTuple):
+class DatasetLayout(NamedTuple):
     entries: Callable[[Path, Split, float], list[Entry]]
     files: str
     origin: str
 
 
 LAYOUTS = {
-    "folder": Layout(folder, "images/NAME.tif with gt/NAME.tif or gt/NAME.gpkg, alone or in train/ and val/", ""),
-    "inria": Layout(
+    "folder": DatasetLayout(
+        folder, "images/NAME.tif with gt/NAME.tif or gt/NAME.gpkg, alone or in train/ and val/", ""
+    ),
+    "inria": DatasetLayout(
         benchmarks.inria, "AerialImageDataset/train/{images,gt}/austin1.tif", "project.inria.fr/aerialimagelabeling"
     ),
-    "crowdai": Layout(
+    "crowdai": DatasetLayout(
         crowdai, "{train,val}/annotation.json and images/", "www.aicrowd.com/challenges/mapping-challenge"
     ),
-    "whu": Layout(benchmarks.whu, "{train,val}/{image,label}/*.tif", "gpcv.whu.edu.cn/data/building_dataset.html"),
-    "spacenet": Layout(
+    "whu": DatasetLayout(
+        benchmarks.whu, "{train,val}/{image,label}/*.tif", "gpcv.whu.edu.cn/data/building_dataset.html"
+    ),
+    "spacenet": DatasetLayout(
         benchmarks.spacenet,
         "AOI_2_Vegas/{PS-RGB,geojson_buildings}/ or AOI_2_Vegas_Train/{RGB-PanSharpen,geojson/buildings}/",
         "spacenet.ai/spacenet-buildings-dataset-v2",
     ),
-    "mapai": Layout(
+    "mapai": DatasetLayout(
         benchmarks.mapai,
         "{train,validation}/{images,masks,lidar}/*.tif",
         "huggingface.co/datasets/sjyhne/mapai_dataset",
     ),
-    "roofopt": Layout(
+    "roofopt": DatasetLayout(
         roofopt,
         "dt_roof_image/NAME.jpg with dt_roof_label/NAME.{verts,faces}, or {train,val}.json beside {train,val}/",
         "github.com/llorz/SGA21_roofOptimization",
@@ -63,6 +67,7 @@ def dataset_entries(
     with_height: bool = False,
     reading: ImagerySettings = AS_SAVED,
 ) -> list[Entry]:
+    """The entries of one split of a data set in one of LAYOUTS. Finding none is an error."""
     require(name in LAYOUTS, f"The data set must be one of: {', '.join(LAYOUTS)}.")
     require(
         name == "folder" or not reading,
@@ -83,7 +88,7 @@ def dataset_entries(
 def source_entries(
     source: AnySource, root: Path, split: Split, resolution: float, inputs: ModelInputs = "imagery"
 ) -> list[Entry]:
-    """A source's relative paths start at `root`."""
+    """The entries of a recipe's source, whose relative paths start at `root`."""
     if isinstance(source, SceneSource):
         return [scene_entry(source, root, resolution, inputs)]
     if isinstance(source, WeakSource):

@@ -96,7 +96,7 @@ def _entry(
 def _open(
     path: Path, boxes: np.ndarray, supervision: Supervision, resolution: float, reading: ImagerySettings
 ) -> Iterator[Example]:
-    """An image with neither a CRS nor a stated resolution is taken to have the model's."""
+    """Open an image with its boxes. Without a CRS or a stated resolution, it is taken to have the model's."""
     polygons = shapely.box(*boxes.T)
     polygons = polygons[shapely.area(polygons) > 0]
     with Mosaic(path, None, reading) as image:

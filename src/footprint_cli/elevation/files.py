@@ -9,8 +9,9 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.core.grid import Grid, horizontal, parse_crs, reproject
+from footprint_cli.core.grid import horizontal, parse_crs, reproject
 from footprint_cli.core.settings import HeightSettings
+from footprint_cli.elevation.height_file import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster.file import RASTER_SUFFIXES, Raster, raster_paths
 
@@ -18,7 +19,6 @@ log = logging.getLogger(__name__)
 
 POINT_SUFFIXES = (".las", ".laz")
 HEIGHT_SUFFIXES = (*RASTER_SUFFIXES, ".asc", *POINT_SUFFIXES)
-FOOT, SURVEY_FOOT = 0.3048, 1200 / 3937
 UNITS = {
     name: metres
     for metres, names in (
@@ -33,22 +33,8 @@ UNITS = {
 
 
 @dataclass(frozen=True)
-class HeightFile:
-    path: str
-    grid: Grid
-    """A raster's own. For points, one cell over their bounds."""
-    metres: float | None
-    """In one unit of its heights."""
-    points: int | None = None
-    """None for a raster."""
-    is_unit_assumed: bool = False
-    byte_bands: int = 0
-    """How many bands it has if they are plain bytes, as those of imagery, hillshades and masks are."""
-
-
-@dataclass(frozen=True)
 class Place:
-    """What the heights are for."""
+    """The extent of the imagery or the layer that the heights are for."""
 
     name: str
     extent: shapely.Geometry
@@ -56,15 +42,9 @@ class Place:
 
 
 def layer_place(name: str, geometries: np.ndarray, crs: CRS | None) -> Place:
-    """A layer without features lies everywhere."""
+    """The extent of a layer. One without features counts as lying everywhere."""
     present = geometries[shapely.is_geometry(geometries) & ~shapely.is_empty(geometries)]
     return Place(name, shapely.box(*(shapely.total_bounds(present) if len(present) else (-1e9, -1e9, 1e9, 1e9))), crs)
-
-
-def vertical_unit(crs: CRS | None) -> float | None:
-    return next(
-        (axis.unit_conversion_factor for axis in (crs.axis_info if crs else ()) if axis.direction == "up"), None
-    )
 
 
 def describe_raster(path: str) -> HeightFile:
@@ -115,37 +95,41 @@ def _with_crs(files: list[HeightFile], given: CRS | None, place: Place | None) -
             raise FootprintError(f"{bare[0].path} has no CRS{apart}. Give it with --height-crs.")
         assert place.crs
         log.info("%s has no CRS, so it takes that of %s (%s).", bare[0].path, place.name, place.crs.name)
-    flat: dict[int, CRS] = {}
+    horizontal_by_id: dict[int, CRS] = {}
     placed = []
     for file in files:
         crs = given or file.grid.crs or (place and place.crs)
         assert crs
-        grid = replace(file.grid, crs=flat.get(id(crs)) or flat.setdefault(id(crs), horizontal(crs)))
+        grid = replace(
+            file.grid, crs=horizontal_by_id.get(id(crs)) or horizontal_by_id.setdefault(id(crs), horizontal(crs))
+        )
         placed.append(replace(file, grid=grid, metres=vertical_unit(given) or file.metres))
     return placed
 
 
 def _with_unit(files: list[HeightFile], unit: str | None) -> list[HeightFile]:
-    def across(file: HeightFile) -> float:
+    def horizontal_unit(file: HeightFile) -> float:
         crs = file.grid.crs
         return crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else 1.0
 
     if unit:
         return [replace(file, metres=UNITS[unit]) for file in files]
-    if guessed := [file for file in files if not file.metres and across(file) != 1]:
+    if guessed := [file for file in files if not file.metres and horizontal_unit(file) != 1]:
         log.info("%s names no unit of height, so it takes that of its CRS. See --height-unit.", guessed[0].path)
-    return [file if file.metres else replace(file, metres=across(file), is_unit_assumed=True) for file in files]
+    return [
+        file if file.metres else replace(file, metres=horizontal_unit(file), is_unit_assumed=True) for file in files
+    ]
 
 
 def unit_name(file: HeightFile) -> str:
-    """As --height-unit spells it, where it can."""
+    """The name of a file's unit, as --height-unit spells it where it can."""
     assert file.metres
     names = (name for name, metres in UNITS.items() if math.isclose(metres, file.metres, rel_tol=1e-7))
     return next(names, f"units of {file.metres:g} m")
 
 
 def height_files(names: tuple[str, ...], settings: HeightSettings, place: Place | None) -> list[HeightFile]:
-    """Each has a CRS and a unit. With a place, at least one lies on it."""
+    """Describe the files that the names stand for, each with a CRS and a unit. At least one must overlap `place`."""
     files = without_pictures([_describe(path) for path in raster_paths(names, HEIGHT_SUFFIXES)])
     if len({file.points is None for file in files}) > 1:
         raise FootprintError(f"{', '.join(names)} holds both rasters and points. Give one kind.")

@@ -1,4 +1,4 @@
-"""The ground under a surface, on cells of about two metres."""
+"""Ground filtering: a terrain model from a surface model, on cells of about two metres."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ CELL = 2.0
 REACH = 32
 """Cells. What is narrower than twice this can be told from the ground."""
 ROUGHNESS = 0.5
-DROP_A_CELL, MAX_DROP = 0.3, 2.0
+DROP_PER_CELL, MAX_DROP = 0.3, 2.0
 PIT = 1.5
 MAX_EXTRAPOLATION = 10
 TREND_SIGMA = 10.0
@@ -19,7 +19,7 @@ SQUARE = np.ones((3, 3), np.uint8)
 
 
 def lowest_cells(heights: np.ndarray, factor: int) -> np.ndarray:
-    """Of each `factor` by `factor` cells, the mean of those near the lowest. The lowest alone is biased on a slope."""
+    """Downsample by `factor`, to the mean of the heights near each block's lowest. The lowest alone is biased."""
     padded = np.pad(heights, [(0, -side % factor) for side in heights.shape], constant_values=np.nan)
     rows, columns = (side // factor for side in padded.shape)
     cells = (
@@ -34,27 +34,31 @@ def lowest_cells(heights: np.ndarray, factor: int) -> np.ndarray:
 
 
 def _bare_cells(lowest: np.ndarray) -> np.ndarray:
-    """Without what stands on the ground, by ever wider openings (Pingel et al. 2013).
+    """Set what stands on the ground to NaN, by ever wider morphological openings (Pingel et al. 2013).
 
     At each widening a hill loses only its slope, but a building goes all at once.
     """
-    known, beyond = np.isfinite(lowest), np.float32(1e9)
-    before, bare = np.where(known, lowest, beyond), known.copy()
+    known = np.isfinite(lowest)
+    beyond = np.float32(1e9)
+    before = np.where(known, lowest, beyond)
+    bare = known.copy()
     eroded = before
     for radius in range(1, REACH + 1):
         eroded = cv2.erode(eroded, SQUARE)
         opened = cv2.dilate(np.where(known, eroded, -beyond), np.ones((2 * radius + 1,) * 2, np.uint8))
-        bare &= before - opened <= min(ROUGHNESS + DROP_A_CELL * radius, MAX_DROP)
+        bare &= before - opened <= min(ROUGHNESS + DROP_PER_CELL * radius, MAX_DROP)
         before = opened
     return np.where(bare, lowest, np.nan)
 
 
 def _along_rows(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's height on the line between its row's nearest known cells, and how far to trust it."""
-    known, columns = np.isfinite(heights), np.arange(heights.shape[1])
+    known = np.isfinite(heights)
+    columns = np.arange(heights.shape[1])
     left = np.maximum.accumulate(np.where(known, columns, -1), axis=1)
     right = np.minimum.accumulate(np.where(known, columns, len(columns))[:, ::-1], axis=1)[:, ::-1]
-    has_left, has_right = left >= 0, right < len(columns)
+    has_left = left >= 0
+    has_right = right < len(columns)
     left, right = np.where(has_left, left, right), np.where(has_right, right, left)
     first, second = (np.take_along_axis(heights, ends.clip(0, columns[-1]), axis=1) for ends in (left, right))
     line = first + (second - first) * (columns - left) / np.maximum(right - left, 1)
@@ -63,9 +67,10 @@ def _along_rows(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.nan_to_num(line), nearness * np.where(has_left & has_right, 1, 1e-4 * beside)
 
 
-def bridged(heights: np.ndarray) -> np.ndarray:
-    """With its gaps filled along rows and columns, which is exact on an even slope."""
-    (across, across_weight), (down, down_weight) = _along_rows(heights), _along_rows(heights.T)
+def fill_gaps(heights: np.ndarray) -> np.ndarray:
+    """Fill NaNs by linear interpolation along rows and columns, which is exact on an even slope."""
+    (across, across_weight) = _along_rows(heights)
+    (down, down_weight) = _along_rows(heights.T)
     weight = across_weight + down_weight.T
     blend = np.divide(
         across * across_weight + (down * down_weight).T, weight, out=gaps(*weight.shape), where=weight > 0
@@ -75,43 +80,46 @@ def bridged(heights: np.ndarray) -> np.ndarray:
 
 def _trend(bare: np.ndarray) -> np.ndarray:
     """At each cell, the plane that best fits the ground around it."""
-    filled = bridged(bare).astype(float)
+    filled = fill_gaps(bare).astype(float)
     weight = np.isfinite(bare) + 1e-3 * np.isfinite(filled)
-    total, z = cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30, np.nan_to_num(filled)
-    y, x = np.arange(len(bare))[:, None], np.arange(bare.shape[1])
+    total = cv2.GaussianBlur(weight, (0, 0), TREND_SIGMA) + 1e-30
+    z = np.nan_to_num(filled)
+    y = np.arange(len(bare))[:, None]
+    x = np.arange(bare.shape[1])
 
     def mean(values: np.ndarray) -> np.ndarray:
         return cv2.GaussianBlur(weight * values, (0, 0), TREND_SIGMA) / total
 
     mx, my, mz = mean(x), mean(y), mean(z)
-    xx, yy, xy = mean(x * x) - mx * mx + 0.1, mean(y * y) - my * my + 0.1, mean(x * y) - mx * my
+    xx = mean(x * x) - mx * mx + 0.1
+    yy = mean(y * y) - my * my + 0.1
+    xy = mean(x * y) - mx * my
     xz, yz = mean(x * z) - mx * mz, mean(y * z) - my * mz
-    return (mz + ((xz * yy - yz * xy) * (x - mx) + (yz * xx - xz * xy) * (y - my)) / (xx * yy - xy * xy)).astype(
-        np.float32
-    )
+    rise = ((xz * yy - yz * xy) * (x - mx) + (yz * xx - xz * xy) * (y - my)) / (xx * yy - xy * xy)
+    return (mz + rise).astype(np.float32)
 
 
-def estimated(lowest: np.ndarray) -> np.ndarray:
-    """The ground under a surface. It is sought twice, the second time with the lie of the land taken out."""
+def estimate_ground(lowest: np.ndarray) -> np.ndarray:
+    """The ground under a surface's lowest heights. The filter runs twice, the second time on detrended heights."""
     # Pits would pass for the ground, and the ground for a roof. Only the trend tells a pit from a courtyard.
     doubtful = small_patches(lowest)
     trend = _trend(_bare_cells(np.where(doubtful, np.nan, lowest)))
     bare = _bare_cells(np.where(doubtful & (lowest < trend - PIT), np.nan, lowest - trend))
     # A blurred wall lifts the cells at its foot.
     beside = cv2.dilate((np.isfinite(lowest) & np.isnan(bare)).view(np.uint8), SQUARE).view(bool)
-    bare[beside & (bare > bridged(np.where(beside, np.nan, bare)) + FOOT_OF_WALL)] = np.nan
-    return trend + bridged(bare)
+    bare[beside & (bare > fill_gaps(np.where(beside, np.nan, bare)) + FOOT_OF_WALL)] = np.nan
+    return trend + fill_gaps(bare)
 
 
 def without_pits(ground: np.ndarray) -> np.ndarray:
     """Classified ground, less the small patches that lie far under the rest of it."""
     if not (doubtful := small_patches(ground)).any():
         return ground
-    return np.where(doubtful & (ground < bridged(np.where(doubtful, np.nan, ground)) - PIT), np.nan, ground)
+    return np.where(doubtful & (ground < fill_gaps(np.where(doubtful, np.nan, ground)) - PIT), np.nan, ground)
 
 
 def is_in_islands(lowest: np.ndarray) -> bool:
-    """As a surface is whose ground was masked out. Its roofs would pass for the ground."""
+    """Whether the heights lie in islands, as when the ground was masked out. Roofs would then pass for the ground."""
     known = np.isfinite(lowest).view(np.uint8)
     _, _, width, height = cv2.boundingRect(known)
     return bool(known.sum() < 0.6 * width * height and cv2.erode(known, SQUARE).sum() < 0.8 * known.sum())
@@ -122,7 +130,7 @@ def enlarged(ground: np.ndarray, factor: int) -> np.ndarray:
 
 
 def above_ground(surface: np.ndarray, resolution: float) -> np.ndarray:
-    """For one small picture of heights."""
+    """A normalised surface model, in metres above the ground, for one small (H, W) array of heights."""
     factor = max(round(CELL / resolution), 1)
-    ground = enlarged(estimated(lowest_cells(surface, factor)), factor)
+    ground = enlarged(estimate_ground(lowest_cells(surface, factor)), factor)
     return surface - ground[: surface.shape[0], : surface.shape[1]]

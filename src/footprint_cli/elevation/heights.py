@@ -12,7 +12,8 @@ from footprint_cli.core.grid import Grid
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.core.window import Window
 from footprint_cli.elevation import ground
-from footprint_cli.elevation.files import HeightFile, Place, height_files
+from footprint_cli.elevation.files import Place, height_files
+from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, assembled, gaps, near, square_at
 from footprint_cli.elevation.rasters import RasterLayer
 from footprint_cli.errors import FootprintError
@@ -35,10 +36,14 @@ def _layer(files: list[HeightFile], finest: float, is_ground: bool = False) -> H
 
 
 class Heights:
-    """Several threads may read at once. What a cell holds does not depend on the window that it is read in."""
+    """A surface and the ground under it, on one grid of square cells.
+
+    Several threads may read at once. What a cell holds does not depend on the window that it is read in.
+    """
 
     def __init__(self, settings: HeightSettings, place: Place | None) -> None:
-        self.settings, self.place = settings, place
+        self.settings = settings
+        self.place = place
         self.files = height_files(settings.surface, settings, place)
         self.surface = _layer(self.files, FINEST)
         self.grid = self.surface.grid
@@ -55,7 +60,8 @@ class Heights:
         self.terrain = None
         if settings.terrain and not settings.is_above_ground:
             there = place or Place("the surface", self.files[0].grid.outline(), self.files[0].grid.crs)
-            self.files = self.files + (models := height_files(settings.terrain, settings, there))
+            models = height_files(settings.terrain, settings, there)
+            self.files = self.files + models
             self.terrain = _layer(models, ground.CELL / 2, is_ground=True)
             self._check_datums()
 
@@ -64,8 +70,8 @@ class Heights:
 
     def __str__(self) -> str:
         source = "as given" if self.settings.terrain else "found in them"
-        count = len(self.files)
-        return f"{count} file{'s' * (count > 1)} on cells of {self.grid.resolution:.2g} m, the ground {source}"
+        files = "1 file" if len(self.files) == 1 else f"{len(self.files)} files"
+        return f"{files} on cells of {self.grid.resolution:.2g} m, the ground {source}"
 
     def _coarsened(self, row: int, column: int) -> np.ndarray:
         """(2, SIDE, SIDE): the lowest heights, and the ground where it is known."""
@@ -86,12 +92,12 @@ class Heights:
         cells = square_at(row, column, SIDE)
         lowest, known = assembled(self._coarse, SIDE, cells.grown(MARGIN))
         inner = cells.within(cells.grown(MARGIN))
-        found = ground.bridged(known if self.terrain else ground.without_pits(known))[inner]
+        found = ground.fill_gaps(known if self.terrain else ground.without_pits(known))[inner]
         can_estimate = not self.terrain and (self.files[0].points or not ground.is_in_islands(lowest))
         if can_estimate and (np.isnan(found) & np.isfinite(lowest[inner])).any():
-            found = np.where(np.isnan(found), ground.estimated(lowest)[inner], found)
+            found = np.where(np.isnan(found), ground.estimate_ground(lowest)[inner], found)
         # The second pass reaches the corners that share no row or column with known ground.
-        return np.where(np.isnan(found), ground.bridged(found), found)
+        return np.where(np.isnan(found), ground.fill_gaps(found), found)
 
     def _check_datums(self) -> None:
         assert self.terrain
@@ -108,9 +114,11 @@ class Heights:
             )
 
     def levels(self, window: Window) -> np.ndarray:
+        """(4, H, W) metres in a window of this grid: the levels TOP, LOW, GROUND and ROOF."""
         return assembled(self._levels, self.side, window)
 
     def ground(self, window: Window) -> np.ndarray:
+        """(H, W) metres: the ground's elevation in a window of this grid."""
         if self.settings.is_above_ground:
             return np.zeros(window.shape, np.float32)
         outer = window.grown(self.factor).snapped(self.factor)
@@ -135,11 +143,11 @@ class Heights:
         return top[window.within(outer)] - self.ground(window)
 
     def above_ground(self, grid: Grid, window: Window) -> np.ndarray:
-        """On any window of any grid."""
+        """(H, W) metres of the surface above the ground, resampled to a window of any grid."""
         return aligned(self._above_ground, self.grid, grid, window)
 
 
 def _terrain(layer: HeightLayer, window: Window) -> np.ndarray:
-    """A ground model's points need no classes."""
+    """A terrain model's heights: its ground points or, if it has no classes, its lowest points."""
     levels = layer.read(window)
     return levels[GROUND] if np.isfinite(levels[GROUND]).any() else levels[LOW]

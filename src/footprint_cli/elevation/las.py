@@ -13,15 +13,15 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from footprint_cli.core.grid import Grid, shared_crs
-from footprint_cli.elevation.files import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
+from footprint_cli.elevation.height_file import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
 from footprint_cli.errors import ReadError, extra
 
 with extra("lidar", "Reading points"):
     import laspy
     import lazrs
 
-POINTS_A_READ = 1_000_000
-POINTS_A_QUERY = 4_000_000
+POINTS_PER_READ = 1_000_000
+POINTS_PER_QUERY = 4_000_000
 NOISE = (7, 18)
 VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 4096, 4099
 UNIT_CODES = {9001: 1.0, 9002: FOOT, 9003: SURVEY_FOOT}
@@ -45,9 +45,10 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def _declared(header: Any) -> tuple[CRS | None, float | None]:
-    """A CRS that PROJ does not know counts as none."""
+    """The CRS and the metres in a vertical unit that a LAS header declares. A CRS that PROJ does not know is None."""
     keys = {key.id: key.value_offset for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys}
-    crs, unit = None, UNIT_CODES.get(keys.get(VERTICAL_UNIT_KEY, 0))
+    crs = None
+    unit = UNIT_CODES.get(keys.get(VERTICAL_UNIT_KEY, 0))
     try:
         crs = header.parse_crs()
         if not unit and VERTICAL_CRS_KEY in keys:
@@ -78,10 +79,10 @@ def describe_points(path: str) -> HeightFile:
 def parts_of(file: HeightFile) -> list[Grid]:
     """The areas that can be read by themselves: squares of a large COPC file, and otherwise the whole."""
     assert file.points
-    if (a_side := math.ceil(math.sqrt(file.points / POINTS_A_QUERY))) > 1:
+    if (per_side := math.ceil(math.sqrt(file.points / POINTS_PER_QUERY))) > 1:
         with _reading(file.path), laspy.open(file.path) as reader:
-            a_side = a_side if reader.header.vlrs.get("CopcInfoVlr") else 1
-    grid = file.grid.scaled(a_side)
+            per_side = per_side if reader.header.vlrs.get("CopcInfoVlr") else 1
+    grid = file.grid.scaled(per_side)
     return [grid.cropped(cell) for cell in grid.window.split(1, 1)]
 
 
@@ -92,10 +93,11 @@ def _usable(points: Any) -> Points:
 
 
 def read_points(file: HeightFile, part: Grid) -> Iterator[Points]:
+    """Yield the points of a part of a file in chunks, without noise and withheld points."""
     with _reading(file.path):
         if part == file.grid:
             with laspy.open(file.path) as reader:
-                yield from map(_usable, reader.chunk_iterator(POINTS_A_READ))
+                yield from map(_usable, reader.chunk_iterator(POINTS_PER_READ))
         else:
             with laspy.CopcReader.open(file.path) as reader:
                 yield _usable(reader.query(laspy.copc.Bounds(*np.reshape(part.outline().bounds, (2, 2)))))

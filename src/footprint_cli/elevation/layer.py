@@ -1,4 +1,4 @@
-"""Heights on a lattice of square cells, whichever kind of file they came from."""
+"""Heights on a grid of square cells, whichever kind of file they came from."""
 
 import math
 from collections.abc import Callable
@@ -18,20 +18,21 @@ TOP, LOW, GROUND, ROOF = range(4)
 
 class HeightLayer(Protocol):
     grid: Grid
-    """The lattice, which goes on beyond this grid's shape."""
+    """Its cells go on beyond this grid's shape."""
     index: shapely.STRtree
-    """The outlines of its files, in the lattice's cells."""
+    """The outlines of its files, in the grid's cells."""
 
     def read(self, window: Window) -> np.ndarray:
         """(4, H, W) float32 metres. Several threads call this at once."""
 
 
 def gaps(*shape: int) -> np.ndarray:
+    """A float32 array of NaN."""
     return np.full(shape, np.nan, np.float32)
 
 
-def index_of(grids: list[Grid], layout: Grid) -> shapely.STRtree:
-    return shapely.STRtree([layout.to_pixels(np.array([grid.outline()]), grid.crs)[0] for grid in grids])
+def index_of(grids: list[Grid], target: Grid) -> shapely.STRtree:
+    return shapely.STRtree([target.to_pixels(np.array([grid.outline()]), grid.crs)[0] for grid in grids])
 
 
 def near(index: shapely.STRtree, window: Window) -> list[int]:
@@ -43,10 +44,11 @@ def square_at(row: int, column: int, side: int) -> Window:
 
 
 def assembled(square: Callable[[int, int], np.ndarray], side: int, window: Window) -> np.ndarray:
-    """Any window of (..., side, side) squares, which are asked for by row and column."""
+    """Assemble a window from the (..., side, side) arrays that `square(row, column)` returns."""
     result = None
     for place in window.snapped(side).split(side, side):
-        values, inside = square(place.top // side, place.left // side), place & window
+        values = square(place.top // side, place.left // side)
+        inside = place & window
         result = gaps(*values.shape[:-2], *window.shape) if result is None else result
         result[..., *inside.within(window)] = values[..., *inside.within(place)]
     assert result is not None
@@ -59,7 +61,8 @@ def aligned(read: Callable[[Window], np.ndarray], source: Grid, grid: Grid, wind
     if to_source is None or not math.isfinite(to_source.determinant):
         return gaps(*window.shape)
     needed = reach_of(to_source, window).grown(1)
-    values, matrix = read(needed), between_centres(to_source, needed, window)
+    values = read(needed)
+    matrix = between_centres(to_source, needed, window)
     known = np.isfinite(values)
     total, weight = (
         cv2.warpAffine(part, matrix, window.shape[::-1], flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from affine import Affine
 from pyproj import CRS
+from rasterio.features import geometry_mask
 
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.heights import Heights
@@ -37,18 +39,11 @@ class BuildingHeight(NamedTuple):
 
 
 def _cells_inside(polygon: shapely.Geometry, window: Window) -> np.ndarray:
-    """By their centres. A polygon too small to hold one gets the cell under it."""
-    points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(polygon)), return_index=True)
-    points -= (window.left + 0.5, window.top + 0.5)
-    start, end = points[:-1][ring[:-1] == ring[1:]], points[1:][ring[:-1] == ring[1:]]
-    rows = np.arange(window.shape[0])
-    side, row = np.nonzero((start[:, 1:] <= rows) != (end[:, 1:] <= rows))
-    (x, y), (across, down) = start[side].T, (end - start)[side].T
-    crossings = np.zeros(window.shape, np.uint8)
-    np.add.at(crossings, (row, np.ceil(x + across * (row - y) / down).astype(int)), 1)
-    inside = np.cumsum(crossings, axis=1, dtype=np.uint8) % 2 == 1
+    """The mask of the cells whose centres a polygon holds. One too small to hold any gets the cell under it."""
+    inside = geometry_mask([polygon], window.shape, Affine.translation(window.left, window.top), invert=True)
     if not inside.any():
-        inside[*np.rint(points.mean(axis=0)[::-1]).astype(int)] = True
+        x, y = shapely.get_coordinates(polygon).mean(axis=0)
+        inside[int(y - window.top), int(x - window.left)] = True
     return inside
 
 
@@ -68,7 +63,8 @@ def _roofs(
         window = Window(top, left, bottom + 1, right + 1).grown(margin)
         if window.area > MAX_CELLS or not near(heights.surface.index, window):
             continue
-        levels, inside = heights.levels(window), _cells_inside(outlines[number], window)
+        levels = heights.levels(window)
+        inside = _cells_inside(outlines[number], window)
         # Points that are classed as building leave out the trees above it.
         for roof in levels[ROOF], levels[TOP]:
             if (known := inside & np.isfinite(roof)).any() and heights.covered(roof)[inside].mean() >= MIN_COVER:
@@ -96,7 +92,7 @@ def _above_ground(
 def measure_buildings(
     heights: Heights, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent
 ) -> Iterator[tuple[int, BuildingHeight]]:
-    """Each polygon that has both a roof and ground, with its number."""
+    """Yield the index and the measurements of each polygon that has both a roof and ground."""
     for number, window, levels, inside, roof in _roofs(heights, polygons, crs, progress):
         ground = heights.ground(window)
         if math.isnan(height := _above_ground(heights, levels, inside, roof, ground)):
@@ -108,26 +104,30 @@ def measure_buildings(
         yield number, BuildingHeight(height, area, float(usual), float(lowest), window)
 
 
-def _plane(places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The rise along each axis, or NaN. Chimneys, branches and cells of the next face lose weight, round by round."""
-    terms, weights = np.column_stack([places - places.mean(axis=0), np.ones(len(places))]), np.ones(len(places))
-    for turn in range(12):
+def _plane(positions: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Fit a plane by reweighted least squares. Returns its rise along each axis, or NaN if it fits badly.
+
+    Chimneys, branches and cells of the next face lose weight with each iteration.
+    """
+    terms = np.column_stack([positions - positions.mean(axis=0), np.ones(len(positions))])
+    weights = np.ones(len(positions))
+    for iteration in range(12):
         plane = np.linalg.lstsq(terms * weights[:, None], values * weights)[0]
         errors = abs(values - terms @ plane)
         spread = max(float(np.median(errors)), 0.02)
-        weights = (errors + 0.02) ** -0.5 if turn < 6 else (1 - (errors / (5 * spread)) ** 2).clip(0)
+        weights = (errors + 0.02) ** -0.5 if iteration < 6 else (1 - (errors / (5 * spread)) ** 2).clip(0)
     return plane[:2] if spread <= MAX_PLANE_ERROR else np.full(2, np.nan)
 
 
 def face_planes(heights: Heights, polygons: np.ndarray, crs: CRS | None) -> dict[str, np.ndarray]:
-    """Degrees from the level, and the direction that each face looks in, clockwise from true north."""
+    """Each face's `slope_deg` from the level and its `aspect_deg`, clockwise from true north. Either may be NaN."""
     slope, aspect = np.full((2, len(polygons)), np.nan)
     for number, window, _, _, roof in _roofs(heights, polygons, crs):
         cells = np.argwhere(np.isfinite(roof))
         if len(cells) >= MIN_PLANE_CELLS and np.linalg.matrix_rank(cells - cells[0]) == 2:
             across, down = heights.grid.cropped(window).ground_steps
-            places = cells @ np.array([down, across])
-            east, north = _plane(np.column_stack([places.real, places.imag]), roof[*cells.T].astype(float))
+            positions = cells @ np.array([down, across])
+            east, north = _plane(np.column_stack([positions.real, positions.imag]), roof[*cells.T].astype(float))
             slope[number] = math.degrees(math.atan(math.hypot(east, north)))
             aspect[number] = math.degrees(math.atan2(-east, -north)) if slope[number] >= FLAT else np.nan
     return {"slope_deg": slope.round(1), "aspect_deg": (aspect % 360).round(1) % 360}

@@ -36,9 +36,9 @@ UNIT_WORDS = {"m": "metres", "cm": "centimetres", "mm": "millimetres", "ft": "fe
 class HeightReport:
     median_m: float | None
     unit: str
-    """Of the height files."""
+    """The unit of the height files."""
     unit_assumed: bool
-    """Neither the files nor an option named it."""
+    """Whether neither the files nor an option named the unit."""
 
     def __str__(self) -> str:
         median = "no median height" if self.median_m is None else f"median height {self.median_m:.1f} m"
@@ -86,8 +86,10 @@ class HeightMeter:
         return bool((self.heights.levels(around)[TOP] - self.heights.ground(around) > LOWEST_ROOF).any())
 
     def _refuse_impossible(self) -> None:
-        settings, surface = self.heights.settings, self.heights.files[0].path
-        is_town, median = self._counts.total() >= MIN_TOWN, self._quantile(0.5)
+        settings = self.heights.settings
+        surface = self.heights.files[0].path
+        is_town = self._counts.total() >= MIN_TOWN
+        median = self._quantile(0.5)
         if self._quantile(NEARLY_ALL) < LOWEST_ROOF and (
             is_town or not any(map(self._anything_stands_near, self._first_windows))
         ):

@@ -9,7 +9,7 @@ from affine import Affine
 
 from footprint_cli.core.grid import Grid, transformer
 from footprint_cli.core.window import Window
-from footprint_cli.elevation.files import HeightFile
+from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.las import Points, parts_of, read_points
 from footprint_cli.elevation.layer import GROUND, LOW, ROOF, TOP, assembled, gaps, index_of, near, square_at
 from footprint_cli.util.packing import pack, unpack
@@ -27,7 +27,7 @@ SQUARES_ON_DISK = 2000
 Square = tuple[int, int]
 
 
-def _lattice(bounds: Grid) -> Grid:
+def _cell_grid(bounds: Grid) -> Grid:
     assert bounds.crs and bounds.local_crs
     crs = bounds.crs if bounds.crs.is_projected else bounds.local_crs
     step = CELL / crs.axis_info[0].unit_conversion_factor
@@ -37,10 +37,12 @@ def _lattice(bounds: Grid) -> Grid:
 
 class PointLayer:
     def __init__(self, files: list[HeightFile]) -> None:
-        self.grid, self._parts = _lattice(files[0].grid), [(file, part) for file in files for part in parts_of(file)]
+        self.grid = _cell_grid(files[0].grid)
+        self._parts = [(file, part) for file in files for part in parts_of(file)]
         self.index = index_of([part for _, part in self._parts], self.grid)
         self._gridded: OrderedDict[int, dict[Square, int]] = OrderedDict()
-        self._shelf, self._lock = SpillStore(), threading.Lock()
+        self._spill = SpillStore()
+        self._lock = threading.Lock()
 
     def read(self, window: Window) -> np.ndarray:
         return assembled(self._square, SIDE, window)
@@ -50,7 +52,7 @@ class PointLayer:
         for part in near(self.index, square_at(row, column, SIDE).grown(1)):
             with self._lock:
                 key = self._keys(part).get((row, column))
-                packed = key and self._shelf.get(key)
+                packed = key and self._spill.get(key)
             if packed:
                 np.fmax(levels, unpack(packed)[0], out=levels)
         levels[np.isinf(levels)] = np.nan
@@ -60,23 +62,23 @@ class PointLayer:
         if part not in self._gridded:
             while sum(map(len, self._gridded.values())) > SQUARES_ON_DISK:
                 for key in self._gridded.popitem(last=False)[1].values():
-                    self._shelf.remove(key)
+                    self._spill.remove(key)
             self._gridded[part] = self._grid(*self._parts[part])
         self._gridded.move_to_end(part)
         return self._gridded[part]
 
     def _grid(self, file: HeightFile, part: Grid) -> dict[Square, int]:
-        shelved: dict[Square, int] = {}
+        spilled: dict[Square, int] = {}
         held: dict[Square, np.ndarray] = {}
 
-        def shelve(square: Square) -> None:
-            shelved[square] = self._shelf.put(pack([held.pop(square)]))
+        def spill(square: Square) -> None:
+            spilled[square] = self._spill.put(pack([held.pop(square)]))
 
         for points in read_points(file, part):
             for square, cells, heights, classes in self._by_square(file, points):
-                if square in shelved:
-                    held[square] = unpack(self._shelf.get(shelved[square]))[0].copy()
-                    self._shelf.remove(shelved.pop(square))
+                if square in spilled:
+                    held[square] = unpack(self._spill.get(spilled[square]))[0].copy()
+                    self._spill.remove(spilled.pop(square))
                 elif square not in held:
                     held[square] = np.full((4, SIDE, SIDE), -np.inf, np.float32)
                 levels = held[square].reshape(4, -1)
@@ -90,10 +92,10 @@ class PointLayer:
                 for level, some in chosen.items():
                     np.maximum.at(levels[level], cells[some], heights[some] * SIGNS.flat[level])
                 if len(held) > SQUARES_IN_MEMORY:
-                    shelve(next(iter(held)))
+                    spill(next(iter(held)))
         for square in list(held):
-            shelve(square)
-        return shelved
+            spill(square)
+        return spilled
 
     def _by_square(self, file: HeightFile, points: Points) -> list[tuple[Square, np.ndarray, np.ndarray, np.ndarray]]:
         """For each square that has points: their cells in it, their metres and their classes."""
@@ -107,7 +109,8 @@ class PointLayer:
         )
         squares = (rows << 32) + columns
         order = np.argsort(squares, kind="stable")
-        cells, heights = row * SIDE + column, (points.z * file.metres).astype(np.float32)
+        cells = row * SIDE + column
+        heights = (points.z * file.metres).astype(np.float32)
         starts = np.flatnonzero(np.diff(squares[order], prepend=np.nan, append=np.nan))
         groups = (order[start:end] for start, end in pairwise(starts[: len(order) + 1]))
         return [((int(rows[at[0]]), int(columns[at[0]])), cells[at], heights[at], points.classes[at]) for at in groups]

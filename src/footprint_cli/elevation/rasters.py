@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from footprint_cli.core.window import Window
-from footprint_cli.elevation.files import HeightFile
+from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
 from footprint_cli.raster.file import Raster
 from footprint_cli.raster.strips import StripsByFile, windowed
@@ -41,8 +41,9 @@ def _sampled_nonzero(file: HeightFile) -> np.ndarray:
 
 
 def read_metres(file: HeightFile, step: int, window: Window, strips_of: StripsByFile) -> np.ndarray:
-    """Any window of the file's every `step`th pixel."""
-    heights, inside = gaps(*window.shape), window & Window(0, 0, *(side // step for side in file.grid.shape))
+    """Read a window of the file, decimated by `step`, as metres. Nodata, declared or not, is NaN."""
+    heights = gaps(*window.shape)
+    inside = window & Window(0, 0, *(side // step for side in file.grid.shape))
     if not inside.area:
         return heights
     pixels = Window(*(step * side for side in inside))
@@ -64,7 +65,7 @@ def _fineness(file: HeightFile) -> float:
 
 
 class RasterLayer:
-    """Where files overlap, the finest that have a height count.
+    """A mosaic of height rasters. Where files overlap, the finest that have a height count.
 
     Of those the highest is the surface and the lowest the ground, so one folder may hold both models.
     """
@@ -73,7 +74,8 @@ class RasterLayer:
         """Cells are no finer than about `finest` metres."""
         self.files = sorted(files, key=_fineness)
         self.grid = working_grid(self.files[0].grid, max(self.files[0].grid.resolution, finest))
-        self.index, self._strips = index_of([file.grid for file in self.files], self.grid), StripsByFile()
+        self.index = index_of([file.grid for file in self.files], self.grid)
+        self._strips = StripsByFile()
         self._merge = np.fmin if is_ground else np.fmax
 
     def _read_file(self, file: HeightFile, window: Window) -> np.ndarray:

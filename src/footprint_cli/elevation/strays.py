@@ -1,4 +1,4 @@
-"""Stray heights: points that no surface holds, such as echoes under the ground and birds above it."""
+"""Outliers: points that lie on no surface, such as echoes under the ground and birds above it."""
 
 import cv2
 import numpy as np
@@ -27,7 +27,8 @@ def without_low_strays(heights: np.ndarray, factor: int) -> np.ndarray:
     blocks = cleaned.reshape(-1, factor, heights.shape[1] // factor, factor).swapaxes(1, 2)
     known = np.isfinite(blocks).sum(axis=(2, 3), dtype=np.float32)
     needed = np.maximum(MIN_SUPPORT * cv2.boxFilter(known, -1, (3, 3), normalize=False), 3)
-    lowest, highest = np.fmin.reduce(blocks, axis=(2, 3)), np.fmax.reduce(blocks, axis=(2, 3))
+    lowest = np.fmin.reduce(blocks, axis=(2, 3))
+    highest = np.fmax.reduce(blocks, axis=(2, 3))
     rows, columns = np.nonzero(highest - lowest > TOLERANCE)
     for _ in range(MAX_STRAYS_A_BLOCK):
         level = np.fmin.reduce(blocks[rows, columns], axis=(1, 2), keepdims=True)

@@ -23,7 +23,7 @@ from footprint_cli.evaluation.layer import ScoredLayer, clipped, in_parts, unsco
 from footprint_cli.evaluation.reference import Reference
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.evaluation.tiles import Tiles, picture
-from footprint_cli.model.networks.cost import network_cost
+from footprint_cli.model.cost import network_cost
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.plan import predicted_fields
 from footprint_cli.pipeline.scene import open_scene

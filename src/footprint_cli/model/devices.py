@@ -17,17 +17,17 @@ _LOCKS: dict[torch.device, AbstractContextManager] = {}
 
 
 def lock_of(device: torch.device) -> AbstractContextManager:
-    """What a thread holds while it queues work on the device. MPS is not safe without."""
+    """The lock that a thread holds while it queues work on a device. MPS is not thread-safe."""
     return _LOCKS.setdefault(device, threading.Lock())
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an error class for it. MPS says it in one of two ways."""
+    """Whether a device ran out of memory. Only CUDA has an error class for it; MPS has two messages."""
     return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|Invalid buffer size", str(error)))
 
 
 def _has_kernels(index: int) -> bool:
-    """Machine code (sm) runs on later cards of its generation, and PTX (compute) on all later cards."""
+    """Whether this torch build runs on a GPU. Machine code (sm) runs within its generation, and PTX on any later."""
     builds = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
     if not builds:
         # ROCm names its cards in another way.
@@ -55,7 +55,7 @@ def _best_device() -> str:
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` is the first CUDA card that torch can use, then MPS, then the CPU."""
+    """The device that a name stands for. `auto` is the first GPU that torch can use, then MPS, then the CPU."""
     kind, _, number = (_best_device() if name == "auto" else name).partition(":")
     if kind not in ("cpu", "cuda", "mps") or not (number or "0").isdecimal():
         raise SettingError(f"Unknown device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
@@ -77,7 +77,7 @@ def choose_devices(names: str) -> list[torch.device]:
 
 
 def fastest_precision(device: torch.device, training: bool = False) -> torch.dtype:
-    """Sixteen bits where the hardware has them: emulated, they are slower than float32."""
+    """A 16-bit type where the hardware has one, and otherwise float32, which is faster than emulation."""
     if device.type == "cpu":
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     if not training:

@@ -63,16 +63,16 @@ def _metadata(path: Path) -> dict[str, str]:
 
 
 def has_checksum(path: Path) -> bool:
-    """The files of release 0.1.0 have none."""
+    """Whether a file carries a checksum of its tensors. Those of release 0.1.0 do not."""
     return CHECKSUM in _metadata(path)
 
 
-def damaged(path: Path, kind: str, sign: str) -> FootprintError:
-    return FootprintError(f"The {kind} {path} is damaged: {sign}. {REMEDIES[kind]}")
+def damaged(path: Path, kind: str, symptom: str) -> FootprintError:
+    return FootprintError(f"The {kind} {path} is damaged: {symptom}. {REMEDIES[kind]}")
 
 
 def read_header(path: Path, kind: str, version: int, header: type[Header]) -> Header:
-    """The header of a file whose tensors match their checksum."""
+    """Read the header of a model or a checkpoint, after checking its format version and its checksum."""
     check_name(path)
     if not path.is_file():
         raise FootprintError(f"The {kind} {path} does not exist.")

@@ -29,12 +29,12 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], kind: str, version: in
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Copied into memory, because Windows cannot replace or remove a file while it is mapped."""
+    """A file's tensors, copied into memory, because Windows cannot replace or remove a file while it is mapped."""
     return load(path.read_bytes())
 
 
 def save_model(path: Path, network: Network, card: ModelCard) -> None:
-    """Kernels are stored in 16 bits, which halves the file; batch statistics need their full range."""
+    """Write a model file. Kernels are stored in 16 bits, which halves it; batch statistics keep their full range."""
     tensors = {name: tensor.half() if tensor.ndim > 1 else tensor for name, tensor in network.state_dict().items()}
     write_tensors(path, tensors, "model", MODEL_FORMAT, card)
 
@@ -50,11 +50,13 @@ def _has_blank(name: str, stored: Tensor, initial: Tensor) -> bool:
 
 
 def load_model(model: str | Path) -> tuple[Any, ModelCard]:
-    """The network that the card of a model file names, or the bundled one for `default`."""
-    path, card = model_path(model), read_card(model)
+    """The network, in eval mode, and the card of a model file. `default` names the bundled one."""
+    path = model_path(model)
+    card = read_card(model)
     with torch.random.fork_rng(devices=[]):
         network = build_network(card)
-    tensors, initial = read_tensors(path), network.state_dict()
+    tensors = read_tensors(path)
+    initial = network.state_dict()
     if {name: tensor.shape for name, tensor in tensors.items()} != {name: part.shape for name, part in initial.items()}:
         raise FootprintError(f"The weights in {path} do not fit the architecture on its card.")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):

@@ -1,4 +1,4 @@
-"""Sheets that lie on one pixel lattice. They are read as one raster, before any resampling, so they have no seams."""
+"""Sheets that lie on one pixel grid. They are read as one raster, before any resampling, so they have no seams."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from footprint_cli.raster.fill import FILL_WIDTH, lay_under
 from footprint_cli.raster.source import RasterSource
 
 ALIGNMENT_SLACK = 0.02
-"""Sheets whose corners are within this share of a pixel of the lattice lie on it."""
+"""Sheets whose corners are within this share of a pixel of the group's grid lie on it."""
 
 SheetReader = Callable[[RasterSource, Window, tuple[int, int]], Tile]
 
@@ -32,13 +32,12 @@ class _Span(NamedTuple):
 
 def _span(offset: int, size: int, factor: int, first: int, last: int) -> _Span | None:
     """A cell belongs to the sheet that holds its centre. One that the sheet only partly fills copies its neighbour."""
-    first, last = max(first, math.ceil(offset / factor - 0.5)), min(last, math.ceil((offset + size) / factor - 0.5))
+    first = max(first, math.ceil(offset / factor - 0.5))
+    last = min(last, math.ceil((offset + size) / factor - 0.5))
     if first >= last:
         return None
-    low, high = (
-        max(first - FILL_WIDTH, math.ceil(offset / factor)),
-        min(last + FILL_WIDTH, (offset + size) // factor),
-    )
+    low = max(first - FILL_WIDTH, math.ceil(offset / factor))
+    high = min(last + FILL_WIDTH, (offset + size) // factor)
     if low >= high:
         return _Span(0, size, 1, np.zeros(last - first, int), first)
     return _Span(
@@ -61,14 +60,14 @@ class AlignedGroup:
     grid: Grid
     sheets: list[RasterSource]
     places: np.ndarray
-    """(sheets, 4): each one's window on the grid."""
+    """(sheets, 4): each sheet's window on the grid."""
 
     def read(self, reader: SheetReader, window: Window, factors: tuple[int, int]) -> Tile:
         """A window of the grid's cells of `factors` pixels. Where sheets overlap, the first with imagery counts."""
-        tile, pixels = Tile.blank(window.shape), np.multiply(window, factors * 2)
-        for index in np.flatnonzero(
-            (self.places[:, :2] < pixels[2:]).all(axis=1) & (self.places[:, 2:] > pixels[:2]).all(axis=1)
-        ):
+        tile = Tile.blank(window.shape)
+        pixels = np.multiply(window, factors * 2)
+        meets = (self.places[:, :2] < pixels[2:]).all(axis=1) & (self.places[:, 2:] > pixels[:2]).all(axis=1)
+        for index in np.flatnonzero(meets):
             sheet = self.sheets[index]
             down, across = (
                 _span(int(self.places[index, axis]), sheet.grid.shape[axis], factors[axis], *window.ranges[axis])
@@ -87,34 +86,36 @@ class AlignedGroup:
         return tile
 
 
-def _offset(sheet: RasterSource, layout: Grid) -> tuple[int, int] | None:
-    if sheet.grid.crs is not layout.crs and sheet.grid.crs != layout.crs:
+def _offset(sheet: RasterSource, base: Grid) -> tuple[int, int] | None:
+    """The (row, column) of a sheet's corner on another grid, or None if their pixels do not line up."""
+    if sheet.grid.crs is not base.crs and sheet.grid.crs != base.crs:
         return None
     height, width = sheet.grid.shape
     corners = np.array([[0, width, 0], [0, 0, height]])
     x, y = sheet.grid.transform @ corners
-    moved = np.array(~layout.transform @ (x + layout.turns_to_here(x[0]), y)) - corners
+    moved = np.array(~base.transform @ (x + base.turns_to_here(x[0]), y)) - corners
     whole = moved[:, :1].round()
     return (int(whole[1, 0]), int(whole[0, 0])) if abs(moved - whole).max() < ALIGNMENT_SLACK else None
 
 
 def aligned_groups(sheets: list[RasterSource]) -> list[AlignedGroup]:
-    """Each sheet joins one of the latest series if it fits, which keeps this linear when none does."""
+    """Sort sheets into aligned groups. Each is tried on only the latest few, which keeps this linear."""
     members: list[list[tuple[RasterSource, tuple[int, int]]]] = []
     for sheet in sheets:
-        for series in members[:-9:-1]:
-            if offset := _offset(sheet, series[0][0].grid):
-                series.append((sheet, offset))
+        for group in members[:-9:-1]:
+            if offset := _offset(sheet, group[0][0].grid):
+                group.append((sheet, offset))
                 break
         else:
             members.append([(sheet, (0, 0))])
-    return [_series(*zip(*series, strict=True)) for series in members]
+    return [_group_of(*zip(*group, strict=True)) for group in members]
 
 
-def _series(sheets: tuple[RasterSource, ...], offsets: tuple[tuple[int, int], ...]) -> AlignedGroup:
+def _group_of(sheets: tuple[RasterSource, ...], offsets: tuple[tuple[int, int], ...]) -> AlignedGroup:
     top, left = np.min(offsets, axis=0).tolist()
     starts = np.subtract(offsets, (top, left))
-    places, first = np.hstack([starts, starts + [sheet.grid.shape for sheet in sheets]]), sheets[0].grid
+    places = np.hstack([starts, starts + [sheet.grid.shape for sheet in sheets]])
+    first = sheets[0].grid
     height, width = places[:, 2:].max(axis=0).tolist()
     return AlignedGroup(
         Grid(first.transform @ Affine.translation(left, top), (height, width), first.crs), list(sheets), places

@@ -32,17 +32,22 @@ def _named_colours(names: Iterable[str | None]) -> list[int | None]:
 
 
 def colour_bands(dataset: DatasetReader) -> tuple[int, ...]:
-    """Red, green and blue, or the one grey or palette band. A colour that the camera lacks takes its neighbour."""
+    """The numbers of the red, green and blue bands, or of the one grey or palette band.
+
+    A colour that the camera lacks takes its neighbour's band.
+    """
     # GDAL tags any three or four bands of bytes as red, green and blue, so names that were given count first.
     for names in (dataset.descriptions, [tag.name for tag in dataset.colorinterp]):
         red, green, blue = _named_colours(names)
         if len({red, green, blue} - {None}) >= 2 and (middle := green or red):
             return red or middle, middle, blue or middle
-    return WORLDVIEW if dataset.count == 8 else (1, 2, 3) if dataset.count >= 3 else (1,)
+    if dataset.count == 8:
+        return WORLDVIEW
+    return (1, 2, 3) if dataset.count >= 3 else (1,)
 
 
 def palette_of(dataset: DatasetReader, band: int) -> np.ndarray | None:
-    """(entries, 4) RGBA bytes."""
+    """A band's colour table as (entries, 4) RGBA bytes, or None if it has none."""
     if dataset.colorinterp[band - 1] != ColorInterp.palette:
         return None
     entries = dataset.colormap(band)

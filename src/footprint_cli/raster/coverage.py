@@ -15,11 +15,11 @@ from footprint_cli.raster.file import Raster
 MIN_PIXELS = 1 << 25
 """Smaller files are simply read."""
 MAX_BLANK_SHARE = 0.03
-"""Of its raw size: a blank tile compresses to less than this."""
+"""A blank tile compresses to less than this share of its raw size."""
 
 
 def covered_windows(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
-    """Outside these, the bands are all zero or all nodata."""
+    """Windows of a raster outside which the bands are all zero or all nodata."""
     whole = raster.grid.window
     find = {"VRT": _vrt_sources, "GTiff": _written_tiles}.get(raster.dataset.driver)
     # A damaged file is read in full, so that its blocks report the damage.
@@ -52,7 +52,10 @@ def _written_tiles(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
 
 
 def _filled_tiles(raster: Raster, band: int, shape: tuple[int, int]) -> np.ndarray:
-    """A sparse file leaves empty tiles out. Others repeat the same few bytes for each, so decoding one is enough."""
+    """Which of a GeoTIFF's tiles hold data.
+
+    A sparse file leaves blank tiles out. Others repeat the same few bytes for each, so decoding one is enough.
+    """
     dataset = raster.dataset
 
     def tile_item(name: str, row: int, column: int) -> int:
@@ -64,7 +67,8 @@ def _filled_tiles(raster: Raster, band: int, shape: tuple[int, int]) -> np.ndarr
 
     together = dataset.indexes if dataset.interleaving == Interleaving.pixel else (band,)
     sizes = np.fromiter((tile_item("SIZE", *tile) for tile in product(*map(range, shape))), np.int64).reshape(shape)
-    filled, raw_size = sizes > 0, math.prod(dataset.block_shapes[0]) * np.dtype(dataset.dtypes[0]).itemsize
+    filled = sizes > 0
+    raw_size = math.prod(dataset.block_shapes[0]) * np.dtype(dataset.dtypes[0]).itemsize
     if not filled.all():
         # Tiles also look absent when the file's table of them is cut short. Reading one tells which it is.
         decoded(*np.argwhere(~filled)[-1].tolist())

@@ -36,7 +36,7 @@ MIN_CORRELATION = 0.9
 
 
 class Kind(Enum):
-    """The better for finding buildings, the earlier."""
+    """What a file of a delivery is, in order of its use for finding buildings."""
 
     COLOUR = "colour imagery"
     INFRARED = "infrared imagery"
@@ -75,7 +75,8 @@ class _Delivery:
     """Sheets are known by their index. A product is the files that differ only in the digits of their names."""
 
     def __init__(self, sheets: list[RasterSource], files: SourcePool) -> None:
-        self.sheets, self.files = sheets, files
+        self.sheets = sheets
+        self.files = files
         paths = [without_secrets(sheet.path) for sheet in sheets]
         levels = zip(*(PurePath(path).parent.parts for path in paths), strict=False)
         shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
@@ -91,7 +92,8 @@ class _Delivery:
         self.kinds = [self._kind(index) for index in range(len(sheets))]
 
     def _kind(self, index: int) -> Kind:
-        sheet, words = self.sheets[index], words_in(self.names[index])
+        sheet = self.sheets[index]
+        words = words_in(self.names[index])
         suffix = PurePath(sheet.path).suffix.lower()
         if sheet.is_saved_field:
             return Kind.SAVED
@@ -145,7 +147,7 @@ class _Delivery:
 
     @cached_property
     def outlines(self) -> np.ndarray:
-        """Of the usable sheets, in the pixels of `_frame`. None where a sheet has no place there."""
+        """The outlines of the usable sheets, in the pixels of `_frame`, and None for the other sheets."""
         outlines = np.full(len(self.sheets), None, object)
         by_crs = defaultdict(list)
         for index, sheet in enumerate(self.sheets):
@@ -165,7 +167,9 @@ class _Delivery:
         return self.sheets[index].grid.resolution
 
     def best_products(self, kept: list[int]) -> list[int]:
-        outlines, areas = self.outlines, shapely.area(self.outlines)
+        """The indexes of the sheets that remain when each piece of ground keeps only its best product."""
+        outlines = self.outlines
+        areas = shapely.area(self.outlines)
         first, second = shapely.STRtree(outlines).query(outlines)
         first, second = first[first < second], second[first < second]
         shares = shapely.area(outlines[first] & outlines[second]) / np.minimum(areas[first], areas[second])
@@ -174,12 +178,12 @@ class _Delivery:
             for one, other, share in zip(first.tolist(), second.tolist(), shares.tolist(), strict=True)
             if share >= SHARED_GROUND
         ]
-        outdone = set()
+        superseded = set()
         for better, worse, _ in pairs:
             if self.kinds[better] != self.kinds[worse]:
                 self._check_sharpness(better, worse)
-                outdone.add((self.products[worse], self.kinds[worse]))
-        left = {index for index in kept if (self.products[index], self.kinds[index]) not in outdone}
+                superseded.add((self.products[worse], self.kinds[worse]))
+        left = {index for index in kept if (self.products[index], self.kinds[index]) not in superseded}
         left -= self._overviews([(one, other) for one, other, _ in pairs if {one, other} <= left])
         self._check_one_product([(a, b) for a, b, share in pairs if share >= SAME_GROUND and {a, b} <= left], areas)
         return sorted(left)
@@ -238,7 +242,8 @@ class _Delivery:
 
     def _colours_at(self, index: int, points: np.ndarray) -> np.ndarray:
         """(N, 3) means round points in the outlines' pixels, and NaN where the sheet shows nothing."""
-        sheet, colours = self.sheets[index], np.full((len(points), 3), np.nan)
+        sheet = self.sheets[index]
+        colours = np.full((len(points), 3), np.nan)
         reach = max(round(COMPARED_METRES / 2 / self._metres(index)), 1)
         places = shapely.get_coordinates(sheet.grid.to_pixels(self._frame.to_map(points), self._frame.crs))
         with self.files.borrowed(sheet) as file:

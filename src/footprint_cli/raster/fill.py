@@ -17,22 +17,22 @@ COLLAR_WIDTH = 15
 FILL_WIDTH, FILL_LENGTH = 31, 101
 """Black that holds a rectangle of this many pixels is fill anywhere: no roof is that black over 30 metres."""
 IMPOSSIBLE_BRIGHTNESS = 10
-"""Times the value that is shown as white."""
+"""No sensor gives this many times the value that is shown as white."""
 LONGEST_ROOF = 500
-"""Metres."""
+"""White that is longer than this many metres is a collar."""
 CORNER_CONTACT = 150
 """Metres of a file's border that a white corner must take up to be a collar."""
 SIDE_CONTACT = 0.75
-"""Or this share of the file's shorter side, anywhere on the border."""
+"""White anywhere on the border is a collar if it takes up this share of the file's shorter side."""
 
 
 def is_black(bands: np.ndarray, is_bytes: bool = True) -> np.ndarray:
-    """(H, W) from (bands, H, W)."""
+    """The (H, W) mask of the black pixels of (bands, H, W) values. Bytes may be off by JPEG's noise."""
     return bands.max(axis=0) <= NOISE if is_bytes else np.asarray(~bands.any(axis=0))
 
 
 def is_white(bands: np.ndarray) -> np.ndarray:
-    """(H, W) from (bands, H, W) bytes."""
+    """The (H, W) mask of the white pixels of (bands, H, W) bytes."""
     return bands.min(axis=0) >= 255 - NOISE
 
 
@@ -43,7 +43,7 @@ def is_blank(pixels: np.ndarray) -> np.ndarray:
 
 
 def _wide(mask: np.ndarray, rectangle: tuple[int, int], beyond: bool = False) -> np.ndarray:
-    """The parts of a mask that hold such a rectangle. `beyond` is its value outside."""
+    """Morphological opening: the parts of a mask that hold the rectangle. `beyond` is the mask's value outside."""
     border = max(rectangle)
     padded = np.pad(mask, border, constant_values=beyond).view(np.uint8)
     return cv2.morphologyEx(padded, cv2.MORPH_OPEN, np.ones(rectangle, np.uint8))[border:-border, border:-border] > 0
@@ -78,7 +78,8 @@ def black_collar(black: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 def impossible_fill(bands: np.ndarray, white: float) -> np.ndarray | None:
     """Wide areas of one value that is negative or far beyond `white`, or None if there surely are none."""
-    here, diagonal = bands[:, :-1:7, :-1:7], bands[:, 1::7, 1::7]
+    here = bands[:, :-1:7, :-1:7]
+    diagonal = bands[:, 1::7, 1::7]
     constant = here[0][((here == here[0]) & (diagonal == here[0])).all(axis=0)]
     values, counts = np.unique(
         constant[(constant < 0) | (constant > IMPOSSIBLE_BRIGHTNESS * abs(white))], return_counts=True

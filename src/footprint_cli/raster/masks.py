@@ -22,12 +22,14 @@ GRADED_SHARE = 0.3
 
 
 def trace(mask: np.ndarray, left: int = 0, top: int = 0) -> np.ndarray:
+    """The polygons of a mask's regions, along its pixels' edges. `left` and `top` are the mask's position."""
     mask = np.ascontiguousarray(mask, np.uint8)
     traced = rasterio.features.shapes(mask, mask > 0, transform=Affine.translation(left, top))
     return np.array([shapely.geometry.shape(shape) for shape, _ in traced], dtype=object)
 
 
 def trace_windows(whole: Window, read: Callable[[Window], np.ndarray]) -> np.ndarray:
+    """Trace a mask of any size window by window, and join the polygons across the seams."""
     inner, on_seams = [], []
     for window in whole.split(SCAN_SIDE, SCAN_SIDE):
         polygons = trace(read(window), window.left, window.top)
@@ -50,17 +52,19 @@ def valid_area(raster: Raster) -> shapely.Geometry:
 
 
 def _scan(raster: Raster, band: int) -> Iterator[np.ndarray]:
-    """Its windows, with 0 for no data."""
+    """Yield a band's values window by window, with 0 for nodata."""
     for window in raster.grid.window.split(SCAN_SIDE, SCAN_SIDE):
         values, valid = raster.read_bands((band,), window)
         yield np.where(valid, values[0], 0)
 
 
 def _nonzero_range(raster: Raster, band: int) -> tuple[float, float]:
-    lowest, highest = np.inf, 0.0
+    lowest = np.inf
+    highest = 0.0
     for values in _scan(raster, band):
         if len(nonzero := values[values != 0]):
-            lowest, highest = min(lowest, float(nonzero.min())), max(highest, float(nonzero.max()))
+            lowest = min(lowest, float(nonzero.min()))
+            highest = max(highest, float(nonzero.max()))
     return lowest, highest
 
 

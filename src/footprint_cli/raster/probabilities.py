@@ -17,7 +17,7 @@ from footprint_cli.raster.mosaic import ASK_FOR_RES, Mosaic
 
 USUAL_RESOLUTION = 0.3
 """Finer rasters are averaged down to this many metres a pixel, or to the tolerance if that is smaller."""
-CONTEXT = 24
+HALO = 24
 ASK_FOR_FULL_VALUE = (
     "Give the value of a certain building with --full-value: "
     "100 for percentages, or 1 if every value above 0 is a building."
@@ -30,10 +30,8 @@ class ProbabilityRaster(Mosaic):
     ) -> None:
         require(full_value is None or full_value > 0, "The full value must be above 0.")
         with Raster(path) as raster:
-            count, (band,) = (
-                raster.dataset.count - (ColorInterp.alpha in raster.dataset.colorinterp),
-                settings.bands or (1,),
-            )
+            count = sum(role != ColorInterp.alpha for role in raster.dataset.colorinterp)
+            (band,) = settings.bands or (1,)
             if not settings.bands and count > 1:
                 raise FootprintError(
                     f"{path} has {count} bands. Choose the buildings' with --band, or run infer if it is imagery."
@@ -46,11 +44,12 @@ class ProbabilityRaster(Mosaic):
         self.fit_to(max(settings.res or self.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION)))
 
     def fields(self, window: Window) -> Fields:
-        outer = window.grown(CONTEXT) & self.grid.window
+        outer = window.grown(HALO) & self.grid.window
         tile = self.read(outer)
         interior = tile.pixels[..., 0] / np.float32(255)
         estimated = fields_of_probability(interior, tile.valid)
-        fields, inside = Fields.blank(window.shape), window & outer
+        fields = Fields.blank(window.shape)
+        inside = window & outer
         fields.data[inside.within(window)] = estimated.data[inside.within(outer)]
         fields.valid[inside.within(window)] = tile.valid[inside.within(outer)]
         return fields

@@ -1,4 +1,4 @@
-"""Rasters on servers: how long to wait for them, and why a request failed."""
+"""Rasters on servers: why a request failed, with any secrets kept out of the logs."""
 
 import logging
 import re
@@ -28,12 +28,13 @@ class _StatusListener(logging.Handler):
 
 
 def take_latest_status() -> str | None:
-    """Of this thread's failed requests since the last call."""
+    """The HTTP status of this thread's latest failed request, if any has failed since the last call."""
     return vars(_latest).pop("status", None)
 
 
 def _hide_secrets(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_secrets(record.getMessage()), ()
+    record.msg = without_secrets(record.getMessage())
+    record.args = ()
     return True
 
 

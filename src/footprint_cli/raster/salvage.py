@@ -29,7 +29,10 @@ _losses: ContextVar[list[Loss] | None] = ContextVar("losses", default=None)
 
 @contextmanager
 def salvaging(losses: list[Loss] | None) -> Iterator[None]:
-    """Meanwhile, imagery that this thread cannot read is no data, and is added to the list. Without one, it raises."""
+    """Within this block, imagery that this thread cannot read becomes nodata and is added to `losses`.
+
+    With None in place of a list, such imagery raises as usual.
+    """
     token = _losses.set(losses)
     try:
         yield
@@ -52,7 +55,8 @@ def pieces(raster: Raster, window: Window, shape: tuple[int, int]) -> Iterator[t
     sources = list(raster.source_places(window))
     spans = []
     for axis, (start, stop) in enumerate(window.ranges):
-        factor, block = (stop - start) / shape[axis], raster.dataset.block_shapes[0][axis]
+        factor = (stop - start) / shape[axis]
+        block = raster.dataset.block_shapes[0][axis]
         step = block * math.ceil(MIN_PIECE * factor / block)
         edges = [*range(start - start % step, stop, step), stop, *(e for s in sources for e in s.ranges[axis])]
         in_cells = ((np.array(edges) - start) / factor).clip(0, shape[axis])

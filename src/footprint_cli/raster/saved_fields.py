@@ -50,12 +50,13 @@ def check_fields_folder(folder: Path, overwrite: bool, inputs: list[str]) -> Non
 def fields_writer(
     folder: Path, grid: Grid, output_crs: CRS | None, resolution: float, drafts: Path | None = None
 ) -> Iterator[Callable[[Window, Fields], None]]:
+    """Yield a function that writes a window of fields. The files take their place once they read back whole."""
     tags = {
         "rasters_format": RASTERS_FORMAT,
         "resolution": resolution,
         "output_crs": output_crs and output_crs.to_wkt(),
     }
-    place = {
+    profile = {
         "crs": grid.crs and grid.crs.to_wkt(),
         "transform": grid.transform,
         "height": grid.shape[0],
@@ -67,12 +68,13 @@ def fields_writer(
                 folder.mkdir()
                 stack.callback(_remove_if_empty, folder)
             paths = {name: stack.enter_context(staged(folder / name, drafts)) for name in FILES}
-            files, open_files = {}, stack.enter_context(ExitStack())
+            files = {}
+            open_files = stack.enter_context(ExitStack())
             checksums: dict[Window, int] = {}
             for name, channels in FILES.items():
                 count = len(BAND_NAMES[channels])
                 files[name] = file = open_files.enter_context(
-                    rasterio.open(paths[name], "w", count=count, dtype="uint8", **place, **LAYOUT)
+                    rasterio.open(paths[name], "w", count=count, dtype="uint8", **profile, **LAYOUT)
                 )
                 file.descriptions = BAND_NAMES[channels]
                 file.scales = np.divide(1, SCALES)[channels].tolist()
@@ -117,6 +119,8 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 class SavedFields(ExitStack):
+    """Reads windows of the fields that `infer --save-rasters` wrote. Threads may share it."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         if missing := [name for name in FILES if not (folder / name).exists()]:
@@ -124,14 +128,16 @@ class SavedFields(ExitStack):
                 f"{folder} has no {missing[0]}. Name a folder from infer --save-rasters, or one raster file."
             )
         self._files = {name: self.enter_context(Raster(folder / name)) for name in FILES}
-        self.grid, tags = self._files[SEGMENTATION].grid, self._files[SEGMENTATION].dataset.tags()
+        self.grid = self._files[SEGMENTATION].grid
+        tags = self._files[SEGMENTATION].dataset.tags()
         if not {FORMAT_TAG, "footprint_resolution"} <= set(tags) or any(
             file.grid != self.grid for file in self._files.values()
         ):
             raise FootprintError(f"The rasters in {folder} are not a pair that infer --save-rasters wrote.")
         if int(tags[FORMAT_TAG]) > RASTERS_FORMAT:
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
-        self.crs, self.resolution = parse_crs(tags.get("footprint_output_crs")), float(tags["footprint_resolution"])
+        self.crs = parse_crs(tags.get("footprint_output_crs"))
+        self.resolution = float(tags["footprint_resolution"])
         self._locks = {name: threading.Lock() for name in FILES}
 
     def sheet_outlines(self) -> list[shapely.Polygon]:
@@ -140,13 +146,14 @@ class SavedFields(ExitStack):
         return [shapely.box(left, top, right, bottom) for top, left, bottom, right in windows]
 
     def fields(self, window: Window) -> Fields:
-        fields, inside = Fields.blank(window.shape), window & self.grid.window
-        place = inside.within(window)
+        fields = Fields.blank(window.shape)
+        inside = window & self.grid.window
+        region = inside.within(window)
         for name, channels in FILES.items():
             with self._locks[name]:
                 bands, valid = self._files[name].read_bands(self._files[name].dataset.indexes, inside)
             for channel, values in enumerate(bands, channels.start):
-                fields.data[(*place, channel)] = values
+                fields.data[(*region, channel)] = values
             if name == SEGMENTATION:
-                fields.valid[place] = valid
+                fields.valid[region] = valid
         return fields

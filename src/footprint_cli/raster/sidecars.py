@@ -88,7 +88,8 @@ def corrected(path: str, grid: Grid) -> tuple[Grid, Path | None]:
     correction = _esri_correction(file) if file else None
     transform = None if correction is None else _fit_links(correction, grid)
     if not transform and (approximation := _world_file(path, "x")):
-        file, transform = approximation, _read_world_file(approximation)
+        file = approximation
+        transform = _read_world_file(approximation)
     elif correction is None:
         _note_other_world_file(path, grid)
         return grid, None
@@ -104,7 +105,7 @@ def corrected(path: str, grid: Grid) -> tuple[Grid, Path | None]:
 
 
 def _note_other_world_file(path: str, grid: Grid) -> None:
-    """Both GDAL and ArcGIS prefer the header."""
+    """Warn of a world file that disagrees with the raster's header, which both GDAL and ArcGIS prefer."""
     file = _world_file(path)
     if file and (transform := _read_world_file(file)) and (apart := _pixels_apart(grid, transform)) > SLACK:
         log.warning("%s is placed by its header. %s, which is %.3g pixels off that, is ignored.", path, file, apart)

@@ -12,7 +12,7 @@ FILL_SHARE = 0.05
 """An extreme value is fill if this much of the sample has it, or if it lies far from the rest."""
 MIN_PATCH_PIXELS = 256
 CLOUD_BRIGHTNESS = 1.25
-"""Times the range of clear ground."""
+"""A pixel is as bright as a cloud above this many times the range of clear ground."""
 CLOUD_SHARE, CLOUD_EDGE_SHARE = 0.75, 0.02
 """The bright shares of a patch that lies in a cloud, and of one that may lie on its edge."""
 SPOILT_RANGE = 0.7
@@ -33,12 +33,12 @@ class Patch(NamedTuple):
     """A sample of one place."""
 
     values: np.ndarray
-    """(3, N), of its valid pixels."""
+    """The (3, N) values of its valid pixels."""
     texture: float = 0.0
 
     @classmethod
     def of(cls, bands: np.ndarray, valid: np.ndarray, step: int = 1) -> "Patch":
-        """From every `step`th valid pixel of one or three (H, W) bands."""
+        """Sample every `step`th valid pixel of one or three (H, W) bands."""
         values = bands[:, valid & bands.any(axis=0)][:, ::step].copy()
         with np.errstate(over="ignore", invalid="ignore"):
             bends = abs(np.diff(bands[0, ::8].astype(np.float32), 2))[valid[::8, 1:-1]]
@@ -51,7 +51,7 @@ def _pooled(patches: list[Patch]) -> np.ndarray:
 
 
 def _limits(values: np.ndarray) -> list[float]:
-    """From a part of the values, which is enough to tell what lies far outside."""
+    """The stretch percentiles of a subsample of (3, N) values, which is enough to tell what lies far outside."""
     return np.percentile(values[:, :: values.shape[1] // 20_000 + 1], STRETCH_PERCENTILES).tolist()
 
 
@@ -77,7 +77,7 @@ def _without_fill(patches: list[Patch]) -> list[Patch]:
 
 
 def _without_clouds(patches: list[Patch]) -> list[Patch]:
-    """A cloud is smooth, and brighter all over than the highlights of textured ground."""
+    """Drop cloudy patches: smooth, and brighter all over than the highlights of textured ground."""
     large = [patch for patch in patches if patch.values.shape[1] >= MIN_PATCH_PIXELS]
     if not large:
         return patches
@@ -94,8 +94,11 @@ def _without_clouds(patches: list[Patch]) -> list[Patch]:
 
 
 def find_stretch(patches: list[Patch]) -> Stretch:
-    """From the clear ground. Values that fill a range of 1 or a power of two are a finished picture, and are only
-    rescaled. A sensor's own values are stretched band by band, which takes out their colour cast, and brightened."""
+    """Choose the stretch from samples of the imagery, leaving out fill and clouds.
+
+    Values that fill a range of 1 or a power of two are a finished picture, and are only rescaled. A sensor's own values
+    are stretched band by band, which takes out their colour cast, and brightened.
+    """
     if not any(patch.values.size for patch in patches):
         return Stretch(((0.0, 1.0),))
     values = _pooled(_without_clouds(_without_fill(patches)))

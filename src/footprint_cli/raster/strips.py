@@ -37,7 +37,9 @@ class Strips:
     """The latest rows of one file, on disk in pieces. Threads share it."""
 
     def __init__(self) -> None:
-        self._shelf, self._lock, self._kept = SpillStore(), threading.Lock(), 0
+        self._spill = SpillStore()
+        self._lock = threading.Lock()
+        self._max_bands = 0
         self._bands: dict[int, list[int]] = {}
 
     def _keys(self, dataset: DatasetReader, top: int) -> list[int]:
@@ -47,13 +49,13 @@ class Strips:
             if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
                 planes.append(dataset.read_masks(1, window=rows))
             self._bands[top] = [
-                self._shelf.put(pack(plane[..., left : left + PIECE_WIDTH] for plane in planes))
+                self._spill.put(pack(plane[..., left : left + PIECE_WIDTH] for plane in planes))
                 for left in range(0, dataset.width, PIECE_WIDTH)
             ]
         self._bands[top] = self._bands.pop(top)
-        while len(self._bands) > self._kept:
+        while len(self._bands) > self._max_bands:
             for key in self._bands.pop(next(iter(self._bands))):
-                self._shelf.remove(key)
+                self._spill.remove(key)
         return self._bands[top]
 
     @contextmanager
@@ -62,9 +64,9 @@ class Strips:
         outer = Window(window.top - window.top % BAND_HEIGHT, *window.snapped(PIECE_WIDTH)[1:])
         across = slice(outer.left // PIECE_WIDTH, outer.right // PIECE_WIDTH)
         with self._lock:
-            self._kept = max(self._kept, KEPT_WINDOWS * (window.shape[0] // BAND_HEIGHT + 1))
+            self._max_bands = max(self._max_bands, KEPT_WINDOWS * (window.shape[0] // BAND_HEIGHT + 1))
             tops = range(outer.top, window.bottom, BAND_HEIGHT)
-            packed = [list(map(self._shelf.get, self._keys(dataset, top)[across])) for top in tops]
+            packed = [list(map(self._spill.get, self._keys(dataset, top)[across])) for top in tops]
         pieces = [list(map(unpack, row)) for row in packed]
         values, *mask = (
             np.block([[piece[plane] for piece in row] for row in pieces])[..., *window.within(outer)]
@@ -83,7 +85,8 @@ class Strips:
 
 class StripsByFile:
     def __init__(self) -> None:
-        self._latest, self._lock = lru_cache(MAX_STRIPED_FILES)(lambda path: Strips()), threading.Lock()
+        self._latest = lru_cache(MAX_STRIPED_FILES)(lambda path: Strips())
+        self._lock = threading.Lock()
 
     def __getitem__(self, path: str) -> Strips:
         with self._lock:

@@ -45,7 +45,8 @@ def _rectangle(element: ElementTree.Element | None) -> Window | None:
 
 class VrtSources:
     def __init__(self, dataset: DatasetReader) -> None:
-        document, whole = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"]), Window(0, 0, *dataset.shape)
+        document = ElementTree.fromstring(dataset.tags(ns="xml:VRT")["xml:VRT"])
+        whole = Window(0, 0, *dataset.shape)
         self.is_plain = not any(element.get("subClass") for element in document.iter())
         """Whether it only places its sources. One that warps or computes can have values anywhere."""
         # GDAL has resolved the relative names in its list of files.
@@ -61,7 +62,8 @@ class VrtSources:
             source = VrtSource(path, _rectangle(element.find("DstRect")) or whole, _rectangle(element.find("SrcRect")))
             if element.tag.endswith("Source"):
                 found[source] = source.place
-        self.all, self._places = list(found), np.reshape(list(found.values()), (-1, 4))
+        self.all = list(found)
+        self._places = np.reshape(list(found.values()), (-1, 4))
 
     def under(self, window: Window) -> list[VrtSource]:
         meets = (self._places[:, :2] < window[2:]).all(axis=1) & (self._places[:, 2:] > window[:2]).all(axis=1)

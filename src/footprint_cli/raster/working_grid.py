@@ -17,7 +17,7 @@ MAX_TILT = 0.02
 
 
 def rescaled(source: Grid, factor: float) -> Grid:
-    """With pixels about `factor` times as large. A whole number of pixels is exact and needs no interpolation."""
+    """The grid with pixels about `factor` times as large. A whole factor is preferred, as it needs no interpolation."""
     whole = max(round(factor), 1)
     factor = whole if 1 / RESOLUTION_SLACK <= whole / factor <= RESOLUTION_SLACK else factor
     return source.scaled(1 / factor)
@@ -37,6 +37,6 @@ def working_grid(source: Grid, resolution: float) -> Grid:
 
 
 def covering(grid: Grid, outlines: np.ndarray) -> Grid:
-    """The same lattice, over the bounds of outlines that are given in its pixels."""
+    """The grid, cropped or extended to the bounds of outlines that are given in its pixels."""
     left, top, right, bottom = shapely.total_bounds(outlines).round(3).tolist()
     return grid.cropped(Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right)))

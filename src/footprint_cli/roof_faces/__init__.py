@@ -1,1 +1,1 @@
-"""From a picture of one roof to its faces."""
+"""From an image of one roof to its faces."""

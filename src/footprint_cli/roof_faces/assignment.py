@@ -10,25 +10,26 @@ from footprint_cli.core.footprints import Footprints
 MIN_SCORE = -7.0
 SAME_VERTEX = 1.5
 MAX_SLOTS = 320
-TURN_PRICE = 1e-3
-"""It only settles which way a face goes on at a vertex that several share."""
+TURN_COST = 1e-3
+"""The cost of a radian of turning. It only settles which way a face goes on at a vertex that several share."""
 
 
-def _followers(points: np.ndarray, start: np.ndarray, end: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The best permutation of slots. A slot is a way out of a vertex, and one that no face uses follows itself."""
-    heading = (points[end] - points[start]) @ [1, 1j]
-    corner = np.angle(-heading[:, None] * heading.conj()) % (2 * np.pi)
+def _successors(points: np.ndarray, start: np.ndarray, end: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each slot's successor, by the Hungarian method. A slot is a directed edge, and an unused one follows itself."""
+    direction = (points[end] - points[start]) @ [1, 1j]
+    corner = np.angle(-direction[:, None] * direction.conj()) % (2 * np.pi)
     goes_on = (end[:, None] == start) & (start[:, None] != end)
-    cost = np.where(goes_on, TURN_PRICE * corner - scores[:, None], np.inf)
+    cost = np.where(goes_on, TURN_COST * corner - scores[:, None], np.inf)
     np.fill_diagonal(cost, 0)
     return linear_sum_assignment(cost)[1]
 
 
-def _cycles(followers: np.ndarray) -> list[list[int]]:
-    cycles, waiting = [], set(np.flatnonzero(followers != np.arange(len(followers))).tolist())
+def _cycles(successors: np.ndarray) -> list[list[int]]:
+    cycles = []
+    waiting = set(np.flatnonzero(successors != np.arange(len(successors))).tolist())
     while waiting:
         cycle = [min(waiting)]
-        while (slot := int(followers[cycle[-1]])) != cycle[0]:
+        while (slot := int(successors[cycle[-1]])) != cycle[0]:
             cycle.append(slot)
         cycles.append(cycle)
         waiting -= set(cycle)
@@ -36,7 +37,7 @@ def _cycles(followers: np.ndarray) -> list[list[int]]:
 
 
 def _merged(points: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One vertex for those that all but coincide. Faces that each took another would leave a crack between them."""
+    """Merge vertices that all but coincide. Faces that each took a different one would leave a crack between them."""
     count, groups = connected_components(np.linalg.norm(points[:, None] - points, axis=2) < SAME_VERTEX)
     best = np.full((count, count), -np.inf)
     np.maximum.at(best, (groups[:, None], groups), scores)
@@ -50,16 +51,18 @@ def faces_of(points: np.ndarray, scores: np.ndarray) -> Footprints:
     best = np.argsort(-scores, axis=None)[:MAX_SLOTS]
     start, end = np.unravel_index(best[scores.flat[best] > MIN_SCORE], scores.shape)
     while True:
-        followers = _followers(points, start, end, scores[start, end])
-        used = np.flatnonzero(followers != np.arange(len(followers)))
+        successors = _successors(points, start, end, scores[start, end])
+        used = np.flatnonzero(successors != np.arange(len(successors)))
         lines = shapely.linestrings(points[np.column_stack([start, end])[used]])
         if not len(crossing := shapely.STRtree(lines).query(lines, "crosses")[0]):
             break
         # Slots are in order of their scores, so this drops the weakest side that crosses another.
         start, end = (np.delete(ends, used[crossing.max()]) for ends in (start, end))
     cells = shapely.get_parts(shapely.polygonize(shapely.get_parts(shapely.union_all(lines))))
-    inside, windings, confidence = shapely.point_on_surface(cells), np.zeros(len(cells)), np.zeros(len(cells))
-    for cycle in _cycles(followers):
+    inside = shapely.point_on_surface(cells)
+    windings = np.zeros(len(cells))
+    confidence = np.zeros(len(cells))
+    for cycle in _cycles(successors):
         ring = shapely.Polygon(points[start[cycle]])
         held = shapely.contains_xy(ring, *shapely.get_coordinates(inside).T)
         windings[held] += 1 if ring.exterior.is_ccw else -1

@@ -22,10 +22,10 @@ ROOFS_A_BATCH = 8
 TOLERANCE = 1.5
 """In the model's pixels."""
 MIN_FACE = 1e-3
-"""As a share of the model's picture."""
+"""As a share of the model's image."""
 
 Faces = Callable[[Sequence[np.ndarray]], list[Footprints]]
-"""From square pictures of the model's size to the faces in each."""
+"""From square images of the model's size to the faces in each."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class FieldFaces:
     predictor: NetworkPredictor
     method: Method = OutlineSettings.method
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Footprints]:
         rules = pixel_rules(OutlineSettings(self.method, tolerance=TOLERANCE), 1)
-        tiles = [Tile.all_valid(picture) for picture in pictures]
+        tiles = [Tile.all_valid(image) for image in images]
         return [outline_fields(fields, rules) for fields in self.predictor(tiles)]
 
 
@@ -61,18 +61,23 @@ class RoofFinder:
 
         return cls(card, predictor.kept_with_model(load, predictor.workers))
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
-        """Each picture is one roof with its margin. Faces are in its pixels, with a `score`. Threads may share this."""
-        side, squares, placings = self.card.roof_size, [], []
-        for picture in pictures:
-            pixels, growth = scaled(picture, side)
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Footprints]:
+        """The faces in each image of one roof, in its pixels and with a `score`. Threads may call this at once."""
+        side = self.card.roof_size
+        squares = []
+        transforms = []
+        for image in images:
+            pixels, scale = scaled(image, side)
             top, left = ((length - side) // 2 for length in pixels.shape[:2])
             square = Tile.all_valid(pixels).crop(Window(top, left, top + side, left + side))
             squares.append(square.pixels)
-            placings.append((np.array([left, top]), growth))
-        return [self._placed(found, *placing) for found, placing in zip(self.faces(squares), placings, strict=True)]
+            transforms.append((np.array([left, top]), scale))
+        return [
+            self._to_image_pixels(found, *transform)
+            for found, transform in zip(self.faces(squares), transforms, strict=True)
+        ]
 
-    def _placed(self, found: Footprints, corner: np.ndarray, growth: np.ndarray) -> Footprints:
+    def _to_image_pixels(self, found: Footprints, corner: np.ndarray, scale: np.ndarray) -> Footprints:
         found = found[shapely.area(found.polygons) >= MIN_FACE * self.card.roof_size**2]
-        polygons = shapely.transform(found.polygons, lambda points: (points + corner) / growth)
+        polygons = shapely.transform(found.polygons, lambda points: (points + corner) / scale)
         return Footprints(polygons, {"score": found.columns["score"].astype(float).round(3)})

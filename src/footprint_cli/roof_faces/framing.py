@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 
 MARGIN = 0.05
-"""Around a roof, as a share of its longer side: RoofOpt's crops have this much."""
+"""The margin around a roof, as a share of its longer side: RoofOpt's crops have this much."""
 
 
 def scaled(pixels: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """The picture with a longer side of this length, and the factors by which x and y grew."""
+    """Resize an image so that its longer side is `side`. Also returns the scale factors of x and y."""
     extent = np.array(pixels.shape[1::-1])
     wanted = np.rint(extent * side / extent.max()).clip(1).astype(int)
     method = cv2.INTER_AREA if side < extent.max() else cv2.INTER_CUBIC

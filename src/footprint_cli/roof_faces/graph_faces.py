@@ -16,29 +16,30 @@ from footprint_cli.roof_faces.assignment import faces_of
 
 class GraphFaces:
     def __init__(self, network: PolyRoof, device: str, threads: int, in_float32: bool = False) -> None:
-        self.device, self.threads = choose_devices(device)[0], threads
+        self.device = choose_devices(device)[0]
+        self.threads = threads
         self.network = copy.deepcopy(network).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         precision = torch.float32 if in_float32 else fastest_precision(self.device)
         self._faces = Float32Fallback(lambda precision: partial(self._faces_in, precision), precision)
 
-    def _graph(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _graph(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The vertices and their pairs' scores. Nothing on the device outlives this call."""
-        seen = self.network.forward_backbone(torch.from_numpy(np.stack(pictures)).to(self.device))
-        if not seen.logits.isfinite().all():
+        features = self.network.forward_backbone(torch.from_numpy(np.stack(images)).to(self.device))
+        if not features.logits.isfinite().all():
             raise NotFiniteError
-        return [part.cpu().double().numpy() for part in self.network.graph_of(seen)]
+        return [part.cpu().double().numpy() for part in self.network.forward_graph(features)]
 
-    def _faces_in(self, precision: torch.dtype, pictures: Sequence[np.ndarray]) -> list[Footprints]:
+    def _faces_in(self, precision: torch.dtype, images: Sequence[np.ndarray]) -> list[Footprints]:
         with (
             lock_of(self.device),
             torch_threads(self.threads),
             torch.inference_mode(),
             mixed_precision(self.device, precision),
         ):
-            points, scores = self._graph(pictures)
+            points, scores = self._graph(images)
         if not (np.isfinite(points).all() and np.isfinite(scores).all()):
             raise NotFiniteError
         return list(map(faces_of, points, scores))
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Footprints]:
-        return self._faces(pictures)
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Footprints]:
+        return self._faces(images)

@@ -7,7 +7,7 @@ from footprint_cli.core.footprints import Footprints
 
 MIN_SHARE_ON_BUILDING = 0.5
 MIN_REMNANT = 0.01
-"""Of the building's area."""
+"""The smallest face that is kept, as a share of the building's area."""
 SNAPPING_ROUNDS = 3
 GRID = 0.5
 """Pixels. Snapping to this leaves no hairline that reprojection or rounding could fold."""
@@ -21,7 +21,8 @@ def _noded(faces: Footprints, foreign: shapely.Geometry, filler: shapely.Geometr
     for _ in range(SNAPPING_ROUNDS):
         lines = shapely.union_all(shapely.get_parts(lines), grid_size=GRID)
     cells = shapely.get_parts(shapely.polygonize(shapely.get_parts(lines)))
-    points, owners = shapely.point_on_surface(cells), np.full(len(cells), len(layers))
+    points = shapely.point_on_surface(cells)
+    owners = np.full(len(cells), len(layers))
     np.minimum.at(owners, *shapely.STRtree(layers).query(points, "within"))
     owners[shapely.within(points, foreign)] = len(layers)
     parts, source = shapely.get_parts(
@@ -31,12 +32,12 @@ def _noded(faces: Footprints, foreign: shapely.Geometry, filler: shapely.Geometr
 
 
 def _grown(area: shapely.Geometry, distance: float) -> shapely.Geometry:
-    """With sharp corners, which GEOS now and then makes invalid."""
+    """Buffer with mitred corners, and repair the result, which GEOS now and then makes invalid."""
     return shapely.make_valid(area.buffer(distance, join_style="mitre"), method="structure", keep_collapsed=False)
 
 
 def own_faces(faces: Footprints, building: shapely.Polygon, neighbours: np.ndarray, narrowest: float) -> Footprints:
-    """Faces stop at the neighbours, as in a terrace. Elsewhere they may overhang, as roofs do.
+    """The faces that belong to a building. They stop at its neighbours, and elsewhere may overhang, as roofs do.
 
     What they leave of the building is a face too, without a score, where it is at least `narrowest` wide.
     """

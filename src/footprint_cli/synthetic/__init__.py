@@ -37,8 +37,8 @@ class Town:
         import geopandas
 
         height, width = self.grid.shape
-        place = {"crs": self.grid.crs, "transform": self.grid.transform, "height": height, "width": width}
-        with rasterio.open(image, "w", count=3, dtype="uint8", tiled=True, compress="deflate", **place) as file:
+        profile = {"crs": self.grid.crs, "transform": self.grid.transform, "height": height, "width": width}
+        with rasterio.open(image, "w", count=3, dtype="uint8", tiled=True, compress="deflate", **profile) as file:
             file.write(self.pixels.transpose(2, 0, 1))
         if labels:
             outlines = self.grid.to_map(self.polygons)
@@ -46,11 +46,11 @@ class Town:
 
 
 def generate_town(seed: int, shape: tuple[int, int] = (768, 768), resolution: float = 0.3) -> Town:
-    """The same seed and ground size give the same buildings at any resolution."""
+    """A random town of `shape` pixels. A seed and a ground size give the same buildings at any resolution."""
     rng = np.random.default_rng(seed)
-    plan = plan_town(rng, shape[1] * resolution, shape[0] * resolution)
+    layout = plan_town(rng, shape[1] * resolution, shape[0] * resolution)
     grid = Grid(Affine(resolution, 0, 500_000, 0, -resolution, 5_300_000), shape, CRS.from_epsg(32633))
-    in_metres = np.array([building.outline for building in plan.buildings], dtype=object)
+    in_metres = np.array([building.outline for building in layout.buildings], dtype=object)
     polygons = Grid(Affine.scale(resolution), shape, None).to_pixels(in_metres)
-    kinds = np.array([building.kind for building in plan.buildings])
-    return Town(paint(plan, rng, shape, resolution), polygons, kinds, grid, rng.uniform(3, 15, len(kinds)))
+    kinds = np.array([building.kind for building in layout.buildings])
+    return Town(paint(layout, rng, shape, resolution), polygons, kinds, grid, rng.uniform(3, 15, len(kinds)))

@@ -40,7 +40,9 @@ def _houses(rng: Generator) -> list[Polygon]:
 def _terraces(rng: Generator) -> list[Polygon]:
     houses = []
     for side in (-1, 1):
-        count, depth, step = rng.integers(4, 7), rng.uniform(9, 12), rng.choice([0, 2.4])
+        count = rng.integers(4, 7)
+        depth = rng.uniform(9, 12)
+        step = rng.choice([0, 2.4])
         widths = rng.uniform(0.85, 1.15, count)
         walls = np.append(0, widths.cumsum()) * (38 / widths.sum()) - 19
         for left, right in pairwise(walls):
@@ -80,7 +82,8 @@ PLOT_USES = {
 
 
 def plan_town(rng: Generator, width: float, height: float) -> TownLayout:
-    pitch, heading = PLOT + STREET, rng.uniform(0, 90)
+    pitch = PLOT + STREET
+    heading = rng.uniform(0, 90)
     count = int(np.hypot(width, height) / pitch / 2) + 1
     reach = (count + 1) * pitch
     extent = box(BORDER, BORDER, width - BORDER, height - BORDER)

@@ -63,27 +63,28 @@ def _paint_roof(canvas: Canvas, building: Building, sun: np.ndarray, rng: Genera
         canvas.fill(roof & shapely.box(x, y, x + 0.9, y + 0.9), colour * rng.uniform(0.5, 1.4))
 
 
-def paint(plan: TownLayout, rng: Generator, shape: tuple[int, int], resolution: float) -> np.ndarray:
+def paint(layout: TownLayout, rng: Generator, shape: tuple[int, int], resolution: float) -> np.ndarray:
     extent = np.array(shape[::-1]) * resolution
     first, second = GROUNDS[rng.choice(len(GROUNDS), 2, replace=False)].astype(np.float32)
     share = (0.5 + _noise(rng, shape, 14 / resolution) + 0.3 * _noise(rng, shape, 2 / resolution)).clip(0, 1)
     canvas = Canvas((first * share + second * (1 - share)).astype(np.uint8), resolution)
     asphalt = np.full(3, rng.uniform(95, 165))
-    for street in plan.streets:
+    for street in layout.streets:
         canvas.fill(street, asphalt)
 
     angle = rng.uniform(0, 2 * np.pi)
     sun = np.array([np.cos(angle), np.sin(angle)])
     shade = first * rng.uniform(0.25, 0.5) + [0, 0, 14]
-    for building in plan.buildings:
+    for building in layout.buildings:
         canvas.fill(_shadow(building.outline, sun * rng.uniform(1.5, 3.5)), shade)
-    for building in plan.buildings:
+    for building in layout.buildings:
         _paint_roof(canvas, building, sun, rng)
 
     spots = shapely.points(rng.uniform(0, extent, (int(extent.prod() / 260), 2)))
-    taken = shapely.STRtree([building.outline for building in plan.buildings] + plan.streets)
+    taken = shapely.STRtree([building.outline for building in layout.buildings] + layout.streets)
     for spot in np.delete(spots, taken.query(spots, "dwithin", 2.0)[0]):
-        radius, green = rng.uniform(1.2, 3), np.array([55, 85, 45]) * rng.uniform(0.75, 1.25)
+        radius = rng.uniform(1.2, 3)
+        green = np.array([55, 85, 45]) * rng.uniform(0.75, 1.25)
         canvas.fill(affinity.translate(spot, *sun * radius * 0.6).buffer(radius, 4), shade)
         for tuft in rng.normal(0, radius * 0.35, (9, 2)):
             canvas.fill(affinity.translate(spot, *tuft).buffer(radius * 0.5, 3), green * rng.uniform(0.75, 1.35))

@@ -1,4 +1,4 @@
-"""How the C library hands out the memory of a training step."""
+"""Tuning glibc's allocator for training on the CPU."""
 
 import ctypes
 import platform

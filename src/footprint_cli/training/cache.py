@@ -49,7 +49,7 @@ SCENE = np.dtype(
 
 
 class DatasetCache:
-    """Only the folder's name is pickled for a loader process, which maps the files for itself."""
+    """Decoded scenes in memory-mapped files. It pickles as its folder, so each loader process maps its own."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -122,10 +122,12 @@ class DatasetCache:
 
 
 def cached(entries: list[Entry], folder: Path, progress: Reporter) -> DatasetCache:
+    """The cache of these entries under `folder`, which is built unless it exists."""
     digest = hashlib.sha256(str(SCENE).encode())
     for entry in entries:
         digest.update(repr((entry.name, entry.identity)).encode())
-    store, cores = DatasetCache(folder / digest.hexdigest()[:24]), core_count(None)
+    store = DatasetCache(folder / digest.hexdigest()[:24])
+    cores = core_count(None)
     if not (store.folder / "scenes.npy").exists():
         store.folder.mkdir(parents=True, exist_ok=True)
         with (
@@ -134,9 +136,8 @@ def cached(entries: list[Entry], folder: Path, progress: Reporter) -> DatasetCac
             ThreadPoolExecutor(cores) as pool,
         ):
             scenes = np.zeros(len(entries), SCENE)
-            for number, scene in enumerate(
-                in_order(pool, (partial(writer.add, entry) for entry in entries), 2 * cores)
-            ):
+            tasks = (partial(writer.add, entry) for entry in entries)
+            for number, scene in enumerate(in_order(pool, tasks, 2 * cores)):
                 scenes[number] = scene
                 progress("Preparing", number + 1, len(entries))
             np.save(index, scenes)
@@ -147,7 +148,8 @@ class _Writer(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._files: dict[str, BinaryIO] = {name: self.enter_context((folder / name).open("wb")) for name in PARTS}
-        self._lengths, self._lock = dict.fromkeys(PARTS, 0), threading.Lock()
+        self._lengths = dict.fromkeys(PARTS, 0)
+        self._lock = threading.Lock()
 
     def _reserve(self, name: str, count: int) -> tuple[int, int]:
         with self._lock:
@@ -167,37 +169,35 @@ class _Writer(ExitStack):
     def add(self, entry: Entry) -> np.ndarray:
         scene = np.zeros((), SCENE)
         with entry.open() as example:
-            scene["shape"], scene["merged"] = example.grid.shape, example.merged
+            scene["shape"] = example.grid.shape
+            scene["merged"] = example.merged
             scene["supervision"] = get_args(Supervision).index(example.supervision)
-            imaged, polygons = self._add_pixels(example, scene), example.polygons
+            imaged = self._add_pixels(example, scene)
+            polygons = example.polygons
         walls = Walls.of(polygons)
         records = np.zeros(len(walls.start), WALL)
-        for name, values in (
-            walls._asdict() | {"bounds": shapely.bounds(polygons).reshape(-1, 4)[walls.building]}
-        ).items():
+        for name, values in walls._asdict().items():
             records[name] = values
+        records["bounds"] = shapely.bounds(polygons).reshape(-1, 4)[walls.building]
         scene["walls"] = self._append("walls", records[np.argsort(records["bounds"][:, 1], kind="stable")])
         scene["tallest"] = (records["bounds"][:, 3] - records["bounds"][:, 1]).max(initial=0) + 1
 
-        sampling_weight = imaged**2
-        cells = np.clip(
-            [walls.start.imag // CELL, walls.start.real // CELL], 0, np.array(sampling_weight.shape)[:, None] - 1
-        )
-        sampling_weight[tuple(cells.astype(int))] *= BUILT_UP_PREFERENCE
-        scene["cells"], scene["sampling_weight"], scene["imaged"] = (
-            self._append("cells", sampling_weight.cumsum()),
-            sampling_weight.sum(),
-            imaged.sum() * CELL**2,
-        )
+        weights = imaged**2
+        cells = np.clip([walls.start.imag // CELL, walls.start.real // CELL], 0, np.array(weights.shape)[:, None] - 1)
+        weights[tuple(cells.astype(int))] *= BUILT_UP_PREFERENCE
+        scene["cells"] = self._append("cells", weights.cumsum())
+        scene["sampling_weight"] = weights.sum()
+        scene["imaged"] = imaged.sum() * CELL**2
         return scene
 
     def _add_pixels(self, example: Example, scene: np.ndarray) -> np.ndarray:
-        """Returns the share of each cell that has imagery."""
+        """Store an example's pixels and heights. Returns the share of each cell that has imagery."""
         whole = example.grid.window
         if example.plain_file:
             scene["file"] = self._append("file", np.frombuffer(str(example.plain_file.resolve()).encode(), np.uint8))
             return cell_shares(np.ones(whole.shape, bool))
-        scene["pixels"], shares = self._reserve("pixels", 4 * whole.area), []
+        scene["pixels"] = self._reserve("pixels", 4 * whole.area)
+        shares = []
         for strip in whole.split(max(STRIP_PIXELS // whole.right // CELL, 1) * CELL, whole.right):
             tile = example.read(strip)
             self._write(
@@ -206,7 +206,8 @@ class _Writer(ExitStack):
                 np.dstack([tile.pixels[..., :3], tile.valid * np.uint8(255)]),
             )
             if tile.pixels.shape[2] > 3:
-                scene["height"] = scene["height"] if strip.top else self._reserve("height", whole.area)
+                if strip.top == 0:
+                    scene["height"] = self._reserve("height", whole.area)
                 self._write("height", scene["height"][0] + strip.top * whole.right, tile.pixels[..., 3])
             shares.append(cell_shares(tile.valid))
         return np.concatenate(shares)

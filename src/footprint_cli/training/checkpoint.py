@@ -1,4 +1,4 @@
-"""What a checkpoint says about its run, and whether another run may go on from it."""
+"""What a checkpoint says about its run, and whether another run may resume from it."""
 
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class TrainingState(msgspec.Struct):
     epoch: int = 0
     seconds: float = 0.0
     setup_seconds: float = 0.0
-    """Until the end of the first step."""
+    """The seconds until the end of the first step."""
     best: dict[str, dict[str, float]] = {}
     best_step: int = 0
     history: list[dict[str, int | float]] = []

@@ -1,4 +1,4 @@
-"""Swimming pools and tennis courts on open ground. Real imagery has too few to teach that they are no roofs."""
+"""Hard negatives: swimming pools and tennis courts painted on open ground. Real imagery has too few of them."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ COURT_SHARE = 0.25
 ATTEMPTS = 6
 
 
-class Coat(NamedTuple):
+class Patch(NamedTuple):
     shape: shapely.Geometry
     """In metres around the origin."""
     colour: np.ndarray
@@ -32,7 +32,7 @@ def _rectangle(length: float, width: float) -> shapely.Polygon:
     return shapely.box(-length / 2, -width / 2, length / 2, width / 2)
 
 
-def _pool(rng: Generator) -> list[Coat]:
+def _pool(rng: Generator) -> list[Patch]:
     length = rng.uniform(6, 13)
     width = length * rng.uniform(0.4, 0.65)
     if rng.random() < 0.5:
@@ -42,33 +42,39 @@ def _pool(rng: Generator) -> list[Coat]:
         centres = shapely.points(np.linspace(-1, 1, 3) * (length - width) / 2, rng.normal(0, width / 6, 3))
         basin = shapely.union_all(shapely.buffer(centres, width * rng.uniform(0.35, 0.6, 3))).buffer(1).buffer(-1)
     deck = (basin.envelope if rng.random() < 0.4 else basin).buffer(rng.uniform(0.3, 2), join_style="mitre")
-    water, deepening = _tint(rng, WATERS), rng.uniform(0.95, 0.99)
+    water = _tint(rng, WATERS)
+    deepening = rng.uniform(0.95, 0.99)
     depths = [
-        Coat(basin & affinity.translate(basin.buffer(-0.15 * step), 0.06 * step * length), water * deepening**step)
+        Patch(basin & affinity.translate(basin.buffer(-0.15 * step), 0.06 * step * length), water * deepening**step)
         for step in range(7)
     ]
     shaded_side = basin - affinity.translate(basin, *rng.normal(0, 0.4, 2))
-    return [Coat(deck, _tint(rng, PAVINGS)), *depths, Coat(shaded_side, water * 0.7)]
+    return [Patch(deck, _tint(rng, PAVINGS)), *depths, Patch(shaded_side, water * 0.7)]
 
 
-def _court(rng: Generator) -> list[Coat]:
-    doubles, singles, service = _rectangle(23.8, 11), _rectangle(23.8, 8.2), _rectangle(12.8, 8.2)
+def _court(rng: Generator) -> list[Patch]:
+    doubles = _rectangle(23.8, 11)
+    singles = _rectangle(23.8, 8.2)
+    service = _rectangle(12.8, 8.2)
     lines = shapely.union_all(shapely.boundary([doubles, singles, service, _rectangle(12.8, 0.01)]))
     surround = _tint(rng, SURFACES)
     surface = surround if rng.random() < 0.4 else _tint(rng, SURFACES)
     return [
-        Coat(_rectangle(rng.uniform(30, 37), rng.uniform(15, 18)), surround),
-        Coat(doubles, surface),
-        Coat(lines.buffer(rng.uniform(0.04, 0.1), 1), np.full(3, 240)),
-        Coat(_rectangle(0.25, 12.5), surface * 0.5),
+        Patch(_rectangle(rng.uniform(30, 37), rng.uniform(15, 18)), surround),
+        Patch(doubles, surface),
+        Patch(lines.buffer(rng.uniform(0.04, 0.1), 1), np.full(3, 240)),
+        Patch(_rectangle(0.25, 12.5), surface * 0.5),
     ]
 
 
-def _painted(rng: Generator, ground: np.ndarray, coats: list[Coat], resolution: float) -> tuple[np.ndarray, np.ndarray]:
-    """The square of ground with the coats on it at some angle, and how much they cover of each pixel."""
-    angle, middle = rng.uniform(0, 360), len(ground) * resolution / 2
+def _painted(
+    rng: Generator, ground: np.ndarray, patches: list[Patch], resolution: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The square of ground with the patches on it at some angle, and how much they cover of each pixel."""
+    angle = rng.uniform(0, 360)
+    middle = len(ground) * resolution / 2
     canvas = Canvas(np.dstack([ground, np.zeros_like(ground[..., 0])]), resolution)
-    for shape, colour in coats:
+    for shape, colour in patches:
         if not shape.is_empty:
             placed = affinity.translate(affinity.rotate(shape, angle, (0, 0)), middle, middle)
             canvas.fill(placed, np.append(colour, 255))
@@ -81,15 +87,16 @@ def _painted(rng: Generator, ground: np.ndarray, coats: list[Coat], resolution: 
 
 
 def with_decoys(rng: Generator, sample: Sample[np.ndarray], resolution: float) -> Sample[np.ndarray]:
-    """Those of a few that happen to miss the buildings."""
-    pixels, taken = sample.pixels.copy(), (sample.interior > 0) | (sample.valid == 0)
+    """Paint a few pools and courts at random places in a sample, skipping those that would touch a building."""
+    pixels = sample.pixels.copy()
+    taken = (sample.interior > 0) | (sample.valid == 0)
     for _ in range(ATTEMPTS):
-        coats = (_court if rng.random() < COURT_SHARE else _pool)(rng)
-        side = int(2 * np.hypot(*shapely.get_coordinates(coats[0].shape).T).max() / resolution) + 4
+        patches = (_court if rng.random() < COURT_SHARE else _pool)(rng)
+        side = int(2 * np.hypot(*shapely.get_coordinates(patches[0].shape).T).max() / resolution) + 4
         if side < len(pixels):
             top, left = rng.integers(len(pixels) - side, size=2)
             square = np.s_[top : top + side, left : left + side]
-            paint, cover = _painted(rng, pixels[square][..., :3], coats, resolution)
+            paint, cover = _painted(rng, pixels[square][..., :3], patches, resolution)
             if not (taken[square] & (cover > 64)).any():
                 np.copyto(pixels[square][..., :3], paint, where=cover[..., None] > 0)
                 taken[square] |= cover > 0

@@ -1,4 +1,4 @@
-"""The processes that torchrun started for one run. Without torchrun the team is this process alone."""
+"""The processes that torchrun started for one run. Without torchrun there is one, of rank 0."""
 
 import os
 from collections.abc import Iterator
@@ -11,8 +11,8 @@ from torch import Tensor, distributed
 
 from footprint_cli.model.devices import choose_device
 
-PATIENCE = timedelta(hours=6)
-"""The others wait while the leader prepares the data or validates."""
+TIMEOUT = timedelta(hours=6)
+"""The other ranks wait while rank 0 prepares the data or validates."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class DistributedContext:
         return self.rank == 0
 
     def mean(self, values: Tensor) -> Tensor:
+        """All-reduce a tensor to its mean over the ranks."""
         if self.size > 1:
             values = values.to(self.device, copy=True)
             distributed.all_reduce(values)
@@ -37,7 +38,7 @@ class DistributedContext:
             distributed.barrier()
 
     def broadcast(self, value: float) -> float:
-        """The leader's value, so that all take the same turn. It also makes them wait for the leader."""
+        """Rank 0's value, so that all ranks take the same branch. They wait for it, as at a barrier."""
         if self.size == 1:
             return value
         shared = torch.tensor([value], dtype=torch.float64, device=self.device)
@@ -54,7 +55,7 @@ def distributed_context(device_name: str) -> Iterator[DistributedContext]:
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
     yield DistributedContext(
         device, distributed.get_rank(), distributed.get_world_size(), int(os.environ["LOCAL_WORLD_SIZE"])
     )

@@ -1,4 +1,4 @@
-"""EA-DBFFN's eight loss terms (equations 7 to 15)."""
+"""The eight loss terms of the EA-DBFFN paper (equations 7 to 15)."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,8 @@ TERMS = ("interior", "edge", "align", "align90", "smooth", *COUPLING_TERMS)
 
 def gradient(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Scharr's derivatives along x and y of (..., H, W) maps, without the outermost pixels. A unit step gives 1."""
-    across, down = maps[..., 2:] - maps[..., :-2], maps[..., 2:, :] - maps[..., :-2, :]
+    across = maps[..., 2:] - maps[..., :-2]
+    down = maps[..., 2:, :] - maps[..., :-2, :]
     along_x = (across[..., 2:, :] + across[..., :-2, :]) * (3 / 16) + across[..., 1:-1, :] * (10 / 16)
     along_y = (down[..., 2:] + down[..., :-2]) * (3 / 16) + down[..., 1:-1] * (10 / 16)
     return along_x, along_y
@@ -30,9 +31,12 @@ def misalignment(frame: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
 
 
 def segmentation_loss(logits: Tensor, target: Tensor, weight: Tensor, dice_weight: float) -> Tensor:
+    """Weighted binary cross-entropy plus Dice loss. The three tensors are (N, H, W)."""
     entropy = (functional.binary_cross_entropy_with_logits(logits, target, reduction="none") * weight).mean()
-    probability, counted = logits.sigmoid(), weight.clamp(max=1)
-    overlap, total = (counted * probability * target).sum(), (counted * (probability + target)).sum()
+    probability = logits.sigmoid()
+    counted = weight.clamp(max=1)
+    overlap = (counted * probability * target).sum()
+    total = (counted * (probability + target)).sum()
     return entropy + dice_weight * (1 - (2 * overlap + 1) / (total + 1))
 
 
@@ -74,5 +78,6 @@ def loss_terms(prediction: Prediction, batch: Sample[Tensor], dice_weight: float
 
 
 def term_weights(names: tuple[str, ...], weights: LossWeights, epoch: float) -> Tensor:
+    """Each term's weight at this epoch. The coupling terms ramp up from zero."""
     ramp = min(epoch / weights.ramp_epochs, 1) if weights.ramp_epochs else 1
     return torch.tensor([getattr(weights, name) * (ramp if name in COUPLING_TERMS else 1) for name in names])

@@ -1,4 +1,4 @@
-"""What training minimises: the labels' loss terms and, with a teacher, the distance from what it sees."""
+"""The training objective: the supervised loss terms and, with a teacher, the distillation terms."""
 
 from functools import partial
 
@@ -39,13 +39,16 @@ def load_teacher(model: str, device: torch.device) -> EADBFFN:
 
 
 def from_other_views(teacher: EADBFFN, pixels: Tensor) -> tuple[Prediction, Tensor]:
-    """Each square crop gets the view of its place in the batch, which the student cannot see."""
+    """The teacher's prediction and features for (N, S, S, bands) crops, each from a flipped or rotated view.
+
+    A crop's index in the batch picks its view, and the outputs are mapped back to the crop.
+    """
     views = [VIEWS[index % len(VIEWS)] for index in range(len(pixels))]
     (logits, frame), features = teacher.forward_with_features(
         torch.stack([crop.flip(flips).swapaxes(0, swap) for crop, (swap, flips, _) in zip(pixels, views, strict=True)])
     )
 
-    def turned_back(batch: Tensor) -> Tensor:
+    def restored(batch: Tensor) -> Tensor:
         return torch.stack(
             [
                 maps.swapaxes(1, 1 + swap).flip([1 + axis for axis in flips])
@@ -54,7 +57,7 @@ def from_other_views(teacher: EADBFFN, pixels: Tensor) -> tuple[Prediction, Tens
         )
 
     signs = frame.new_tensor([signs[FRAME:].tolist() for *_, signs in views])[..., None, None]
-    return Prediction(turned_back(logits), turned_back(frame) * signs), turned_back(features)
+    return Prediction(restored(logits), restored(frame) * signs), restored(features)
 
 
 class Objective(nn.Module):
@@ -62,7 +65,9 @@ class Objective(nn.Module):
 
     def __init__(self, network: EADBFFN, teacher: EADBFFN | None, recipe: Recipe, precision: torch.dtype) -> None:
         super().__init__()
-        self.network, self.dice, self.precision = network, recipe.losses.dice, precision
+        self.network = network
+        self.dice = recipe.losses.dice
+        self.precision = precision
         # A function keeps the teacher out of the parameters, the checkpoint and train mode.
         self.teacher = teacher and (
             partial(from_other_views, teacher) if recipe.teacher_views else teacher.forward_with_features
@@ -79,14 +84,16 @@ class Objective(nn.Module):
         if not self.teacher:
             return terms
         with torch.no_grad():
-            lesson, seen = self.teacher(batch.pixels)
-        unlike = 1 - functional.cosine_similarity(features.float(), resized(seen, features.shape[2:]).float())
-        return torch.stack([*terms, *_imitation(prediction, lesson, batch), unlike.mean()])
+            target, teacher_features = self.teacher(batch.pixels)
+        feature_loss = 1 - functional.cosine_similarity(
+            features.float(), resized(teacher_features, features.shape[2:]).float()
+        )
+        return torch.stack([*terms, *_distillation_terms(prediction, target, batch), feature_loss.mean()])
 
 
-def _imitation(prediction: Prediction, lesson: Prediction, batch: Sample[Tensor]) -> tuple[Tensor, ...]:
-    taught = lesson.logits.float().sigmoid()
-    entropy = functional.binary_cross_entropy_with_logits(prediction.logits.float(), taught, reduction="none")
+def _distillation_terms(prediction: Prediction, target: Prediction, batch: Sample[Tensor]) -> tuple[Tensor, ...]:
+    soft_labels = target.logits.float().sigmoid()
+    entropy = functional.binary_cross_entropy_with_logits(prediction.logits.float(), soft_labels, reduction="none")
     weight = torch.maximum(batch.valid, batch.interior_weight)
-    field_error = (prediction.frame.float() - lesson.frame.float()).square().sum(dim=1)
-    return *(entropy * weight[:, None]).mean(dim=(0, 2, 3)), (field_error * taught[:, 1] * batch.valid).mean()
+    field_error = (prediction.frame.float() - target.frame.float()).square().sum(dim=1)
+    return *(entropy * weight[:, None]).mean(dim=(0, 2, 3)), (field_error * soft_labels[:, 1] * batch.valid).mean()

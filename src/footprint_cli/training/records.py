@@ -11,8 +11,8 @@ from footprint_cli.raster.drawing import YELLOW, encode
 from footprint_cli.training.targets import Sample
 from footprint_cli.util.files import staged
 
-SAMPLES_A_ROW = 6
-PANELS_A_ROW = 4
+SAMPLES_PER_ROW = 6
+PANELS_PER_ROW = 4
 
 
 def _save_picture(picture: np.ndarray, path: Path) -> None:
@@ -39,7 +39,7 @@ def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
         pictures.append(
             np.pad(np.vstack([*outlined, targets]).astype(np.uint8), [(3, 3), (3, 3), (0, 0)], constant_values=255)
         )
-    _save_picture(_grid(pictures, SAMPLES_A_ROW), path)
+    _save_picture(_grid(pictures, SAMPLES_PER_ROW), path)
 
 
 def write_history(history: list[dict[str, float]], log: Path, plot: Path) -> None:
@@ -55,12 +55,12 @@ def write_history(history: list[dict[str, float]], log: Path, plot: Path) -> Non
 def _plot(history: list[dict[str, float]], columns: list[str], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = max(math.ceil(len(columns) / PANELS_A_ROW), 1)
-    figure = Figure((3 * PANELS_A_ROW, 2 * rows))
+    rows = max(math.ceil(len(columns) / PANELS_PER_ROW), 1)
+    figure = Figure((3 * PANELS_PER_ROW, 2 * rows))
     figure.subplots_adjust(0.05, 0.15 / rows, 0.98, 1 - 0.15 / rows, 0.3, 0.45)
     for number, column in enumerate(columns, 1):
         epochs, values = zip(*((row["epoch"], row[column]) for row in history if column in row), strict=True)
-        axes = figure.add_subplot(rows, PANELS_A_ROW, number)
+        axes = figure.add_subplot(rows, PANELS_PER_ROW, number)
         axes.plot(epochs, values, marker=".")
         axes.set_title(column, fontsize=9, parse_math=False)
         axes.locator_params(nbins=3)

@@ -14,12 +14,12 @@ from footprint_cli.training.targets import Array, Sample, draw_sample
 from footprint_cli.training.walls import Walls
 
 MAX_OVERSIZE = 1.04
-MAX_SLIP = 0.015
-"""Of the crop's side. The two keep a roof inside the crop, given its margin."""
+MAX_SHIFT = 0.015
+"""A share of the crop's side. With MAX_OVERSIZE it keeps a roof inside the crop, given its margin."""
 
 
 class RoofSample(NamedTuple, Generic[Array]):
-    """For PolyRoof. A batch pads the last two with zeros."""
+    """A training sample for PolyRoof. A batch pads `vertices` and `sides` with zeros."""
 
     pixels: Array
     interior: Array
@@ -32,9 +32,11 @@ class RoofSample(NamedTuple, Generic[Array]):
 
 class RoofCrops(Samples):
     def _roof(self, index: int) -> tuple[Sample[np.ndarray], Walls]:
-        rng, size = np.random.default_rng([self.recipe.seed, index]), self.recipe.crop_size
+        rng = np.random.default_rng([self.recipe.seed, index])
+        size = self.recipe.crop_size
         store, scene = self.draw_scene(rng)
-        source, zoom = store.pixels(scene)[..., :3], self.recipe.augmentation.scale
+        source = store.pixels(scene)[..., :3]
+        zoom = self.recipe.augmentation.scale
         pixels, stretch = scaled(source, round(size * rng.uniform(1 / zoom, min(zoom, MAX_OVERSIZE))))
         view = np.diag([*stretch, 1])
         for axis in (0, 1):
@@ -42,8 +44,9 @@ class RoofCrops(Samples):
                 pixels = np.flip(pixels, 1 - axis)
                 view[axis] = [0, 0, pixels.shape[1 - axis]] - view[axis]
         if rng.random() < 0.5:
-            pixels, view = pixels.swapaxes(0, 1), view[[1, 0, 2]]
-        top, left = ((np.array(pixels.shape[:2]) - size) / 2 + rng.uniform(-1, 1, 2) * MAX_SLIP * size).astype(int)
+            pixels = pixels.swapaxes(0, 1)
+            view = view[[1, 0, 2]]
+        top, left = ((np.array(pixels.shape[:2]) - size) / 2 + rng.uniform(-1, 1, 2) * MAX_SHIFT * size).astype(int)
         crop = Tile.all_valid(pixels).crop(Window(top, left, top + size, left + size))
         view[:2, 2] -= left, top
         walls = store.walls(scene, Window(0, 0, *source.shape[:2])).moved(view[:2])

@@ -1,4 +1,4 @@
-"""What PolyRoof's training minimises."""
+"""PolyRoof's training objective: the segmentation, vertex, matching, refinement and area losses."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from footprint_cli.model.devices import mixed_precision
 from footprint_cli.model.networks.polyroof import EDGE, INTERIOR, MIN_PEAK, VERTEX, Graph, PolyRoof, peaks
-from footprint_cli.model.networks.roof_graph import balanced
+from footprint_cli.model.networks.roof_graph import sinkhorn
 from footprint_cli.training.losses import segmentation_loss
 from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.roof_crops import RoofSample
@@ -16,12 +16,12 @@ from footprint_cli.training.roof_crops import RoofSample
 VERTEX_SIGMA = 1.3
 VERTEX_WEIGHT = 40.0
 """Without it the Dice loss rules, which has no gradient at a vertex that is missed altogether."""
-CAPTURE = 3.5
+MATCH_RADIUS = 3.5
 """A peak within this many pixels of a true vertex stands for it."""
-DECOYS = 6
+NEGATIVES = 6
 AREA_GRID = 20
 SHARPNESS = 0.5
-"""Of a drawn side, in 1 / pixels."""
+"""The sharpness of a softly rasterised side, in 1 / pixels."""
 
 
 class RoofObjective(nn.Module):
@@ -29,29 +29,34 @@ class RoofObjective(nn.Module):
 
     def __init__(self, network: PolyRoof, recipe: Recipe, precision: torch.dtype) -> None:
         super().__init__()
-        self.network, self.dice, self.precision = network, recipe.losses.dice, precision
-        self.names = ("interior", "edge", "vertex", "matching", "refinement", *["area"] * (recipe.losses.area > 0))
+        self.network = network
+        self.dice = recipe.losses.dice
+        self.precision = precision
+        self.names: tuple[str, ...] = ("interior", "edge", "vertex", "matching", "refinement")
+        if recipe.losses.area > 0:
+            self.names += ("area",)
 
     def forward(self, batch: RoofSample[Tensor]) -> Tensor:
         real = batch.vertices[..., 2] > 0
-        truth, side = batch.vertices[..., :2], batch.pixels.shape[1]
+        truth = batch.vertices[..., :2]
+        side = batch.pixels.shape[1]
         with mixed_precision(batch.pixels.device, self.precision):
-            seen = self.network.forward_backbone(batch.pixels)
-        points, present = _candidates(seen.logits, truth, real)
+            features = self.network.forward_backbone(batch.pixels)
+        points, present = _candidates(features.logits, truth, real)
         with mixed_precision(batch.pixels.device, self.precision):
-            graph = self.network.connect(seen, points, present)
-        graph = Graph(graph.points, balanced(graph.scores))
+            graph = self.network.connect(features, points, present)
+        graph = Graph(graph.points, sinkhorn(graph.scores))
 
         start, end, face = batch.sides.unbind(2)
         pairs = start * points.shape[1] + end
         joined = torch.zeros_like(graph.scores).flatten(1).scatter_add_(1, pairs, (face > 0).float()).clamp(max=1)
-        everywhere = torch.ones_like(seen.logits[:, EDGE])
-        heat = _heat(truth, real, side)
+        everywhere = torch.ones_like(features.logits[:, EDGE])
+        heat = _heat_map(truth, real, side)
         errors = (graph.points[:, : truth.shape[1]] - truth).norm(dim=2)
         terms = [
-            segmentation_loss(seen.logits[:, INTERIOR], batch.interior.float(), everywhere, self.dice),
-            segmentation_loss(seen.logits[:, EDGE], batch.edge.float(), everywhere, self.dice),
-            segmentation_loss(seen.logits[:, VERTEX], heat, 1 + VERTEX_WEIGHT * heat, self.dice),
+            segmentation_loss(features.logits[:, INTERIOR], batch.interior.float(), everywhere, self.dice),
+            segmentation_loss(features.logits[:, EDGE], batch.edge.float(), everywhere, self.dice),
+            segmentation_loss(features.logits[:, VERTEX], heat, 1 + VERTEX_WEIGHT * heat, self.dice),
             functional.binary_cross_entropy_with_logits(graph.scores.flatten(1), joined, reduction="sum")
             / joined.sum(),
             errors[real].mean(),
@@ -59,7 +64,8 @@ class RoofObjective(nn.Module):
         return torch.stack([*terms, area_loss(graph, truth, batch.sides, side)] if "area" in self.names else terms)
 
 
-def _heat(points: Tensor, real: Tensor, side: int) -> Tensor:
+def _heat_map(points: Tensor, real: Tensor, side: int) -> Tensor:
+    """The (N, side, side) target of the vertex map: a Gaussian at each of the (N, V, 2) points that is real."""
     offsets = torch.arange(side, device=points.device) + 0.5 - points[..., None]
     across, down = ((offsets / VERTEX_SIGMA).square().clamp(max=40) / -2).exp().unbind(2)
     return ((down * real[..., None]).mT @ across).clamp(max=1)
@@ -67,15 +73,15 @@ def _heat(points: Tensor, real: Tensor, side: int) -> Tensor:
 
 def _candidates(logits: Tensor, truth: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """Each true vertex as it was detected, or else as it is; then the strongest peaks that stand for none."""
-    found, heights = peaks(logits, truth.shape[1] + DECOYS)
-    distances = torch.cdist(truth, found).masked_fill(~real[..., None] | (heights[:, None] < MIN_PEAK), math.inf)
+    found, confidences = peaks(logits, truth.shape[1] + NEGATIVES)
+    distances = torch.cdist(truth, found).masked_fill(~real[..., None] | (confidences[:, None] < MIN_PEAK), math.inf)
     gap, nearest = distances.min(dim=2)
     mutual = distances.argmin(dim=1).gather(1, nearest) == torch.arange(truth.shape[1], device=truth.device)
-    detected = (gap < CAPTURE) & mutual
+    detected = (gap < MATCH_RADIUS) & mutual
     own = torch.where(detected[..., None], found.take_along_dim(nearest[..., None], 1), truth.floor() + 0.5)
-    taken = torch.zeros_like(heights).scatter_add_(1, nearest, detected.float())
-    strengths, decoys = (heights * (taken == 0)).topk(DECOYS)
-    points = torch.cat([own, found.take_along_dim(decoys[..., None], 1)], dim=1)
+    taken = torch.zeros_like(confidences).scatter_add_(1, nearest, detected.float())
+    strengths, negatives = (confidences * (taken == 0)).topk(NEGATIVES)
+    points = torch.cat([own, found.take_along_dim(negatives[..., None], 1)], dim=1)
     return points, torch.cat([real, strengths > MIN_PEAK], dim=1)
 
 
@@ -84,7 +90,10 @@ def _windings(points: Tensor, start: Tensor, end: Tensor, side: int, sharpness: 
     steps = (torch.arange(AREA_GRID, device=points.device) + 0.5) * side / AREA_GRID
     x, y = torch.cartesian_prod(steps, steps).T
     a, b = (points.take_along_dim(ends[..., None], 1) for ends in (start, end))
-    ax, ay, bx, by = a[..., :1] - x, a[..., 1:] - y, b[..., :1] - x, b[..., 1:] - y
+    ax = a[..., :1] - x
+    ay = a[..., 1:] - y
+    bx = b[..., :1] - x
+    by = b[..., 1:] - y
     cross, dot = ax * by - ay * bx, ax * bx + ay * by
     # The angle jumps from -π to π across a side. Easing that jump is what lets the loss move the vertices.
     distance = cross / ((b - a).detach().norm(dim=2, keepdim=True) + 1e-3)
@@ -98,12 +107,13 @@ def _soft_f1(drawn: Tensor, true: Tensor) -> Tensor:
 
 
 def area_loss(graph: Graph, truth: Tensor, sides: Tensor, side: int) -> Tensor:
-    """Equation 1, as 1 - soft F1 of the building, of its faces, and of their harmonic mean.
+    """The PolyRoof paper's equation 1, as 1 - soft F1 of the building, of its faces, and of their harmonic mean.
 
     A pair is drawn as strongly as the transport uses it. The building has all likely pairs, and a face its true ones.
     """
     start, end, face = sides.unbind(2)
-    count, flow = graph.points.shape[1], graph.scores.sigmoid().flatten(1)
+    count = graph.points.shape[1]
+    flow = graph.scores.sigmoid().flatten(1)
     members = functional.one_hot(face)[..., 1:].mT.float()
     true_faces = (members @ _windings(truth, start, end, side, 1e3)).clamp(0, 1)
     own_sides = flow.gather(1, start * count + end)[..., None] * _windings(graph.points, start, end, side, SHARPNESS)

@@ -9,7 +9,7 @@ from footprint_cli.model.card import Trees
 from footprint_cli.training.checkpoint import TrainingState
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.data import TrainingData
-from footprint_cli.training.records import SAMPLES_A_ROW, write_samples
+from footprint_cli.training.records import SAMPLES_PER_ROW, write_samples
 from footprint_cli.util.files import check_output
 from footprint_cli.util.workspace import work_folder
 
@@ -56,7 +56,7 @@ class RunFiles:
         return not difference
 
     def show_samples(self, crops: Samples) -> None:
-        write_samples([crops.drawn(index) for index in range(2 * SAMPLES_A_ROW)], self.samples)
+        write_samples([crops.drawn(index) for index in range(2 * SAMPLES_PER_ROW)], self.samples)
         log.info("Check that the walls sit on the roofs in %s.", self.samples)
 
     def clean_up(self) -> None:

@@ -20,19 +20,23 @@ from footprint_cli.training.crops import Samples
 from footprint_cli.training.validation import Figures, Validation
 from footprint_cli.util.progress import Reporter
 
-PIXELS_A_CROP = 500
+PIXELS_PER_CROP = 500
 RIM = np.ones((7, 7), np.uint8)
 CALIBRATING_SHARE = 0.1
 
 
 def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporter) -> tuple[np.ndarray, np.ndarray]:
     """About `count` rows of features, and for each whether it is a building and whether it is on one's rim."""
-    rng, total, rows, labels = np.random.default_rng(crops.recipe.seed), math.ceil(count / PIXELS_A_CROP), [], []
+    rng = np.random.default_rng(crops.recipe.seed)
+    total = math.ceil(count / PIXELS_PER_CROP)
+    rows = []
+    labels = []
     for index in range(total):
         sample = crops.drawn(index)
-        building, valid = sample.interior > 0.5, np.flatnonzero(sample.valid)
+        building = sample.interior > 0.5
+        valid = np.flatnonzero(sample.valid)
         rim = building & (cv2.erode(building.view(np.uint8), RIM) == 0)
-        chosen = rng.choice(valid, min(PIXELS_A_CROP, len(valid)), replace=False)
+        chosen = rng.choice(valid, min(PIXELS_PER_CROP, len(valid)), replace=False)
         rows.append(features(sample.pixels, card).reshape(building.size, -1)[chosen])
         labels.append(np.column_stack([building.flat[chosen], rim.flat[chosen]]))
         progress("Sampling pixels", index + 1, total)
@@ -45,14 +49,14 @@ def train_trees(
     config = card.architecture
     assert isinstance(config, Trees)
     rows, labels = sample_pixels(crops, card, config.pixels, progress)
-    spare = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
-    if not all(0 < labels[part, 0].mean() < 1 for part in (spare, ~spare)):
+    held_out = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
+    if not all(0 < labels[part, 0].mean() < 1 for part in (held_out, ~held_out)):
         raise FootprintError("The sampled pixels are all of one class. Check the labels, and the picture of samples.")
     passes = 1 + config.boundary_mask
-    grown, gains = learner.fit(np.tile(rows[~spare], (passes, 1)), labels[~spare, :passes].T.ravel())
-    forest = grown.calibrated(rows[spare], labels[spare, 0])
+    fitted, gains = learner.fit(np.tile(rows[~held_out], (passes, 1)), labels[~held_out, :passes].T.ravel())
+    forest = fitted.calibrated(rows[held_out], labels[held_out, 0])
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
-    figures = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
+    metrics = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
-    save_forest(output, forest, replace(card, figures=figures, importances=importances))
-    return figures
+    save_forest(output, forest, replace(card, figures=metrics, importances=importances))
+    return metrics

@@ -18,7 +18,7 @@ MAX_INNER_WALL_WEIGHT = 0.4
 
 
 class Sample(NamedTuple, Generic[Array]):
-    """Each is (H, W) unless it says otherwise; a batch adds a first axis."""
+    """A crop with its targets and loss weights. Each is (H, W) unless it says otherwise; a batch adds a first axis."""
 
     pixels: Array
     """(H, W, bands) bytes."""
@@ -35,29 +35,30 @@ class Sample(NamedTuple, Generic[Array]):
 def draw_sample(
     pixels: np.ndarray, valid: np.ndarray, walls: Walls, merged: bool, settings: Targets
 ) -> Sample[np.ndarray]:
+    """Rasterise the walls into a crop's targets. `merged` labels hide party walls, so inner edges count for less."""
     reach = max(1.6 * settings.gap_width, settings.edge_width + 1)
-    place = survey(walls, valid.shape, reach)
-    edge = (settings.edge_width / 2 + 0.5 - place.nearest).clip(0, 1)
-    vertex = (VERTEX_RADIUS + 0.5 - place.corner).clip(0, 1)
-    squared = place.tangent**2
+    maps = survey(walls, valid.shape, reach)
+    edge = (settings.edge_width / 2 + 0.5 - maps.nearest).clip(0, 1)
+    vertex = (VERTEX_RADIUS + 0.5 - maps.corner).clip(0, 1)
+    squared = maps.tangent**2
 
     base: np.ndarray | float = 1.0
     if settings.balance_classes:
-        share = np.clip(place.coverage.mean(), 0.05, 0.95)
-        base = place.coverage / share + (1 - place.coverage) / (1 - share)
-    in_gap = np.exp(-(((place.nearest + place.second) / settings.gap_width) ** 2)) * (place.second < reach)
-    smallness = (place.area > 1e-3) * SMALL_AREA / (SMALL_AREA + place.area)
-    largeness = place.coverage * place.area / (LARGE_AREA + place.area)
+        share = np.clip(maps.coverage.mean(), 0.05, 0.95)
+        base = maps.coverage / share + (1 - maps.coverage) / (1 - share)
+    in_gap = np.exp(-(((maps.nearest + maps.second) / settings.gap_width) ** 2)) * (maps.second < reach)
+    smallness = (maps.area > 1e-3) * SMALL_AREA / (SMALL_AREA + maps.area)
+    largeness = maps.coverage * maps.area / (LARGE_AREA + maps.area)
     by_size = 1 + settings.small_weight * smallness + settings.large_weight * largeness
     weight = (base + settings.gap_weight * in_gap) * by_size * valid
     weight = weight.astype(np.float32)
 
     if merged:
-        inner = (place.coverage > 0.5) & (edge == 0)
-        doubt = MAX_INNER_WALL_WEIGHT * (HOUSE_AREA / (place.area + 1)).clip(0.1, 1)
-        edge_weight = np.where(inner, weight * doubt, weight)
+        inner = (maps.coverage > 0.5) & (edge == 0)
+        inner_weight = MAX_INNER_WALL_WEIGHT * (HOUSE_AREA / (maps.area + 1)).clip(0.1, 1)
+        edge_weight = np.where(inner, weight * inner_weight, weight)
     else:
-        deep = (place.coverage > 0.5) & (place.nearest > settings.edge_width + 1)
+        deep = (maps.coverage > 0.5) & (maps.nearest > settings.edge_width + 1)
         edge_weight = weight + np.float32(settings.ridge_weight) * (deep & valid)
     tangent = np.stack([squared.real, squared.imag])
-    return Sample(pixels, place.coverage, edge, vertex, tangent, valid.astype(np.float32), weight, edge_weight)
+    return Sample(pixels, maps.coverage, edge, vertex, tangent, valid.astype(np.float32), weight, edge_weight)

@@ -30,14 +30,14 @@ WARM_UP_SHARE = 0.02
 MAX_SCALED_RATE = 0.1
 EXPONENTIAL_DECAY = 0.95
 MAX_GRADIENT_NORM = 20.0
-STEPS_A_CHECK = 25
+STEPS_PER_CHECK = 25
 TRANSFORMER_LR_SCALE = 0.04
-"""Its share of the learning rate. At the full rate it forgets what it knew."""
+"""The transformer's share of the learning rate. At the full rate it forgets its pretraining."""
 MIN_MUON_CHANNELS = 32
 
 
-def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
-    """Muon takes only the 3x3 kernels between wide layers."""
+def _optimizers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dtype) -> list[torch.optim.Optimizer]:
+    """AdamW, and with the recipe's `muon` also Muon, which takes only the 3x3 kernels between wide layers."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     kernels = []
     for name, value in objective.named_parameters():
@@ -45,7 +45,8 @@ def _optimisers(objective: torch.nn.Module, recipe: Recipe, precision: torch.dty
             kernels.append(value)
         else:
             lr_scale = TRANSFORMER_LR_SCALE if ".transformer." in name else 1
-            groups.setdefault((lr_scale, recipe.weight_decay * (value.ndim > 1)), []).append(value)
+            decay = recipe.weight_decay if value.ndim > 1 else 0.0
+            groups.setdefault((lr_scale, decay), []).append(value)
     settings: list[dict[str, Any]] = [
         {"params": values, "lr_scale": lr_scale, "weight_decay": decay} for (lr_scale, decay), values in groups.items()
     ]
@@ -57,7 +58,10 @@ class Trainer:
     def __init__(self, recipe: Recipe, card: ModelCard, world: DistributedContext, data: DataFingerprint) -> None:
         device = world.device
         torch.manual_seed(recipe.seed)
-        self.recipe, self.world, self.device, self.progress = recipe, world, device, TrainingState(recipe, data)
+        self.recipe = recipe
+        self.world = world
+        self.device = device
+        self.progress = TrainingState(recipe, data)
         self.card = card
         self.precision = fastest_precision(device, training=True)
         self.network = build_network(card)
@@ -80,7 +84,7 @@ class Trainer:
             else shared
         )
         self.norms = torch.ones(len(self.objective.names), device=device)
-        self.optimisers = _optimisers(self.objective, recipe, self.precision)
+        self.optimizers = _optimizers(self.objective, recipe, self.precision)
         self.scaler = torch.GradScaler(device.type, enabled=self.precision == torch.float16)
         self._unchecked: list[Tensor] = []
 
@@ -89,7 +93,7 @@ class Trainer:
 
     @torch.no_grad()
     def start(self, batches: Iterable[Any]) -> None:
-        """Load the encoder's weights, and measure each term on the untrained network, to divide it by."""
+        """Load the initial weights, and measure each loss term on the untrained network, to normalise it by."""
         if self.recipe.imagenet and not self.recipe.start_from and isinstance(self.network, EADBFFN):
             self.network.load_pretrained_weights()
         means = self.world.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
@@ -103,7 +107,8 @@ class Trainer:
         self.average.load_state_dict(self.network.state_dict())
 
     def learning_rate(self, done: float) -> float:
-        recipe, rate = self.recipe, self.recipe.learning_rate
+        recipe = self.recipe
+        rate = self.recipe.learning_rate
         if recipe.scale_rate:
             rate = min(rate * recipe.batch_size * self.world.size, MAX_SCALED_RATE)
         if recipe.schedule == "exponential":
@@ -111,35 +116,37 @@ class Trainer:
         return rate * min(0.02 + done / WARM_UP_SHARE, 1) * (1 + math.cos(math.pi * done)) / 2
 
     def step(self, batch: Any, done: float) -> Tensor:
-        """Learn from one batch, when this share of the schedule is done. Returns the normalised terms."""
+        """One optimizer step, when the share `done` of the schedule is over. Returns the normalised loss terms."""
         # Fine-tuning keeps the batch statistics, which a small scene would only make worse.
         self.network.train(not self.recipe.start_from)
         terms = self._terms(self._on_device(batch)) / self.norms
         weights = term_weights(self.objective.names, self.recipe.losses, done * self.recipe.epochs)
         self.scaler.scale((terms * weights.to(self.device, non_blocking=True)).sum()).backward()
-        for optimiser in self.optimisers:
-            self.scaler.unscale_(optimiser)
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(self._parameters.values(), MAX_GRADIENT_NORM)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
                 group["lr"] = self.learning_rate(done) * group.get("lr_scale", 1)
-            self.scaler.step(optimiser)
-            optimiser.zero_grad()
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
         self.scaler.update()
-        # Early on the average is short, so that it forgets the untrained weights.
+        # Early on the EMA's decay is low, so that it forgets the untrained weights.
         decay = min(self.recipe.averaging, self.progress.step / (self.progress.step + 10))
         get_ema_multi_avg_fn(decay)(*self._averaged, None)
         self.progress.step += 1
         self._unchecked.append(terms.detach())
-        if len(self._unchecked) >= STEPS_A_CHECK:
+        if len(self._unchecked) >= STEPS_PER_CHECK:
             self.check()
         return terms.detach()
 
     def check(self) -> None:
         """Stop at a loss that is not a number. Looking makes a GPU wait, so it is not done at every step."""
-        terms, self._unchecked = self._unchecked, []
+        terms = self._unchecked
+        self._unchecked = []
         if terms and (broken := (~torch.stack(terms).isfinite()).nonzero().tolist()):
-            step, name = self.progress.step - len(terms) + broken[0][0] + 1, self.objective.names[broken[0][1]]
+            step = self.progress.step - len(terms) + broken[0][0] + 1
+            name = self.objective.names[broken[0][1]]
             raise FootprintError(f"The {name} loss is not a number at step {step}. Lower the learning rate.")
 
     @cached_property
@@ -152,13 +159,14 @@ class Trainer:
 
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         return next(
-            optimiser.state[parameter]
-            for optimiser in self.optimisers
-            if any(parameter is member for group in optimiser.param_groups for member in group["params"])
+            optimizer.state[parameter]
+            for optimizer in self.optimizers
+            if any(parameter is member for group in optimizer.param_groups for member in group["params"])
         )
 
     def save(self, path: Path) -> None:
         self.check()
+        # The checkpoint format fixes these prefixes.
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
@@ -180,9 +188,10 @@ class Trainer:
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
         self._projection.load_state_dict(parts.get("translator", {}))
-        self.norms, self.progress = parts["loss"]["norms"].to(self.device), progress
+        self.norms = parts["loss"]["norms"].to(self.device)
+        self.progress = progress
         for name, parameter in self._parameters.items():
-            # The fused optimiser walks a parameter and its moments in memory order, so their layouts must match.
+            # The fused optimizer walks a parameter and its moments in memory order, so their layouts must match.
             self._state_of(parameter).update(
                 (key, torch.empty_like(parameter).copy_(value) if value.ndim else value.to(self.device))
                 for key, value in parts.get(f"optimiser:{name}", {}).items()

@@ -1,4 +1,4 @@
-"""Building outlines as flat arrays of segments, and each pixel's place among them."""
+"""Building outlines as flat arrays of segments, and the distance maps that targets are drawn from."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Walls(NamedTuple):
     end: np.ndarray
     building: np.ndarray
     area: np.ndarray
-    """Of each wall's building."""
+    """The area of each wall's building."""
 
     @classmethod
     def of(cls, polygons: np.ndarray) -> "Walls":
@@ -36,7 +36,7 @@ class Walls(NamedTuple):
         return Walls(start, end, self.building, self.area * abs(np.linalg.det(matrix[:, :2])))
 
 
-class Survey(NamedTuple):
+class DistanceMaps(NamedTuple):
     """(H, W) arrays, at pixel centres. Distances stop growing at the survey's reach."""
 
     coverage: np.ndarray
@@ -49,11 +49,12 @@ class Survey(NamedTuple):
     tangent: np.ndarray
     """The nearest wall's direction, as a unit complex number."""
     area: np.ndarray
-    """Of the building under the pixel, or else the nearest."""
+    """The area of the building under the pixel, or else of the nearest."""
 
 
-def survey(walls: Walls, shape: tuple[int, int], reach: float) -> Survey:
-    return Survey(*_survey(*walls, *shape, float(reach)))
+def survey(walls: Walls, shape: tuple[int, int], reach: float) -> DistanceMaps:
+    """Each pixel's coverage and distances to the walls, up to `reach` pixels."""
+    return DistanceMaps(*_survey(*walls, *shape, float(reach)))
 
 
 @helper
@@ -62,7 +63,8 @@ def _areas_under_pixels(start: np.ndarray, end: np.ndarray, area: np.ndarray, he
     steps = np.zeros((height, width + 1))
     for wall in range(len(start)):
         a, b = start[wall], end[wall]
-        first, last = int(np.ceil(min(a.imag, b.imag) - 0.5)), int(np.ceil(max(a.imag, b.imag) - 0.5))
+        first = int(np.ceil(min(a.imag, b.imag) - 0.5))
+        last = int(np.ceil(max(a.imag, b.imag) - 0.5))
         for row in range(max(first, 0), min(last, height)):
             x = a.real + (b.real - a.real) * (row + 0.5 - a.imag) / (b.imag - a.imag)
             steps[row, min(max(int(np.ceil(x - 0.5)), 0), width)] += area[wall] * np.sign(b.imag - a.imag)
@@ -80,8 +82,10 @@ def _survey(
     nearest_wall = np.full((height, width), -1, np.int32)
     for wall in range(len(start)):
         a, b = start[wall], end[wall]
-        top, bottom = max(int(min(a.imag, b.imag) - reach), 0), min(int(max(a.imag, b.imag) + reach + 1), height)
-        left, right = max(int(min(a.real, b.real) - reach), 0), min(int(max(a.real, b.real) + reach + 1), width)
+        top = max(int(min(a.imag, b.imag) - reach), 0)
+        bottom = min(int(max(a.imag, b.imag) + reach + 1), height)
+        left = max(int(min(a.real, b.real) - reach), 0)
+        right = min(int(max(a.real, b.real) + reach + 1), width)
         inverse = 1 / (b - a)
         for row in range(top, bottom):
             for column in range(left, right):
@@ -108,11 +112,14 @@ def _survey(
     tangent = np.ones((height, width), np.complex64)
     for row in range(height):
         for column in range(width):
-            inside, wall = under[row, column] > 1e-3, nearest_wall[row, column]
+            inside = under[row, column] > 1e-3
+            wall = nearest_wall[row, column]
             coverage[row, column] = inside
             if wall < 0:
                 continue
-            here, a, b = complex(column + 0.5, row + 0.5), start[wall], end[wall]
+            here = complex(column + 0.5, row + 0.5)
+            a = start[wall]
+            b = end[wall]
             corner[row, column] = min(abs(here - a), abs(here - b))
             tangent[row, column] = (b - a) / abs(b - a)
             if not inside:

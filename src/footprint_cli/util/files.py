@@ -13,7 +13,7 @@ from footprint_cli.errors import FootprintError
 
 
 def absolute(name: str | Path) -> str:
-    """What is not a local file, such as a URL, stays as it is."""
+    """A local file's absolute path. Any other name, such as a URL, is returned as it is."""
     # Path.exists raises on a long URL.
     return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
 
@@ -42,6 +42,7 @@ def check_not_input(path: Path, inputs: Iterable[str | Path | None]) -> None:
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Refuse an output that cannot be written, is an input, or exists without `overwrite`."""
     check_name(path)
     if not path.parent.is_dir():
         raise FootprintError(f"The folder {path.parent} does not exist. Create it, or choose another output.")
@@ -90,7 +91,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged(path: Path, drafts: Path | None = None) -> Iterator[Path]:
-    """Yield a stand-in for `path`. On success it takes that place, along with any files written beside it."""
+    """Yield a temporary path to write. On success that file replaces `path`, and any written beside it move too."""
     with scratch_folder(drafts or path.parent) as folder:
         yield folder / path.name
         publish(folder, path)
@@ -125,7 +126,10 @@ def publish(folder: Path, path: Path, outdated: Sequence[Path] = ()) -> None:
 
 
 def _replace_together(moves: dict[Path, Path], outdated: Sequence[Path], scratch_in: Callable[[Path], Path]) -> None:
-    """The last target, which is the main file, leaves first and arrives last. So old and new never open as one."""
+    """Replace several files, and undo it all on a failure.
+
+    The last target, which is the main file, leaves first and arrives last, so old and new files never open as one.
+    """
     with ExitStack() as undo:
         for number, old in enumerate([*reversed(moves), *outdated]):
             with suppress(FileNotFoundError):
@@ -139,6 +143,6 @@ def _replace_together(moves: dict[Path, Path], outdated: Sequence[Path], scratch
 
 @cache
 def source_digest(*sources: Path) -> str:
-    """Of Python files, and folders of them. It names what was derived from that code."""
+    """A checksum of Python files and folders of them, as a cache key for what is derived from that code."""
     files = (file for source in sources for file in (sorted(source.glob("*.py")) if source.is_dir() else [source]))
     return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"

@@ -29,7 +29,7 @@ class _ChecksummedCode(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
 
 
-class _DispensableCache(caching.FunctionCache):
+class _FaultTolerantCache(caching.FunctionCache):
     """A cache whose failures cost a compilation, where Numba's own end the run."""
 
     _impl_class = _ChecksummedCode
@@ -51,13 +51,16 @@ class _DispensableCache(caching.FunctionCache):
 
 
 def kernel(function: Function) -> Function:
-    """Numba caches beside the source or, in a read-only install, in the user's cache folder."""
+    """Compile a function with Numba on first use. It releases the GIL.
+
+    The machine code is cached beside the source or, in a read-only install, in the user's cache folder.
+    """
     # The cache's files take this name. Numba notices a change in a kernel's own file, but not in those it draws on.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename).parent, *_SHARED_WITH_KERNELS)}"
     dispatcher = _compile(nogil=True)(function)
     try:
         # This is all that Numba's `cache=True` does, and it has no public way to choose the class.
-        dispatcher._cache = _DispensableCache(function)
+        dispatcher._cache = _FaultTolerantCache(function)
     except RuntimeError:
         _warn_of_no_cache()
     return dispatcher
@@ -71,11 +74,11 @@ def helper(function: Function) -> Function:
 class _CompilationNote(event.Listener):
     """Explains the wait. Numba sends this event only when its cache does not have the function."""
 
-    told = False
+    logged = False
 
     def on_start(self, started: Any) -> None:
-        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("footprint_cli."):
-            self.told = True
+        if not self.logged and started.data["dispatcher"].py_func.__module__.startswith("footprint_cli."):
+            self.logged = True
             logging.getLogger(__name__).info("Compiling for this machine. Later runs skip this.")
 
     def on_end(self, ended: Any) -> None:

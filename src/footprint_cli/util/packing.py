@@ -8,11 +8,12 @@ import zstandard
 
 
 def pack(arrays: Iterable[np.ndarray]) -> bytes:
+    """Serialise and compress arrays, with a checksum."""
     parts = [(array.dtype.str, array.shape, array.tobytes()) for array in arrays]
     return zstandard.ZstdCompressor(1, write_checksum=True).compress(msgspec.msgpack.encode(parts))
 
 
 def unpack(packed: bytes) -> list[np.ndarray]:
-    """They are read-only."""
+    """The arrays that `pack` was given, as read-only views."""
     parts = msgspec.msgpack.decode(zstandard.decompress(packed))
     return [np.frombuffer(data, dtype).reshape(shape) for dtype, shape, data in parts]

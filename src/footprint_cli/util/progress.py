@@ -7,4 +7,5 @@ Reporter = Callable[[str, int, int], None]
 
 
 def silent(stage: str, done: int, total: int) -> None:
+    """The reporter that shows nothing."""
     pass

@@ -11,13 +11,14 @@ MEMORY_KIB = 16_000
 
 
 class SpillStore:
-    """SQLite's temporary database: it stays in memory while it is small, reuses its room, and leaves no file."""
+    """Byte strings under integer keys, which threads may share.
+
+    It is a temporary SQLite database, which stays in memory while it is small, reuses its room and leaves no file.
+    """
 
     def __init__(self) -> None:
-        self._database, self._lock = (
-            sqlite3.connect("", isolation_level=None, check_same_thread=False),
-            threading.Lock(),
-        )
+        self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._lock = threading.Lock()
         weakref.finalize(self, self._database.close)
         self._database.executescript(
             f"PRAGMA cache_size = -{MEMORY_KIB}; PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF;"

@@ -1,4 +1,4 @@
-"""Running blocks side by side."""
+"""Running tasks on a thread pool, with results in order and bounded memory."""
 
 import os
 from collections import deque
@@ -12,19 +12,20 @@ Result = TypeVar("Result")
 
 
 def core_count(threads: int | None) -> int:
-    """By default, the cores that this process may use, which a scheduler may have limited."""
+    """The number of threads to use: as given, or else the cores that a scheduler allows this process."""
     require(threads is None or threads > 0, "The number of threads must be 1 or more.")
     return threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
 def finished(result: Result) -> Future[Result]:
+    """A future that already holds its result."""
     future: Future[Result] = Future()
     future.set_result(result)
     return future
 
 
 def results_in_order(futures: Iterable[Future[Result]], ahead: Callable[[], int]) -> Iterator[Result]:
-    """No more than `ahead()` futures are drawn and not yet taken."""
+    """Yield the results of lazily made futures in order, with at most `ahead()` of them pending."""
     running: deque[Future[Result]] = deque()
     for future in futures:
         running.append(future)
@@ -35,4 +36,5 @@ def results_in_order(futures: Iterable[Future[Result]], ahead: Callable[[], int]
 
 
 def in_order(pool: Executor, tasks: Iterable[Callable[[], Result]], ahead: int) -> Iterator[Result]:
+    """Like `pool.map`, but with at most `ahead` tasks submitted and not yet yielded."""
     return results_in_order(map(pool.submit, tasks), lambda: ahead)

@@ -1,4 +1,4 @@
-"""Where the time goes."""
+"""The seconds that each stage of a run takes, for `--verbose`."""
 
 import threading
 import time
@@ -12,6 +12,7 @@ _lock = threading.Lock()
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
+    """Add the time that the block takes to the named stage's total."""
     started = time.perf_counter()
     yield
     with _lock:
@@ -19,5 +20,5 @@ def stage(name: str) -> Iterator[None]:
 
 
 def describe_stages() -> str:
-    """Of all that this process has done."""
+    """One line with each stage's total seconds since this process started."""
     return "Seconds, summed over threads: " + ", ".join(f"{name} {total:.2f}" for name, total in _seconds.items()) + "."

@@ -14,7 +14,7 @@ from footprint_cli.core.grid import Grid
 
 
 def _one_ring(polygon: shapely.Polygon) -> list[float]:
-    """COCO's polygons have no holes, so each hole is reached from the outer ring by a cut of no width."""
+    """A polygon as one flat ring. COCO has no holes, so each is reached from the outer ring by a cut of no width."""
     ring = shapely.get_coordinates(polygon.exterior)[:-1]
     for hole in map(shapely.get_coordinates, polygon.interiors):
         outer, inner = np.unravel_index(

@@ -86,7 +86,7 @@ def _in_degrees(geometries: np.ndarray, crs: CRS) -> np.ndarray:
 
 
 def _with_primary_key(table: Table) -> Table:
-    """A field `fid` that can serve as a GeoPackage's ids does so, as in a layer that came from one."""
+    """Make a field `fid` the GeoPackage's ids if it can serve, as in a layer that came from one."""
     fid = table.columns.get("fid")
     if not table.id_column and fid is not None and pyarrow.types.is_integer(fid.type) and not fid.null_count:
         ids = fid.to_numpy().astype(np.int64)
@@ -98,7 +98,8 @@ def _with_primary_key(table: Table) -> Table:
 
 def _in_gdals_types(table: Table) -> Table:
     """Nested values become JSON text, and times that are finer than GDAL's milliseconds become ISO text."""
-    columns, metadata = {}, dict(table.field_metadata)
+    columns = {}
+    metadata = dict(table.field_metadata)
     for name, values in table.columns.items():
         if isinstance(values, pyarrow.DictionaryArray):
             values = values.dictionary_decode()
@@ -127,7 +128,8 @@ def _geometry_type(table: Table) -> str:
 
 
 def _write(table: Table, file: Path, path: Path, **overrides: str) -> None:
-    suffix, geometry = file.suffix, _free_name(table.geometry_column or "geom", table)
+    suffix = file.suffix
+    geometry = _free_name(table.geometry_column or "geom", table)
     fields = [
         pyarrow.field(name, values.type, metadata=table.field_metadata.get(name))
         for name, values in table.columns.items()

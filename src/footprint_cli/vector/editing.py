@@ -27,7 +27,9 @@ class LayerEdit:
         self, source: LayerSource, layer: str | None, encoding: str | None, output: Path, overwrite: bool
     ) -> None:
         check_layer_output(output, overwrite, TABLE_SUFFIXES)
-        self._source, self._output, self._overwrite = Path(source), output, overwrite
+        self._source = Path(source)
+        self._output = output
+        self._overwrite = overwrite
         self._suffix = output.suffix.lower()
         self._in_place = is_same_file(self._source, output)
         self._stamps = self._stamp_files()
@@ -64,7 +66,7 @@ class LayerEdit:
         return self._suffix == ".parquet" or (self._suffix == ".shp" and bool(_dbf_files(self._source)))
 
     def _replace_in_place(self, name: str, values: np.ndarray) -> None:
-        """One file is replaced, in one step. Of a Shapefile that is the .dbf."""
+        """Swap in one edited file atomically. Of a Shapefile, that is the .dbf."""
         targets = _dbf_files(self._output) if self._suffix == ".shp" else [self._output]
         if not targets:
             raise FootprintError(f"{self._output} has no .dbf file to take a field. Choose another output.")
@@ -91,7 +93,7 @@ class LayerEdit:
         self._check_unchanged()
 
     def _check_order(self, draft: Path, name: str, values: np.ndarray) -> None:
-        """The values were set in the order of the text, which must be that in which GDAL reads the features."""
+        """Check that GDAL reads the GeoJSON's features in the order of its text, in which the values were set."""
         column = read_table(draft, fields=(name,)).find(name)
         if not np.array_equal(np.array([] if column is None else column.to_pylist(), float), values, equal_nan=True):
             raise FootprintError(f"{self._source} is no plain collection of features. Write a .gpkg.")
@@ -101,7 +103,7 @@ class LayerEdit:
             raise FootprintError(f"Another program changed {self._source} meanwhile. Run the command again.")
 
     def _copy_shapes(self, draft: Path) -> None:
-        """The rest of a Shapefile. Where the text's encoding had to be found out, the copy declares it."""
+        """Copy a Shapefile's other files. If the text's encoding had to be inferred, the copy declares it."""
         for part in reversed(shapefile.existing_parts(self._source, (".shp", ".shx", ".prj", ".cpg"))):
             shutil.copyfile(part, draft.with_suffix(part.suffix.lower()))
         if self.table.encoding:

@@ -11,10 +11,10 @@ import pyogrio
 from footprint_cli.errors import FootprintError, SettingError
 
 RAW = "ISO-8859-1"
-"""It gives every byte a character of its own."""
+"""An encoding that gives every byte a character of its own, so that reading loses nothing."""
 WINDOWS_LATIN = ("CP1252", "CP1250", "CP1254", "CP1257")
 WORD_WITHOUT_ASCII = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xc0-\xff]+(?![A-Za-z\x80-\xff])")
-"""Most likely Cyrillic or Greek."""
+"""Such a word is most likely Cyrillic or Greek."""
 REMEDY = "Name the encoding in a .cpg file beside it, such as 1252, or with --encoding in heights and changes."
 
 

@@ -20,6 +20,7 @@ LAST_DIGITS = 1e-14
 
 
 def check_same(table: Table, draft: Path, path: Path) -> None:
+    """Read a draft back, and refuse it unless its fields and geometries are the table's."""
     if not len(table):
         return
     copy = read_table(draft, table.name if draft.suffix == ".gpkg" else None)
@@ -80,7 +81,7 @@ def _same_value(written: object, read: object) -> bool:
 
 
 def _same_vertices(written: np.ndarray, read: np.ndarray) -> bool:
-    """Formats differ in the direction of rings, and in whether one polygon is a multipolygon."""
+    """Whether geometries have the same vertices in any order. Formats differ in ring direction and in nesting."""
     if not np.array_equal(shapely.get_num_coordinates(written), shapely.get_num_coordinates(read)):
         return False
     first, owner = shapely.get_coordinates(written, include_z=True, include_m=True, return_index=True)

@@ -19,7 +19,8 @@ Span = tuple[int, int]
 def copy_with_field(source: Path, draft: Path, name: str, values: np.ndarray) -> None:
     """Copy a file with a number for each feature, in place of any property of that name."""
     # Latin-1 gives every byte back as it was, and JSON's own signs are all ASCII.
-    text, done = source.read_bytes().decode("latin-1"), 0
+    text = source.read_bytes().decode("latin-1")
+    done = 0
     try:
         features = _feature_starts(text)
         edits = [_edit(text, start, name, value) for start, value in zip(features, values.tolist(), strict=True)]

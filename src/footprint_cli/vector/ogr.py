@@ -40,7 +40,8 @@ def layer_writer(
     draft: Path, path: Path, name: str, crs: CRS | None, types: dict[str, str], description: str = ""
 ) -> Iterator[Append]:
     """Yield a function that appends buildings to the draft of `path`. Afterwards the draft is proved whole."""
-    suffix, count = draft.suffix, 0
+    suffix = draft.suffix
+    count = 0
     options = {"encoding": "UTF-8"} if suffix == ".shp" else {"layer": name, "DESCRIPTION": description}
     options |= LAYER_OPTIONS.get(suffix, {})
     schema = {"geometry": "Polygon", "properties": types}

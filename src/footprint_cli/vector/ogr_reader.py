@@ -53,7 +53,7 @@ def gdal_name(path: str | Path) -> str:
 
 
 def choose_layer(path: str | Path, layer: str | None) -> str:
-    """By default the file's only layer, or else the one called `buildings`."""
+    """The name of the layer to read: as given, or the file's only one, or else `buildings`."""
     layers = [name for name, geometry in pyogrio.list_layers(gdal_name(path)) if geometry]
     layer = layer or (layers[0] if len(layers) == 1 else LAYER)
     if layer not in layers:
@@ -64,7 +64,8 @@ def choose_layer(path: str | Path, layer: str | None) -> str:
 def read_ogr(
     path: str | Path, layer: str | None, fields: tuple[str, ...] | None, within: Grid | None, encoding: str | None
 ) -> Table:
-    source, layer = gdal_name(path), choose_layer(path, layer)
+    source = gdal_name(path)
+    layer = choose_layer(path, layer)
     info = pyogrio.read_info(source, layer=layer, encoding=RAW if _is_shapefile(source) else None)
     if str(path).lower().endswith(".shp") and os.path.isfile(path):  # noqa: PTH113
         check_complete(Path(path))
@@ -124,14 +125,14 @@ def _id_column(info: dict, ids: np.ndarray) -> str:
 
 
 def _stored_values(values: pyarrow.Array) -> pyarrow.Array:
-    """A field with a coded domain comes as a dictionary, whose indices are the codes."""
+    """A column's values as the file stores them. A coded domain comes as a dictionary, whose indices are the codes."""
     if isinstance(values, pyarrow.ExtensionArray):
         return values.storage
     return values.indices if isinstance(values, pyarrow.DictionaryArray) else values
 
 
 def _kept_metadata(field: pyarrow.Field) -> dict[bytes, bytes]:
-    """Defaults and constraints are left out, because rows may be added to the copy."""
+    """The field metadata that a copy keeps: not defaults and constraints, because rows may be added to it."""
     kept = {key: value for key, value in (field.metadata or {}).items() if KEPT_METADATA.fullmatch(key)}
     extension = getattr(field.type, "extension_name", "").encode() or (field.metadata or {}).get(EXTENSION)
     return kept | JSON_TEXT if extension == JSON_TEXT[EXTENSION] else kept

@@ -59,7 +59,7 @@ def write_parquet(table: Table, geometry_column: str, path: Path) -> None:
 
 
 def _as_timestamps(texts: pyarrow.Array) -> pyarrow.Array:
-    """Times of which only some have a zone stay text."""
+    """Parse ISO text as timestamps. A column in which only some times have a zone stays text."""
     for zone in (None, "UTC"):
         with suppress(pyarrow.ArrowInvalid):
             return texts.cast(pyarrow.timestamp("ms", zone))
@@ -79,7 +79,7 @@ def copy_with_field(source: Path, draft: Path, name: str, values: np.ndarray) ->
 
 
 def _geo_metadata(name: str, crs: CRS | None, **about: object) -> dict[str, str]:
-    """For a table whose column of this name holds WKB."""
+    """GeoParquet's file metadata, for a table whose column of this name holds WKB."""
     column = {"encoding": "WKB", "crs": crs and crs.to_json_dict(), **about}
     return {"geo": json.dumps({"version": "1.1.0", "primary_column": name, "columns": {name: column}})}
 

@@ -72,7 +72,7 @@ def _is_whole_shapefile(draft: Path, count: int, has_crs: bool) -> bool:
 
 
 def _is_whole_geojson(draft: Path, count: int) -> bool:
-    """GDAL writes a feature a line."""
+    """Count and parse the features, of which GDAL writes one a line, and check the file's end."""
     found, last = 0, b""
     with draft.open("rb") as file:
         for last in file:

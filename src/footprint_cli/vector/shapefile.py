@@ -18,7 +18,7 @@ MAX_FIELDS, MAX_ROW_BYTES = 255, 65_535
 
 
 def existing_parts(path: Path, suffixes: tuple[str, ...] = PARTS) -> list[Path]:
-    """GDAL looks for each in lower case, and then in upper case."""
+    """Those of a Shapefile's files that exist. Like GDAL, it tries each suffix in lower case and then in upper."""
     names = (path.with_suffix(case) for suffix in suffixes for case in (suffix, suffix.upper()))
     return [name for name in names if name.exists()]
 
@@ -46,7 +46,10 @@ def copy_with_field(dbf: Path, draft: Path, name: str, rows: np.ndarray, values:
     if len(rows) and rows.max() >= count:
         raise FootprintError(f"{dbf} has fewer rows than there are shapes.")
     # A row starts with the byte that marks it as deleted.
-    descriptors, kept_bytes, position, offset = [], [0], 32, 1
+    descriptors = []
+    kept_bytes = [0]
+    position = 32
+    offset = 1
     while position + DESCRIPTOR.size <= header_size and data[position] != 0x0D:
         field, _, width, _ = DESCRIPTOR.unpack_from(data, position)
         if field.split(b"\0")[0].strip().lower() != name.encode():

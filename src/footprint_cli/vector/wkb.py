@@ -36,7 +36,8 @@ def kinds_within(wkb: np.ndarray) -> set[int]:
 
 def of_one_type(wkb: np.ndarray) -> np.ndarray:
     """In a layer of polygons and multipolygons, each polygon becomes a multipolygon of one part."""
-    codes, promoted = type_codes(wkb), wkb.copy()
+    codes = type_codes(wkb)
+    promoted = wkb.copy()
     if set((codes % 1000).tolist()) - {0} == {POLYGON, MULTI_POLYGON}:
         for index in np.flatnonzero(codes % 1000 == POLYGON):
             promoted[index] = struct.pack("<BII", 1, codes[index] - POLYGON + MULTI_POLYGON, 1) + wkb[index]
@@ -69,7 +70,8 @@ class _Parser:
     """Reads one geometry as straight segments, without M, and notes the `kinds` that it meets."""
 
     def __init__(self, blob: bytes) -> None:
-        self._blob, self._offset = blob, 0
+        self._blob = blob
+        self._offset = 0
         self.kinds: set[int] = set()
 
     def geometry(self) -> shapely.Geometry:
@@ -121,7 +123,8 @@ def _arc(points: np.ndarray) -> Iterator[np.ndarray]:
     middle, end = (complex(*point[:2]) - start for point in points[1:])
     turn = (middle.conjugate() * end).imag
     if end == 0:
-        centre, sweep = middle / 2, math.tau
+        centre = middle / 2
+        sweep = math.tau
     elif abs(turn) > 1e-9 * abs(middle) * abs(end):
         centre = (abs(middle) ** 2 * end - abs(end) ** 2 * middle) / (2j * turn)
         direction = math.copysign(1, turn)

@@ -1,4 +1,4 @@
-"""One of torch's devices, which threads take turns with."""
+"""Batched inference on one torch device, shared by threads. Batches shrink when memory runs out."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -16,16 +16,19 @@ MEMORY_SHARE = 0.8
 
 
 class Accelerator:
-    def __init__(self, network: Callable[[Tensor], Tensor], device: torch.device, bytes_a_pixel: float) -> None:
-        self.network, self.device = network, device
+    def __init__(self, network: Callable[[Tensor], Tensor], device: torch.device, bytes_per_pixel: float) -> None:
+        self.network = network
+        self.device = device
         self.is_cuda = device.type == "cuda"
-        self.max_pixels = MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] / bytes_a_pixel if self.is_cuda else np.inf
-        """In one batch: what the free memory should hold, until an error shows otherwise."""
+        self.max_pixels = (
+            MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] / bytes_per_pixel if self.is_cuda else np.inf
+        )
+        """The pixels of one batch: what the free memory should hold, until an error shows otherwise."""
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-        height, width = pictures[0].shape[:2]
+    def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        height, width = images[0].shape[:2]
         results: list[np.ndarray] = []
-        while batch := pictures[len(results) :][: int(np.clip(self.max_pixels / height / width, 1, len(pictures)))]:
+        while batch := images[len(results) :][: int(np.clip(self.max_pixels / height / width, 1, len(images)))]:
             try:
                 results.extend(self._predict(batch))
             except RuntimeError as error:
@@ -49,9 +52,8 @@ class Accelerator:
             return self.network(pixels).numpy()
         # The lock covers only the queuing, so the next batch is queued while the card works on this one.
         with lock_of(self.device):
-            result = self.network(pixels.to(self.device, non_blocking=self.is_cuda)).to(
-                "cpu", non_blocking=self.is_cuda
-            )
+            result = self.network(pixels.to(self.device, non_blocking=self.is_cuda))
+            result = result.to("cpu", non_blocking=self.is_cuda)
             if not self.is_cuda:
                 return result.numpy()
             done = torch.cuda.current_stream(self.device).record_event(torch.cuda.Event(blocking=True))

@@ -24,7 +24,7 @@ def _contents(graph: Path) -> tuple[bytes, bytes]:
 
 
 def _name(key: str, graph: bytes, weights: bytes) -> str:
-    """An entry's name ends in its checksum."""
+    """The file name of a cache entry, which ends in the checksum of its graph and weights."""
     return f"{key}-{zlib.crc32(weights, zlib.crc32(graph)):08x}.xml"
 
 

@@ -22,7 +22,7 @@ KEPT_SHAPES = 3
 
 
 def _derive(model: Path, precision: str) -> Any:
-    from footprint_cli.model.engines.calibration import sample_pictures
+    from footprint_cli.model.engines.calibration import calibration_images
     from footprint_cli.model.engines.onnx_export import as_onnx
     from footprint_cli.model.engines.quantisation import agree, quantised
     from footprint_cli.model.storage import load_model
@@ -33,20 +33,23 @@ def _derive(model: Path, precision: str) -> Any:
     exact = core.read_model(as_onnx(model, by_cells=True))
     if precision == "float32":
         return exact
-    *pictures, trial = sample_pictures(read_card(model).bands)
-    return rough if agree(exact, rough := quantised(exact, pictures), [trial]) else exact
+    *images, held_out = calibration_images(read_card(model).bands)
+    int8 = quantised(exact, images)
+    return int8 if agree(exact, int8, [held_out]) else exact
 
 
-def _infer(request: Any, picture: np.ndarray) -> np.ndarray:
-    """The result lasts until the request's next one."""
-    return request.infer(picture[None], share_inputs=True, share_outputs=True)[0][0]
+def _infer(request: Any, image: np.ndarray) -> np.ndarray:
+    """Run one (H, W, bands) image. The result is a view that the request's next inference overwrites."""
+    return request.infer(image[None], share_inputs=True, share_outputs=True)[0][0]
 
 
-def _by_pixels(cells: np.ndarray, picture: np.ndarray) -> np.ndarray:
+def _upsample_cells(cells: np.ndarray, image: np.ndarray) -> np.ndarray:
     """The network's last step, a pixel shuffle and a bilinear enlargement, for which OpenVINO is ten times as slow."""
-    (height, width), stride = picture.shape[:2], len(picture) // len(cells)
+    (height, width) = image.shape[:2]
+    stride = len(image) // len(cells)
     planes = cv2.split(cells)
-    probabilities, frame = planes[: FRAME * stride**2], planes[FRAME * stride**2 :]
+    probabilities = planes[: FRAME * stride**2]
+    frame = planes[FRAME * stride**2 :]
     rows = [
         cv2.merge(probabilities[first : first + stride]).reshape(-1, width)
         for first in range(0, len(probabilities), stride)
@@ -55,28 +58,32 @@ def _by_pixels(cells: np.ndarray, picture: np.ndarray) -> np.ndarray:
     return cv2.merge([interior, edge, *(cv2.resize(plane, (width, height)) for plane in frame)])
 
 
-def _settle_bindings() -> None:
-    """OpenVINO's bindings set themselves up in the first inference, and deadlock if two threads make that call."""
+def _initialise_bindings() -> None:
+    """Run one tiny inference. OpenVINO's bindings set up in the first, and deadlock if two threads make it."""
     pixels = operations.parameter([1, 1, 1, 3], np.uint8)
     compiled = core.compile_model(openvino.Model([pixels], [pixels]), "CPU")
     _infer(compiled.create_infer_request(), np.zeros((1, 1, 3), np.uint8))
 
 
 class CpuEngine:
-    """Each calling thread runs the whole network on one core, which wastes less than dividing each layer."""
+    """(H, W, bands) images to (H, W, 6) field bytes.
+
+    Each calling thread runs the whole network on one core, which wastes less than dividing each layer.
+    """
 
     def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
         self._model = cached_model(f"{digest[:24]}-{precision}", partial(_derive, model, precision))
-        self._workers, self._lock = workers, threading.Lock()
-        in_bytes = any(node.get_type_name() == "FakeQuantize" for node in self._model.get_ops())
-        self.precision = "int8" if in_bytes else "float32"
+        self._workers = workers
+        self._lock = threading.Lock()
+        is_quantised = any(node.get_type_name() == "FakeQuantize" for node in self._model.get_ops())
+        self.precision = "int8" if is_quantised else "float32"
         if self.precision != precision:
             log.warning("%s loses too much in int8, so it runs in float32.", model)
-        _settle_bindings()
+        _initialise_bindings()
         self._requests = lru_cache(KEPT_SHAPES)(self._compile)
 
     def _compile(self, shape: tuple[int, ...]) -> LifoQueue:
-        """For one shape, which is a quarter faster than for any."""
+        """A pool of infer requests compiled for one static shape, which is a quarter faster than a dynamic one."""
         model = self._model.clone()
         model.reshape([1, *shape])
         # Pinned threads would pile up on the same cores when several runs share a machine.
@@ -87,11 +94,11 @@ class CpuEngine:
             requests.put(compiled.create_infer_request())
         return requests
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         with self._lock:
-            requests = self._requests(pictures[0].shape)
+            requests = self._requests(images[0].shape)
         request = requests.get()
         try:
-            return [_by_pixels(_infer(request, picture), picture) for picture in pictures]
+            return [_upsample_cells(_infer(request, image), image) for image in images]
         finally:
             requests.put(request)

@@ -24,7 +24,7 @@ def fold_batch_norms(module: nn.Module) -> None:
 
 
 def fuse_for_inference(network: EADBFFN, device: torch.device, precision: torch.dtype) -> EADBFFN:
-    """The network is changed in place."""
+    """Fold the batch norms and the edge filters, freeze the weights and move them to the device, in place."""
     fold_batch_norms(network)
     if isinstance(network.decoder.edge, EdgeBranch):
         network.decoder.edge = network.decoder.edge.folded()
@@ -36,14 +36,15 @@ class FieldNetwork(nn.Module):
 
     def __init__(self, network: EADBFFN, by_cells: bool = False) -> None:
         super().__init__()
-        self.network, self.by_cells = network, by_cells
+        self.network = network
+        self.by_cells = by_cells
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return _as_bytes(*(self.network.by_cells(pixels)[0] if self.by_cells else self.network(pixels)))
+        return _as_bytes(*(self.network.forward_cells(pixels)[0] if self.by_cells else self.network(pixels)))
 
 
 class CheckedFieldNetwork(FieldNetwork):
-    """Marks each picture whose fields were NaN or infinite, which the cast to bytes would hide. See `was_finite`."""
+    """Marks each image whose fields were NaN or infinite, which the cast to bytes would hide. See `was_finite`."""
 
     def forward(self, pixels: Tensor) -> Tensor:
         logits, frame = self.network(pixels)

@@ -17,6 +17,7 @@ OPSET = 18
 
 
 def as_onnx(model: str | Path, by_cells: bool = False) -> bytes:
+    """A model as serialised ONNX with its card. With `by_cells`, the graph ends at the decoder's resolution."""
     network, card = load_model(model)
     multiple = card.architecture.size_multiple
     example = torch.zeros(2, 4 * multiple, 5 * multiple, len(card.bands), dtype=torch.uint8)
@@ -24,7 +25,7 @@ def as_onnx(model: str | Path, by_cells: bool = False) -> bytes:
     # Other runtimes turn NaN into bytes without a sign.
     if not all(part.isfinite().all() for part in network(example)):
         raise NotFiniteError(f"The output of {model} is not a number, so its weights are unusable.")
-    # The exporter's remarks are about torch's own insides.
+    # The exporter's remarks are about torch's internals.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

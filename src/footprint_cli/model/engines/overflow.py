@@ -24,15 +24,16 @@ class Float32Fallback:
     """Runs batches in one precision until a `NotFiniteError`, and from that batch on in float32."""
 
     def __init__(self, start: Callable[[torch.dtype], Runner], precision: torch.dtype) -> None:
-        self._start, self._precision = start, precision
+        self._start = start
+        self._precision = precision
         self._run = start(precision)
         self._lock = threading.Lock()
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[Any]:
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Any]:
         with self._lock:
             run, precision = self._run, self._precision
         try:
-            return run(pictures)
+            return run(images)
         except NotFiniteError:
             if precision == torch.float32:
                 raise
@@ -41,4 +42,4 @@ class Float32Fallback:
                 log.warning("The model overflows in 16 bits, so it goes on in float32.")
                 self._run = self._start(torch.float32)
                 self._precision = torch.float32
-        return self(pictures)
+        return self(images)

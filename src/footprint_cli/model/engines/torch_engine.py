@@ -14,12 +14,12 @@ from footprint_cli.model.engines.field_network import CheckedFieldNetwork, fuse_
 from footprint_cli.model.engines.overflow import Float32Fallback, NotFiniteError, Runner
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
 
-BATCHES_A_DEVICE = 2
+BATCHES_PER_DEVICE = 2
 """One runs while the next waits."""
 
 
-def _predict(accelerator: Accelerator, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-    results = accelerator(pictures)
+def _predict(accelerator: Accelerator, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    results = accelerator(images)
     if not all(map(was_finite, results)):
         raise NotFiniteError
     return results
@@ -28,7 +28,7 @@ def _predict(accelerator: Accelerator, pictures: Sequence[np.ndarray]) -> list[n
 def _start(network: EADBFFN, device: torch.device, precision: torch.dtype) -> Runner:
     with lock_of(device):
         own = CheckedFieldNetwork(fuse_for_inference(copy.deepcopy(network), device, precision))
-    return partial(_predict, Accelerator(own, device, network.upsampler.values_a_pixel * precision.itemsize))
+    return partial(_predict, Accelerator(own, device, network.upsampler.activations_per_pixel * precision.itemsize))
 
 
 class TorchEngine:
@@ -41,14 +41,14 @@ class TorchEngine:
         ]
         self._on_cpu = runners[0] if devices == "cpu" else None
         self._free: SimpleQueue[Float32Fallback] = SimpleQueue()
-        for runner in runners * BATCHES_A_DEVICE:
+        for runner in runners * BATCHES_PER_DEVICE:
             self._free.put(runner)
 
-    def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         if self._on_cpu:
-            return self._on_cpu(pictures)
+            return self._on_cpu(images)
         runner = self._free.get()
         try:
-            return runner(pictures)
+            return runner(images)
         finally:
             self._free.put(runner)

@@ -1,4 +1,4 @@
-"""A pretrained vision transformer beside the encoder: more accurate on little data, and far more costly."""
+"""A pretrained DINOv2 vision transformer beside the encoder: more accurate on little data, and far more costly."""
 
 import torch
 from torch import Tensor, nn
@@ -20,12 +20,21 @@ def resized(maps: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 class TransformerBlock(nn.Module):
+    """A pre-norm block with LayerScale, on (N, tokens, width).
+
+    Model files fix the layers' names: `attend` is the QKV projection, and `widen` and `narrow` are the MLP.
+    """
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
-        self.attend, self.project = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.widen, self.narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        self.scale1, self.scale2 = nn.Parameter(torch.ones(width)), nn.Parameter(torch.ones(width))
+        self.norm1 = nn.LayerNorm(width, 1e-6)
+        self.norm2 = nn.LayerNorm(width, 1e-6)
+        self.attend = nn.Linear(width, 3 * width)
+        self.project = nn.Linear(width, width)
+        self.widen = nn.Linear(width, 4 * width)
+        self.narrow = nn.Linear(4 * width, width)
+        self.scale1 = nn.Parameter(torch.ones(width))
+        self.scale2 = nn.Parameter(torch.ones(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.attend(self.norm1(tokens)).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
@@ -39,7 +48,8 @@ class VisionTransformer(nn.Module):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name, self.width = name, WIDTHS[name]
+        self.name = name
+        self.width = WIDTHS[name]
         self.patches = nn.Conv2d(3, self.width, PATCH, PATCH)
         self.positions = nn.Parameter(0.02 * torch.randn(1, self.width, POSITIONS, POSITIONS))
         self.summary = nn.Parameter(torch.zeros(1, 1, self.width))
@@ -93,8 +103,8 @@ class Context(nn.Module):
     def forward(self, image: Tensor, pyramid: list[Tensor]) -> tuple[list[Tensor], Tensor]:
         features = self.transformer(image)
         both = torch.cat(features, dim=1)
-        informed = [
+        fused = [
             level + resized(adapter(both), level.shape[2:])
             for level, adapter in zip(pyramid[-2:], self.adapters, strict=True)
         ]
-        return pyramid[:-2] + informed, features[-1]
+        return pyramid[:-2] + fused, features[-1]

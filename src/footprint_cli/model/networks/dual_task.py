@@ -1,4 +1,7 @@
-"""EA-DBFFN's dual-task decoder. Each head gives `outputs` logits a cell: one for each pixel that the cell covers."""
+"""EA-DBFFN's dual-task decoder. Equation numbers are those of the paper that `ea_dbffn.py` cites.
+
+Each head gives `outputs` logits a cell: one for each pixel that the cell covers.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +16,7 @@ LAPLACIAN = ((0.0, 1.0, 0.0), (1.0, -4.0, 1.0), (0.0, 1.0, 0.0))
 
 
 class MaskBranch(nn.Module):
-    """Dynamic receptive field and spatial gate (equations 1 to 3)."""
+    """Dynamic receptive field and spatial gate (equations 1 to 3): (N, width, h, w) to (N, outputs, h, w)."""
 
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
@@ -24,7 +27,8 @@ class MaskBranch(nn.Module):
         self.output = nn.Conv2d(width, outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        wide, narrow = self.wide(features), self.narrow(features)
+        wide = self.wide(features)
+        narrow = self.narrow(features)
         attention = self.attention(torch.cat([wide, narrow], dim=1))
         # A softmax over two channels is the sigmoid of their difference.
         fused = narrow.addcmul(wide - narrow, (attention[:, :1] - attention[:, 1:]).sigmoid())
@@ -32,7 +36,10 @@ class MaskBranch(nn.Module):
 
 
 class EdgeBranch(nn.Module):
-    """Fixed Sobel and Laplacian filters on each channel, mixed by a 1x1 convolution (equation 4)."""
+    """Fixed Sobel and Laplacian filters on each channel, mixed by a 1x1 convolution (equation 4).
+
+    It takes (N, width, h, w) features to (N, outputs, h, w) logits.
+    """
 
     filters: Tensor
 
@@ -50,9 +57,10 @@ class EdgeBranch(nn.Module):
         return self.output(functional.elu_(functional.conv2d(features, self._kernel(), self.mix.bias, padding=1)))
 
     def folded(self) -> nn.Sequential:
-        """For inference, with that kernel worked out once."""
+        """The same function for inference, with the filters and the mix folded into one convolution."""
         mix = nn.Conv2d(self.mix.out_channels, self.mix.out_channels, 3, padding=1, device="meta")
-        mix.weight, mix.bias = nn.Parameter(self._kernel()), self.mix.bias
+        mix.weight = nn.Parameter(self._kernel())
+        mix.bias = self.mix.bias
         return nn.Sequential(mix, nn.ELU(inplace=True), self.output)
 
 

@@ -1,4 +1,7 @@
-"""The Edge-Attentive Dual-Branch Frame Field Network."""
+"""EA-DBFFN, from "Edge-Attentive Dual-Branch Frame Field Network for High-Precision Building Polygon Extraction".
+
+It builds on the frame field learning of Girard et al. (2021).
+"""
 
 from typing import NamedTuple
 
@@ -31,7 +34,8 @@ class EADBFFN(nn.Module):
         architecture = card.architecture
         assert isinstance(architecture, EADBFFNConfig)
         upsampler = UNetUpsampler if architecture.upsampler == "unet" else AdditiveUpsampler
-        self.stride, self.size_multiple = upsampler.stride, architecture.size_multiple
+        self.stride = upsampler.stride
+        self.size_multiple = architecture.size_multiple
         self.register_buffer("mean", torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", torch.tensor(card.std), persistent=False)
         self.encoder = ResNet(architecture.encoder, len(card.bands), upsampler.stages)
@@ -50,13 +54,17 @@ class EADBFFN(nn.Module):
         return self.forward_with_features(pixels)[0]
 
     def forward_with_features(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
-        """With the deepest features, `feature_width` of them, for a student to learn from."""
-        (logits, frame), deepest = self.by_cells(pixels)
+        """The prediction, and the deepest (N, `feature_width`, h, w) features, for distillation."""
+        (logits, frame), deepest = self.forward_cells(pixels)
         frame = functional.interpolate(frame.contiguous(), scale_factor=self.stride, mode="bilinear")
         return Prediction(functional.pixel_shuffle(logits, self.stride), frame), deepest
 
-    def by_cells(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
-        """For cells of `stride` pixels a side. A cell has one frame, and logits for each of its pixels."""
+    def forward_cells(self, pixels: Tensor) -> tuple[Prediction, Tensor]:
+        """The prediction at the decoder's resolution, and the deepest features.
+
+        A cell is `stride` pixels a side. It has one frame and logits for each of its pixels, so the shapes are (N, 2 *
+        stride², H / stride, W / stride) and (N, 4, H / stride, W / stride).
+        """
         image = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
         pyramid = self.encoder(image)
         pyramid, deepest = self.context(image, pyramid) if self.context else (pyramid, pyramid[-1])

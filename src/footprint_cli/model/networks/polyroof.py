@@ -1,4 +1,7 @@
-"""PolyRoof: vertices from a U-Net, joined into roof faces by a graph network. Points are (x, y) in pixels."""
+"""PolyRoof: vertices from a U-Net, joined into roof faces by a graph network. Points are (x, y) in pixels.
+
+From "PolyRoof: Precision Roof Polygonization in Urban Residential Building with Graph Neural Networks".
+"""
 
 from typing import NamedTuple
 
@@ -12,11 +15,11 @@ from footprint_cli.model.networks.roof_graph import RoofGraph
 
 INTERIOR, EDGE, VERTEX = range(3)
 PATCH = 5
-STATIONS = 10
-"""Where the maps are read between two vertices."""
-FLANK = 2.5
-"""They are also read this many pixels to the left and the right."""
-GEOMETRY = 8
+LINE_SAMPLES = 10
+"""How many points of the line between two vertices the maps are sampled at."""
+SIDE_OFFSET = 2.5
+"""The maps are also sampled this many pixels to the left and the right."""
+GEOMETRY_FEATURES = 8
 MAX_VERTICES = 64
 MIN_PEAK = 0.1
 
@@ -35,38 +38,39 @@ class Graph(NamedTuple):
 
 
 def peaks(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The vertex map's highest peaks, at pixel centres, and their heights."""
+    """Non-maximum suppression on the vertex heat map: (N, count, 2) pixel centres and (N, count) confidences."""
     # In sixteen bits neighbours often tie. These nudges differ within any three by three pixels.
     rows, columns = (torch.arange(side, device=logits.device) % 3 for side in logits.shape[2:])
     heat = logits[:, VERTEX].detach().sigmoid() + (3 * rows[:, None] + columns) * 1e-6
     padded = functional.pad(heat, (1, 1, 1, 1))
     across = padded[..., :-2].maximum(padded[..., 2:]).maximum(padded[..., 1:-1])
     highest = across[:, :-2].maximum(across[:, 2:]).maximum(across[:, 1:-1])
-    heights, places = (heat * (heat == highest)).flatten(1).topk(count)
-    return torch.stack([places % heat.shape[2], places // heat.shape[2]], dim=2) + 0.5, heights
+    confidences, indices = (heat * (heat == highest)).flatten(1).topk(count)
+    return torch.stack([indices % heat.shape[2], indices // heat.shape[2]], dim=2) + 0.5, confidences
 
 
-def _at(maps: Tensor, points: Tensor, side: int) -> Tensor:
-    """(N, C, h, w) maps over a square of `side` pixels, at (N, A, B, 2) points: (N, A, B, C)."""
+def _sample(maps: Tensor, points: Tensor, side: int) -> Tensor:
+    """Sample (N, C, h, w) maps, which span `side` pixels, at (N, A, B, 2) points. Returns (N, A, B, C)."""
     return functional.grid_sample(maps.float(), points * (2 / side) - 1, align_corners=False).permute(0, 2, 3, 1)
 
 
-def _between(maps: Tensor, points: Tensor) -> Tensor:
-    """What lies along each ordered pair's line, and how that line lies among the other vertices."""
-    side, along = maps.shape[2], points[:, None] - points[:, :, None]
+def _pair_features(maps: Tensor, points: Tensor) -> Tensor:
+    """(N, V, V, C): for each ordered pair of vertices, the maps along its line and that line's geometry."""
+    side = maps.shape[2]
+    along = points[:, None] - points[:, :, None]
     length = along.norm(dim=3, keepdim=True)
-    heading = along / (length + 1e-3)
-    shares = (torch.arange(STATIONS, device=points.device)[:, None] + 1) / (STATIONS + 1)
+    direction = along / (length + 1e-3)
+    shares = (torch.arange(LINE_SAMPLES, device=points.device)[:, None] + 1) / (LINE_SAMPLES + 1)
     line = points[:, :, None, None] + along[..., None, :] * shares
-    left = line + FLANK * torch.stack([-heading[..., 1], heading[..., 0]], dim=3)[..., None, :]
+    left = line + SIDE_OFFSET * torch.stack([-direction[..., 1], direction[..., 0]], dim=3)[..., None, :]
     on, beside = (
-        _at(read, where.flatten(1, 2), side).unflatten(1, length.shape[1:3])
+        _sample(read, where.flatten(1, 2), side).unflatten(1, length.shape[1:3])
         for read, where in ((maps[:, EDGE:], line), (maps[:, :VERTEX], left))
     )
     gaps = length[..., 0] + 1e3 * torch.eye(points.shape[1], device=points.device)
     detour = (gaps[:, :, None] + gaps[:, None]).amin(dim=3, keepdim=True) - length
-    doubled = torch.stack([heading[..., 0] ** 2 - heading[..., 1] ** 2, 2 * heading.prod(dim=3)], dim=3)
-    geometry = heading, doubled, length * (2 / side), (-length / 8).exp(), (-detour).exp(), (-detour / 8).exp()
+    doubled = torch.stack([direction[..., 0] ** 2 - direction[..., 1] ** 2, 2 * direction.prod(dim=3)], dim=3)
+    geometry = direction, doubled, length * (2 / side), (-length / 8).exp(), (-detour).exp(), (-detour / 8).exp()
     # The right flank of a line is the left flank of its reverse.
     flanks = beside.flatten(3), beside.flatten(3).transpose(1, 2)
     return torch.cat([on.flatten(3), on[..., 0].sort(dim=3).values, *flanks, *geometry], dim=3)
@@ -89,7 +93,9 @@ class PolyRoof(nn.Module):
             nn.Conv2d(config.widths[0], 3 * config.stride**2, 3, padding=1), nn.PixelShuffle(config.stride)
         )
         descriptor = sum(config.widths[1:3]) + 3 * PATCH**2 + 2
-        self.graph = RoofGraph(descriptor, 7 * STATIONS + GEOMETRY, config.graph_heads, config.graph_layers)
+        self.graph = RoofGraph(
+            descriptor, 7 * LINE_SAMPLES + GEOMETRY_FEATURES, config.graph_heads, config.graph_layers
+        )
 
     def forward_backbone(self, pixels: Tensor) -> BackboneOutput:
         levels = self.backbone(((pixels - self.mean) / self.std).permute(0, 3, 1, 2))
@@ -97,24 +103,26 @@ class PolyRoof(nn.Module):
         priors = self.mean.new_tensor([0, -2, -4])[:, None, None]
         return BackboneOutput(self.head(levels[0]).contiguous().float() + priors, levels[1:3])
 
-    def connect(self, seen: BackboneOutput, points: Tensor, present: Tensor) -> Graph:
-        maps, side = seen.logits.detach().sigmoid(), seen.logits.shape[2]
+    def connect(self, features: BackboneOutput, points: Tensor, present: Tensor) -> Graph:
+        """Refine (N, V, 2) vertices and score their pairs. `present` is (N, V), and false for padding."""
+        maps = features.logits.detach().sigmoid()
+        side = features.logits.shape[2]
         # Absent vertices lie far away, where they are no detour.
         placed = points.masked_fill(~present[..., None], -side)[:, :, None]
         steps = torch.arange(PATCH, device=points.device) - PATCH // 2
         descriptors = [
-            *(_at(level, placed, side)[:, :, 0] for level in seen.levels),
-            _at(maps, placed + torch.cartesian_prod(steps, steps), side).flatten(2),
+            *(_sample(level, placed, side)[:, :, 0] for level in features.levels),
+            _sample(maps, placed + torch.cartesian_prod(steps, steps), side).flatten(2),
             points * (2 / side) - 1,
         ]
-        shifts, scores = self.graph(torch.cat(descriptors, dim=2), _between(maps, placed[:, :, 0]), present)
+        shifts, scores = self.graph(torch.cat(descriptors, dim=2), _pair_features(maps, placed[:, :, 0]), present)
         return Graph(points + shifts, scores)
 
     def forward(self, pixels: Tensor) -> Graph:
-        return self.graph_of(self.forward_backbone(pixels))
+        return self.forward_graph(self.forward_backbone(pixels))
 
-    def graph_of(self, seen: BackboneOutput) -> Graph:
-        """Connect the vertices that the heat map shows."""
-        points, heights = peaks(seen.logits, MAX_VERTICES)
-        count = max(int((heights > MIN_PEAK).sum(dim=1).max()), 1)
-        return self.connect(seen, points[:, :count], heights[:, :count] > MIN_PEAK)
+    def forward_graph(self, features: BackboneOutput) -> Graph:
+        """Detect the vertices in the backbone's heat map, and connect them."""
+        points, confidences = peaks(features.logits, MAX_VERTICES)
+        count = max(int((confidences > MIN_PEAK).sum(dim=1).max()), 1)
+        return self.connect(features, points[:, :count], confidences[:, :count] > MIN_PEAK)

@@ -8,6 +8,7 @@ from footprint_cli.errors import FootprintError
 
 
 def download_weights(repository: str) -> dict[str, Tensor]:
+    """The tensors of a Hugging Face repository's `model.safetensors`, by name."""
     from huggingface_hub import constants, hf_hub_download
 
     # The environment variable of this name is read only once, and the caller may have imported the library already.

@@ -15,7 +15,7 @@ def _projection(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> 
 
 
 class RecurrentUnit(nn.Module):
-    """One convolution, run again on its input plus its last answer. Each pass has statistics of its own."""
+    """One convolution, run again on its input plus its last output. Each pass has its own batch norm."""
 
     def __init__(self, width: int, recurrences: int) -> None:
         super().__init__()
@@ -23,11 +23,11 @@ class RecurrentUnit(nn.Module):
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(recurrences + 1))
 
     def forward(self, features: Tensor) -> Tensor:
-        answer = None
+        state = None
         for norm in self.norms:
-            answer = norm(self.convolution(features if answer is None else features + answer)).relu_()
-        assert answer is not None
-        return answer
+            state = norm(self.convolution(features if state is None else features + state)).relu_()
+        assert state is not None
+        return state
 
 
 class RecurrentResidual(nn.Module):
@@ -40,7 +40,7 @@ class RecurrentResidual(nn.Module):
 
 
 class AttentionGate(nn.Module):
-    """Weighs each cell of a skip connection by what the coarser level says of it."""
+    """Scales a skip connection by a gate computed from it and the coarser level. Both are (N, width, h, w)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -56,7 +56,8 @@ class R2UNet(nn.Module):
 
     def __init__(self, config: PolyRoofConfig, bands: int) -> None:
         super().__init__()
-        widths, steps = config.widths, list(pairwise(config.widths))
+        widths = config.widths
+        steps = list(pairwise(config.widths))
 
         def block(level: int) -> RecurrentResidual:
             # Levels near full resolution cost the most, so a strided network gives them one unit instead of two.

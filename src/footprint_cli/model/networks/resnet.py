@@ -47,7 +47,8 @@ class ResNet(nn.Module):
         self.bn1 = nn.BatchNorm2d(64)
         self.widths = [64]
         for stage, depth in enumerate(DEPTHS[name][:stages]):
-            blocks, inputs = nn.Sequential(), self.widths[-1]
+            blocks = nn.Sequential()
+            inputs = self.widths[-1]
             for index in range(depth):
                 block = ResidualBlock(inputs, 64 << stage, 2 if stage and not index else 1, name in BOTTLENECKED)
                 blocks.append(block)
@@ -65,10 +66,9 @@ class ResNet(nn.Module):
 
     def load_pretrained_weights(self) -> None:
         weights = download_weights(f"timm/{self.name}.a1_in1k")
-        # Height starts as a grey picture would.
+        # A height band starts with the kernels that a greyscale image would get.
         colours = weights["conv1.weight"]
         grey = colours.sum(dim=1, keepdim=True)
-        weights["conv1.weight"] = {1: grey, 3: colours, 4: torch.cat([colours, grey], dim=1) / 2}[
-            self.conv1.in_channels
-        ]
+        by_band_count = {1: grey, 3: colours, 4: torch.cat([colours, grey], dim=1) / 2}
+        weights["conv1.weight"] = by_band_count[self.conv1.in_channels]
         self.load_state_dict({name: weights[name] for name in self.state_dict()})

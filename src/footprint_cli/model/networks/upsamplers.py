@@ -1,4 +1,4 @@
-"""The backbone's way up: from the encoder's pyramid to one map of 32 features."""
+"""The backbone's decoders: from the encoder's feature pyramid to one (N, 32, h, w) map."""
 
 from itertools import pairwise
 
@@ -22,8 +22,8 @@ class UNetUpsampler(nn.Module):
     """The decoder of Girard et al. (2021). It ends at full resolution."""
 
     stages, stride = 4, 1
-    values_a_pixel = 600
-    """About how many the whole network holds at once in inference."""
+    activations_per_pixel = 600
+    """About how many values the whole network holds at once in inference."""
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class AdditiveUpsampler(nn.Module):
     """Narrows each level before doubling it, and adds the skips. It ends at half resolution."""
 
     stages, stride = 3, 2
-    values_a_pixel = 120
+    activations_per_pixel = 120
 
     def __init__(self, widths: list[int]) -> None:
         super().__init__()

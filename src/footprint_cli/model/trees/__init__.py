@@ -1,1 +1,4 @@
-"""The shallow models: ensembles of trees that classify single pixels."""
+"""The shallow models: ensembles of trees that classify single pixels.
+
+From "Precision in Building Extraction: Comparing Shallow and Deep Models using LiDAR Data".
+"""

@@ -1,4 +1,4 @@
-"""What the trees know of a pixel. Every feature is a byte."""
+"""The features of a pixel for the shallow models. Every feature is a byte."""
 
 from collections.abc import Callable
 
@@ -21,8 +21,10 @@ FILTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def feature_names(card: ModelCard) -> list[str]:
     assert isinstance(card.architecture, Trees)
-    colours = ["blue", "green", "red", "grey"] * card.needs_imagery
-    return [*colours, *["height"] * card.needs_height, *dict.fromkeys(card.architecture.filters)]
+    names = ["blue", "green", "red", "grey"] if card.needs_imagery else []
+    if card.needs_height:
+        names.append("height")
+    return [*names, *dict.fromkeys(card.architecture.filters)]
 
 
 def features(pixels: np.ndarray, card: ModelCard) -> np.ndarray:

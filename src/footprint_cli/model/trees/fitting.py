@@ -24,7 +24,7 @@ class Classifier:
     threads: int
 
     def fit(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Forest, np.ndarray]:
-        """The trees for (N, features) bytes, and what each feature's splits gain."""
+        """Fit to (N, features) bytes and (N,) labels. Returns the forest and each feature's importance."""
         if not NEEDS_OWN_PROCESS:
             return self.fit_here(rows, labels)
         # Not multiprocessing, which would import the caller's script, and torch with it.
@@ -42,7 +42,7 @@ class Classifier:
 
 
 def classifier(config: Trees, seed: int, threads: int) -> Classifier:
-    """Fails at once if the design's library is missing, without loading it."""
+    """A classifier for this config. It fails at once if the library is missing, without importing it."""
     with extra("shallow", f"Training {config.name}"):
         if not find_spec(module := MODULES[config.name]):
             raise ModuleNotFoundError(name=module)
@@ -51,5 +51,6 @@ def classifier(config: Trees, seed: int, threads: int) -> Classifier:
 
 if __name__ == "__main__":
     learner, *sample = pickle.load(sys.stdin.buffer)
-    results, sys.stdout = sys.stdout.buffer, sys.stderr
+    results = sys.stdout.buffer
+    sys.stdout = sys.stderr
     pickle.dump(learner.fit_here(*sample), results)

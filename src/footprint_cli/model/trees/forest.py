@@ -14,12 +14,15 @@ from footprint_cli.model.model_file import damaged, write_with_header
 from footprint_cli.util.jit import kernel
 
 LEVELS = (0.0, 0.5, 0.9, 1.0)
-"""What a forest's `knots` stand for."""
-ROWS_AT_ONCE = 256
+"""The probabilities at a forest's `knots`."""
+BATCH_ROWS = 256
 
 
 class Tree(NamedTuple):
-    """By node, the root first. A row goes left when its feature is at most the limit. A leaf's `left` is negative."""
+    """One decision tree, as arrays by node with the root first.
+
+    A row goes left when its feature is at most the limit. A leaf's `left` is negative.
+    """
 
     left: np.ndarray
     right: np.ndarray
@@ -29,7 +32,7 @@ class Tree(NamedTuple):
 
 
 class Forest(NamedTuple):
-    """A node's children are consecutive. A leaf leads to itself, so a walk can be of a fixed length."""
+    """All trees in flat arrays. A node's children are consecutive. A leaf leads to itself, so no walk ends early."""
 
     roots: np.ndarray
     depths: np.ndarray
@@ -42,36 +45,43 @@ class Forest(NamedTuple):
 
     @classmethod
     def of(cls, trees: Iterable[Tree]) -> "Forest":
-        parts, roots, depths = [], [0], []
+        parts = []
+        roots = [0]
+        depths = []
         for tree in trees:
-            tiers = [np.zeros(1, int)]
-            while len(inner := tiers[-1][tree.left[tiers[-1]] >= 0]):
-                tiers.append(np.column_stack([tree.left[inner], tree.right[inner]]).ravel())
-            order = np.concatenate(tiers)
+            levels = [np.zeros(1, int)]
+            while len(inner := levels[-1][tree.left[levels[-1]] >= 0]):
+                levels.append(np.column_stack([tree.left[inner], tree.right[inner]]).ravel())
+            order = np.concatenate(levels)
             splits = tree.left[order] >= 0
             child = roots[-1] + np.where(splits, 2 * splits.cumsum() - 1, np.arange(len(order)))
             limit = np.where(splits, np.floor(tree.limit[order]).clip(0, 255), 255)
             parts.append((child, tree.feature[order] * splits, limit, tree.value[order] * ~splits))
             roots.append(roots[-1] + len(order))
-            depths.append(len(tiers) - 1)
+            depths.append(len(levels) - 1)
         arrays = roots[:-1], depths, *map(np.concatenate, zip(*parts, strict=True)), LEVELS
         return cls(*(np.asarray(array, kind) for array, kind in zip(arrays, TYPES, strict=True)))
 
     def sums(self, rows: np.ndarray) -> np.ndarray:
-        """Of the leaves that (N, features) bytes reach."""
+        """For each of (N, features) rows of bytes, the sum of the leaf values that it reaches."""
         return _walk(np.ascontiguousarray(rows), *self[:-1])
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         return np.interp(self.sums(rows), self.knots, LEVELS).astype(np.float32)
 
     def calibrated(self, rows: np.ndarray, labels: np.ndarray) -> "Forest":
-        """With a half at the threshold of best IoU on these rows. By colour alone, few roofs would pass a half."""
+        """A copy whose probability 0.5 lies at the threshold of best IoU on these rows.
+
+        Uncalibrated, and by colour alone, few roofs would pass 0.5.
+        """
         sums = self.sums(rows)
         values, ranks = np.unique(-sums, return_inverse=True)
-        found, taken = np.bincount(ranks, labels).cumsum(), np.bincount(ranks).cumsum()
+        found = np.bincount(ranks, labels).cumsum()
+        taken = np.bincount(ranks).cumsum()
         last = int(np.argmax(found / (taken + found[-1] - found)))
         threshold = -np.append(values, values[-1] + 1)[last : last + 2].astype(float).mean()
-        below, above = np.append(sums[sums < threshold], threshold - 1), sums[sums > threshold]
+        below = np.append(sums[sums < threshold], threshold - 1)
+        above = sums[sums > threshold]
         knots = [np.quantile(below, 0.8), threshold, np.median(above), above.max() + 1]
         return self._replace(knots=np.array(knots))
 
@@ -96,11 +106,10 @@ def _is_whole(forest: Forest) -> bool:
 
 
 def load_forest(path: Path, feature_count: int) -> Forest:
-    """The walk checks no index, so they are all checked here."""
+    """Read a forest and check all of its indexes, because the compiled walk checks none."""
     arrays = load_file(path)
-    if [(array.dtype, array.ndim) for name in Forest._fields if (array := arrays.get(name)) is not None] == [
-        (kind, 1) for kind in TYPES
-    ]:
+    found = [(arrays[name].dtype, arrays[name].ndim) for name in Forest._fields if name in arrays]
+    if found == [(kind, 1) for kind in TYPES]:
         forest = Forest(*(arrays[name] for name in Forest._fields))
         count = len(forest.child)
         if (
@@ -127,9 +136,10 @@ def _walk(
     value: np.ndarray,
 ) -> np.ndarray:
     """Many rows go down a tree side by side, so that none waits for memory or a mispredicted branch."""
-    sums, nodes = np.zeros(len(rows), np.float32), np.empty(ROWS_AT_ONCE, np.uint32)
-    for first in range(0, len(rows), ROWS_AT_ONCE):
-        some, totals = rows[first : first + ROWS_AT_ONCE], sums[first : first + ROWS_AT_ONCE]
+    sums = np.zeros(len(rows), np.float32)
+    nodes = np.empty(BATCH_ROWS, np.uint32)
+    for first in range(0, len(rows), BATCH_ROWS):
+        some, totals = rows[first : first + BATCH_ROWS], sums[first : first + BATCH_ROWS]
         for tree in range(len(roots)):
             nodes[:] = roots[tree]
             for _ in range(depths[tree]):

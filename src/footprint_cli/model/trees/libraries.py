@@ -40,7 +40,7 @@ def _from_sklearn(fitted: Any) -> list[Tree]:
 
 
 def _from_xgboost(fitted: Any) -> list[Tree]:
-    """It goes left below a condition, not at it, and keeps a leaf's value in the condition's place."""
+    """XGBoost's trees. It goes left below a condition, not at it, and stores a leaf's value as its condition."""
     trees = []
     for tree in json.loads(fitted.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]:
         keys = "left_children", "right_children", "split_indices", "split_conditions"
@@ -52,7 +52,8 @@ def _from_xgboost(fitted: Any) -> list[Tree]:
 def _from_lightgbm(fitted: Any) -> list[Tree]:
     trees = []
     for tree in fitted.booster_.dump_model()["tree_info"]:
-        nodes, rows = [tree["tree_structure"]], []
+        nodes = [tree["tree_structure"]]
+        rows = []
         for node in nodes:
             if "leaf_value" in node:
                 rows.append((-1, -1, 0, 0, node["leaf_value"]))
