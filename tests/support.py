@@ -22,7 +22,7 @@ from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.polygonizer.outline import outline_fields
 from footprint_cli.polygonizer.rules import pixel_rules
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.training.walls import Walls, survey
+from footprint_cli.training.walls import Walls, distance_maps
 
 CHECKOUT = Path(__file__).parents[1]
 SHARED = CHECKOUT.parent / "shared"
@@ -77,8 +77,8 @@ def write_layer(path, polygons, **columns):
 
 def exact_maps(polygons, shape):
     """Interior, edge and the frame's fourth power, as a perfect network would give them."""
-    place = survey(Walls.of(np.array(polygons, dtype=object)), shape, 6)
-    return place.coverage, (2 - place.nearest).clip(0, 1), place.tangent**4
+    maps = distance_maps(Walls.of(np.array(polygons, dtype=object)), shape, 6)
+    return maps.coverage, (2 - maps.nearest).clip(0, 1), maps.tangent**4
 
 
 def outline(interior, edge, frame, valid=None, **settings):

@@ -12,7 +12,7 @@ from torch.utils.data import default_collate
 from footprint_cli.datasets.labelled import labelled_image
 from footprint_cli.model.networks.ea_dbffn import Prediction
 from footprint_cli.training.augmentation import random_view, warp
-from footprint_cli.training.collage import blended, collared, pasted, seamed
+from footprint_cli.training.collage import copy_paste, join_at_seam, label_fill_as_background, mixup
 from footprint_cli.training.decoys import with_decoys
 from footprint_cli.training.losses import TERMS, gradient, loss_terms, misalignment, term_weights
 from footprint_cli.training.objective import from_other_views
@@ -157,7 +157,7 @@ def painted(polygons, colour, valid=None):
 
 def test_only_buildings_that_fit_on_open_ground_are_pasted_and_their_targets_come_along():
     own, free, clashing = shapely.box(5, 5, 30, 30), shapely.box(60, 60, 85, 80), shapely.box(32, 5, 50, 30)
-    mixed, expected = pasted(painted([own], 50), painted([free, clashing], 200)), painted([own, free], 0)
+    mixed, expected = copy_paste(painted([own], 50), painted([free, clashing], 200)), painted([own, free], 0)
     assert np.array_equal(mixed.interior, expected.interior) and np.array_equal(mixed.edge, expected.edge)
     assert (mixed.pixels[60:80, 60:85] == 200).all() and (mixed.pixels[:40] == 50).all()
 
@@ -165,15 +165,16 @@ def test_only_buildings_that_fit_on_open_ground_are_pasted_and_their_targets_com
 @pytest.mark.parametrize("seed", range(5))
 def test_across_a_seam_the_targets_follow_the_pixels(seed):
     roof, ground = painted([shapely.box(-9, -9, 105, 105)], 200), painted([], 50, np.tri(96, dtype=bool))
-    mixed = seamed(np.random.default_rng(seed), ground, roof)
+    mixed = join_at_seam(np.random.default_rng(seed), ground, roof)
     assert mixed.valid.all() and np.array_equal(mixed.interior == 1, mixed.pixels[..., 0] == 200)
 
 
 def test_a_collar_is_taught_as_ground_and_a_double_exposure_as_nothing():
     valid = np.tri(96, dtype=bool)
     roof = painted([shapely.box(-9, -9, 105, 105)], 200, valid)
-    assert np.array_equal(collared(roof).interior, valid) and collared(roof).interior_weight.all()
-    double = blended(np.random.default_rng(0), roof, painted([], 50))
+    labelled = label_fill_as_background(roof)
+    assert np.array_equal(labelled.interior, valid) and labelled.interior_weight.all()
+    double = mixup(np.random.default_rng(0), roof, painted([], 50))
     assert 125 <= double.pixels[50, 10, 0] < 200 and np.array_equal(double.valid, valid)
     assert not (double.interior_weight.any() or double.edge_weight.any() or double.edge.any())
 

@@ -15,7 +15,7 @@ from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.model_file import read_card
 from footprint_cli.synthetic import generate_town
-from footprint_cli.training.collage import filled
+from footprint_cli.training.collage import fill_from
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.hard_cases import in_false_colour, with_cast_shadows, with_cloud, with_shaded_slopes
@@ -202,6 +202,6 @@ def test_in_false_colour_grass_is_red_and_a_grey_roof_stays_grey():
 
 def test_filling_keeps_the_imagery_and_brings_the_other_crops_targets():
     own = house(np.tri(96, dtype=bool))
-    mixed = filled(np.random.default_rng(0), own, house())
+    mixed = fill_from(np.random.default_rng(0), own, house())
     assert mixed.valid.all() and np.array_equal(mixed.pixels[own.valid > 0], own.pixels[own.valid > 0])
     assert np.array_equal(mixed.interior > 0.5, mixed.pixels[..., 0] == 160)

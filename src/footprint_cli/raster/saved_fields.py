@@ -18,7 +18,7 @@ from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.raster.coverage import covered_windows
 from footprint_cli.raster.file import Raster
-from footprint_cli.util.files import check_not_input, check_output, staged
+from footprint_cli.util.files import check_not_input, check_output, remove_if_empty, staged
 
 RASTERS_FORMAT = 1
 FORMAT_TAG = "footprint_rasters_format"
@@ -66,7 +66,7 @@ def fields_writer(
         with ExitStack() as stack:
             if not folder.exists():
                 folder.mkdir()
-                stack.callback(_remove_if_empty, folder)
+                stack.callback(remove_if_empty, folder)
             paths = {name: stack.enter_context(staged(folder / name, drafts)) for name in FILES}
             files = {}
             open_files = stack.enter_context(ExitStack())
@@ -111,11 +111,6 @@ def _reads_back(paths: dict[str, Path], checksums: dict[Window, int]) -> bool:
                 return False
         return all(FORMAT_TAG in file.dataset.tags() for file in rasters)
     return False
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
 
 
 class SavedFields(ExitStack):

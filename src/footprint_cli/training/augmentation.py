@@ -43,7 +43,7 @@ def warp(pixels: np.ndarray, view: np.ndarray, size: int) -> tuple[np.ndarray, n
     return cv2.cvtColor(crop, cv2.COLOR_RGBA2RGB), crop[..., 3] > 127
 
 
-def beyond_a_line(rng: Generator, size: int) -> np.ndarray:
+def distance_from_random_line(rng: Generator, size: int) -> np.ndarray:
     """Each pixel's signed distance from a random line through a crop."""
     angle = _random_angle(rng)
     (x, y) = rng.uniform(0.1, 0.9, 2) * size
@@ -72,7 +72,7 @@ def _tone_curve(rng: Generator, pixels: np.ndarray, settings: Augmentation) -> n
 def recolour(rng: Generator, pixels: np.ndarray, settings: Augmentation) -> np.ndarray:
     """Photometric augmentation of (H, W, 3) bytes: shadow, tone, colour, blur, resolution, noise and JPEG."""
     if rng.random() < settings.shadow:
-        depth = np.minimum(*(beyond_a_line(rng, len(pixels)) for _ in range(2)))
+        depth = np.minimum(*(distance_from_random_line(rng, len(pixels)) for _ in range(2)))
         shade = (depth / rng.uniform(1, 6)).clip(0, 1).astype(np.float32)
         shaded = cv2.transform(pixels, np.diag(rng.uniform(0.15, 0.55) * HAZE ** rng.uniform(0, 2)))
         pixels = cv2.blendLinear(shaded, pixels, shade, 1 - shade)

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from footprint_cli.core.window import Window
 from footprint_cli.model.card import band_range
-from footprint_cli.training.augmentation import beyond_a_line, random_view, recolour, warp, warped
+from footprint_cli.training.augmentation import distance_from_random_line, random_view, recolour, warp, warped
 from footprint_cli.training.cache import CELL, DatasetCache
-from footprint_cli.training.collage import blended, collared, filled, pasted, seamed
+from footprint_cli.training.collage import copy_paste, fill_from, join_at_seam, label_fill_as_background, mixup
 from footprint_cli.training.decoys import with_decoys
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.hard_cases import in_false_colour, with_cast_shadows, with_cloud, with_shaded_slopes
@@ -76,17 +76,17 @@ class Crops(Samples):
         rng, settings = np.random.default_rng([self.recipe.seed, index]), self.recipe.augmentation
         sample = self._crop(rng)
         if rng.random() < settings.paste:
-            sample = pasted(sample, self._crop(rng))
+            sample = copy_paste(sample, self._crop(rng))
         if rng.random() < settings.decoys:
             sample = with_decoys(rng, sample, self.recipe.resolution)
         if _happens(rng, settings.fill):
             for _ in range(MAX_FILLS):
                 if sample.valid.mean() < FULL:
-                    sample = filled(rng, sample, self._crop(rng))
+                    sample = fill_from(rng, sample, self._crop(rng))
         if rng.random() < settings.seam:
-            sample = seamed(rng, sample, self._crop(rng))
+            sample = join_at_seam(rng, sample, self._crop(rng))
         if rng.random() < settings.blend:
-            sample = blended(rng, sample, self._crop(rng))
+            sample = mixup(rng, sample, self._crop(rng))
         for chance, change in (
             (settings.shaded_slopes, with_shaded_slopes),
             (settings.cast_shadows, with_cast_shadows),
@@ -100,9 +100,9 @@ class Crops(Samples):
         if self.recipe.inputs != "imagery":
             pixels = np.dstack([pixels, sample.pixels[..., 3]])
         if self.recipe.inputs == "both" and rng.random() < settings.height_gap:
-            pixels[beyond_a_line(rng, len(pixels)) > 0, 3] = 0
+            pixels[distance_from_random_line(rng, len(pixels)) > 0, 3] = 0
         sample = sample._replace(pixels=cv2.bitwise_and(pixels, pixels, mask=(sample.valid > 0).view(np.uint8)))
-        sample = collared(sample) if rng.random() < settings.collar else sample
+        sample = label_fill_as_background(sample) if rng.random() < settings.collar else sample
         return sample._replace(pixels=np.ascontiguousarray(sample.pixels[..., band_range(self.recipe.bands)]))
 
     def _crop(self, rng: np.random.Generator) -> Sample[np.ndarray]:

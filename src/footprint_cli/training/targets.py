@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from footprint_cli.training.recipe import Targets
-from footprint_cli.training.walls import Walls, survey
+from footprint_cli.training.walls import Walls, distance_maps
 
 Array = TypeVar("Array")
 
@@ -37,7 +37,7 @@ def draw_sample(
 ) -> Sample[np.ndarray]:
     """Rasterise the walls into a crop's targets. `merged` labels hide party walls, so inner edges count for less."""
     reach = max(1.6 * settings.gap_width, settings.edge_width + 1)
-    maps = survey(walls, valid.shape, reach)
+    maps = distance_maps(walls, valid.shape, reach)
     edge = (settings.edge_width / 2 + 0.5 - maps.nearest).clip(0, 1)
     vertex = (VERTEX_RADIUS + 0.5 - maps.corner).clip(0, 1)
     squared = maps.tangent**2

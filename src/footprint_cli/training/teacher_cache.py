@@ -17,7 +17,7 @@ from footprint_cli.training.augmentation import warped
 from footprint_cli.training.cache import BUILT_UP_PREFERENCE, CELL, DatasetCache, cell_shares
 from footprint_cli.training.pseudo_labels import Ensemble, PseudoLabels, corrected_by_boxes, mean_of_views
 from footprint_cli.training.recipe import Recipe
-from footprint_cli.training.walls import survey
+from footprint_cli.training.walls import distance_maps
 from footprint_cli.util.files import staged
 from footprint_cli.util.progress import Reporter
 from footprint_cli.util.threads import core_count, in_order
@@ -151,7 +151,7 @@ class Teacher:
             planes = _as_bytes(labels, 1 if has_outlines else SHARPENING)[inner]
         if has_outlines:
             walls = store.walls(scene, window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
-            outlines = survey(walls, window.shape, WALL_REACH + 1)
+            outlines = distance_maps(walls, window.shape, WALL_REACH + 1)
             roofs, known = outlines.coverage > 0.5, tile.valid
         else:
             roofs, known = labels.interior > 0.5, tile.valid & (labels.weight > 0)

@@ -37,7 +37,7 @@ class Walls(NamedTuple):
 
 
 class DistanceMaps(NamedTuple):
-    """(H, W) arrays, at pixel centres. Distances stop growing at the survey's reach."""
+    """(H, W) arrays, at pixel centres. Distances stop growing at `reach`."""
 
     coverage: np.ndarray
     nearest: np.ndarray
@@ -52,9 +52,9 @@ class DistanceMaps(NamedTuple):
     """The area of the building under the pixel, or else of the nearest."""
 
 
-def survey(walls: Walls, shape: tuple[int, int], reach: float) -> DistanceMaps:
+def distance_maps(walls: Walls, shape: tuple[int, int], reach: float) -> DistanceMaps:
     """Each pixel's coverage and distances to the walls, up to `reach` pixels."""
-    return DistanceMaps(*_survey(*walls, *shape, float(reach)))
+    return DistanceMaps(*_distance_maps(*walls, *shape, float(reach)))
 
 
 @helper
@@ -74,7 +74,7 @@ def _areas_under_pixels(start: np.ndarray, end: np.ndarray, area: np.ndarray, he
 
 
 @kernel
-def _survey(
+def _distance_maps(
     start: np.ndarray, end: np.ndarray, building: np.ndarray, area: np.ndarray, height: int, width: int, reach: float
 ) -> tuple[np.ndarray, ...]:
     squared = np.full((height, width, 2), reach * reach, np.float32)

@@ -74,6 +74,11 @@ def locked(lock_file: Path, seconds: float, when_busy: str) -> Iterator[None]:
             lock_file.unlink()
 
 
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder that is removed with all that it holds."""

@@ -2,11 +2,11 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.util.files import locked
+from footprint_cli.util.files import locked, remove_if_empty
 
 DRAFTS = "drafts"
 
@@ -25,14 +25,9 @@ def workspace(output: Path) -> Iterator[Path]:
         raise FootprintError(f"Cannot write in {output.parent}: {error.strerror}.") from error
     busy = f"Another run is writing {output}. Wait for it, or choose another output."
     with ExitStack() as stack:
-        stack.callback(_remove_if_empty, folder)
+        stack.callback(remove_if_empty, folder)
         stack.enter_context(locked(folder / "lock", 0, busy))
         shutil.rmtree(folder / DRAFTS, ignore_errors=True)
         (folder / DRAFTS).mkdir()
         stack.callback(shutil.rmtree, folder / DRAFTS, ignore_errors=True)
         yield folder
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
