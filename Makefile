@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TESTS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-floors test-newest lint model model-gpu peers bench
+.PHONY: install demo test test-floors test-newest lint pictures model model-gpu peers bench
 
 install: $(INSTALLED)
 
@@ -46,6 +46,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The manual's pictures. The outlines of a real place are redrawn only if DATA holds its image.
+pictures: $(INSTALLED)
+	$(BIN)/python docs/images/draw.py $(wildcard $(DATA)/drone/val/banepa-east.tif)
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
