@@ -22,10 +22,10 @@ from footprint_cli.synthetic import generate_town
 
 FOLDER = Path(__file__).parent
 TRACED, OURS = "Plain tracing", "footprint"
-TOWN_SEED = 3
+TOWN_SEED = 0
 TOWN_VIEW_METRES = 54
 REAL_VIEW_METRES = 90
-CROSS_SPACING = 6
+CROSS_SPACING = 9
 """Pixels between the crosses that show the frame field."""
 
 
@@ -58,7 +58,7 @@ def frame_field_crosses(rasters: Path) -> list[np.ndarray]:
     for sign in (1, -1):
         # The directions are the roots of z⁴ + c₂z² + c₀.
         squared = (sign * np.sqrt(c2**2 - 4 * c0) - c2) / 2
-        arms = 0.36 * CROSS_SPACING * np.exp(0.5j * np.angle(squared))
+        arms = 0.33 * CROSS_SPACING * np.exp(0.5j * np.angle(squared))
         ends = np.column_stack([centres - arms, centres + arms])
         segments.extend(np.stack(transform @ (ends.real, ends.imag), axis=-1))
     return segments
@@ -99,7 +99,7 @@ def draw_town(folder: Path) -> None:
     draw_outlines(row[0], outlines[TRACED], "yellow")
     row[1].add_collection(LineCollection(frame_field_crosses(folder / "rasters"), colors="yellow", linewidths=0.9))
     draw_outlines(row[2], outlines[OURS], "yellow")
-    save(figure, "town.png", colours=128)
+    save(figure, "town.png", colours=256)
 
 
 def draw_real_outlines(image: Path, folder: Path) -> None:
@@ -107,6 +107,7 @@ def draw_real_outlines(image: Path, folder: Path) -> None:
     outlines = {title: layer.to_crs(layer.estimate_utm_crs()) for title, layer in found.items()}
     figure, row = panels(list(outlines), busiest_view(outlines[OURS], REAL_VIEW_METRES))
     for axes, layer in zip(row, outlines.values(), strict=True):
+        layer.plot(ax=axes, color="#dbe8f4").set(xlabel="", ylabel="")
         draw_outlines(axes, layer, "#0b4f8a")
     save(figure, "outlines.png", colours=16)
 
