@@ -48,6 +48,7 @@ def takes_options(function: Callable[..., Result]) -> Callable[..., Result]:
             return function(**{name: value for name, value in values.items() if name in own} | settings)
 
     call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__annotations__ = annotations
     call.__doc__ = "\n    ".join(
         [inspect.cleandoc(function.__doc__ or ""), *(f"{o.keyword}: {o.help}" for o in options)]
     )
@@ -55,9 +56,12 @@ def takes_options(function: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def _bound(name: str, signature: inspect.Signature, args: tuple, keywords: dict[str, object]) -> dict[str, object]:
-    for keyword in keywords.keys() - signature.parameters.keys():
+    if unknown := [keyword for keyword in keywords if keyword not in signature.parameters]:
+        keyword = unknown[0]
         alike = difflib.get_close_matches(keyword, signature.parameters, 1)
         remedy = f"Did you mean '{alike[0]}'?" if alike else f"See help(footprint_cli.{name})."
+        if keyword in ("transform", "crs"):
+            remedy = "Give an array as (array, transform, crs), and a file's CRS as src_crs."
         raise SettingError(f"{name}() has no option '{keyword}'. {remedy}")
     try:
         return signature.bind(*args, **keywords).arguments
@@ -79,7 +83,7 @@ def describe_kind(annotation: Any) -> str:
         return f"one of: {', '.join(get_args(kind))}"
     if get_origin(kind) is tuple:
         return f"{len(get_args(kind))} {'whole numbers' if int in get_args(kind) else 'numbers'}"
-    return "a function" if kind == Reporter else PLAIN_KINDS.get(kind, str(kind))
+    return "a function" if kind == Reporter else PLAIN_KINDS.get(kind, "")
 
 
 class _Converter(ExitStack):

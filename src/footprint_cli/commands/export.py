@@ -16,7 +16,7 @@ def export(model: AnyModel, output: Path, *, writing: OverwriteSetting) -> Path:
     """Write a model as ONNX, and return the file's path.
 
     Example:
-        >>> footprint_cli.export("tiny.safetensors", "model.onnx").name
+        >>> footprint_cli.export("default", "model.onnx").name
         'model.onnx'
 
     Args:

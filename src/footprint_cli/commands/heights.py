@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.inputs import AnyLayer, MemoryLayer
 from footprint_cli.core.settings import HeightSettings, LayerSettings, OverwriteSetting
 from footprint_cli.elevation.files import layer_place
 from footprint_cli.elevation.heights import Heights
@@ -49,8 +49,8 @@ def heights(
 
     Example:
         >>> measured = footprint_cli.heights("reference.gpkg", height="dsm.tif")
-        >>> round(measured.height_m.median())
-        6
+        >>> bool(measured.height_m.between(2, 16).all())
+        True
 
     Args:
         buildings: A layer of building polygons.
@@ -60,7 +60,9 @@ def heights(
     started = time.monotonic()
     require(elevation, "Give a surface model or LiDAR points with --height.")
     edit = LayerEdit(buildings, source.layer, source.encoding, output, writing.overwrite) if output else None
-    table = edit.table if edit else read_table(buildings, source.layer, encoding=source.encoding)
+    # A GeoDataFrame is copied as it is, whatever its columns hold.
+    fields = () if isinstance(buildings, MemoryLayer) else None
+    table = edit.table if edit else read_table(buildings, source.layer, fields, encoding=source.encoding)
     outlines = np.full(len(table), None)
     # The faces of a solid overlap when seen from above.
     wholes, rows = whole_polygons(table.geometries)

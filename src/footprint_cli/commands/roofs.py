@@ -53,7 +53,7 @@ def roofs(
     Without an output it returns the faces as a GeoDataFrame, and with one a summary.
 
     Example:
-        >>> faces = footprint_cli.roofs("sharp.tif", buildings="reference.gpkg", model="roofs.safetensors")
+        >>> faces = footprint_cli.roofs("sharp.tif", buildings="house.gpkg", model="roofs.safetensors")
         >>> list(faces.columns)
         ['building_id', 'score', 'area_m2', 'geometry']
 

@@ -16,6 +16,7 @@ from footprint_cli.core.training_settings import (
 from footprint_cli.errors import require
 from footprint_cli.training.from_options import recipe_from_options
 from footprint_cli.training.recipe import Recipe
+from footprint_cli.training.saved_inputs import saved_inputs
 from footprint_cli.util.files import check_not_input
 from footprint_cli.util.progress import Reporter, silent
 
@@ -42,7 +43,7 @@ def train(
 
     Example:
         >>> summary = footprint_cli.train(
-        ...     image="city.tif", labels="reference.gpkg", start_from="tiny.safetensors", output="tuned.safetensors",
+        ...     image="city.tif", labels="reference.gpkg", start_from="default", output="tuned.safetensors",
         ...     epochs=1, steps_per_epoch=2, batch_size=2, crop_size=64,
         ... )
         >>> summary.steps
@@ -54,23 +55,23 @@ def train(
         output: The model file to write.
         progress: Called with the stage's name, the units done and the units in all.
     """
-    if isinstance(recipe, Recipe):
-        changes = replace(data, root=None), model, schedule, reading, elevation, architecture
-        require(
-            all(group == type(group)() for group in changes),
-            "A Recipe is whole, so of the options it takes only root, device and overwrite.",
-        )
-        root = data.root or Path()
-    else:
-        files = _recipe_files(recipe)
-        check_not_input(output, files)
-        root = data.root or Path("data")
-        recipe = recipe_from_options(files, root, data, reading, elevation, model, architecture, schedule)
+    is_whole = isinstance(recipe, Recipe)
+    changes = replace(data, root=None), model, schedule, reading, elevation, architecture
+    require(
+        not is_whole or all(group == type(group)() for group in changes),
+        "A Recipe is whole, so of the options it takes only root, device and overwrite.",
+    )
+    root = data.root or Path("." if is_whole else "data")
+    with saved_inputs(data, elevation, output) as (data, elevation):
+        if not is_whole:
+            files = _recipe_files(recipe)
+            check_not_input(output, files)
+            recipe = recipe_from_options(files, root, data, reading, elevation, model, architecture, schedule)
 
-    # torch takes a second to load, which a mistake in the arguments should not cost.
-    from footprint_cli.training.run import run_training
+        # torch takes a second to load, which a mistake in the arguments should not cost.
+        from footprint_cli.training.run import run_training
 
-    return run_training(recipe, output, root, hardware.device, writing.overwrite, progress)
+        return run_training(recipe, output, root, hardware.device, writing.overwrite, progress)
 
 
 def _recipe_files(recipe: Any) -> list[Path]:

@@ -33,6 +33,10 @@ class LoadedModel:
     engines: dict[object, Any] = field(default_factory=dict, repr=False)
     """The network, made ready for each device and precision that it has run with."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Another process makes its own engines."""
+        return LoadedModel, (self.name, self.card, self.digest)
+
     def __str__(self) -> str:
         return self.name
 

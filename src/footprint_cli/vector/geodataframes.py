@@ -19,13 +19,14 @@ if TYPE_CHECKING:
 def read_in_memory(
     source: MemoryLayer, layer: str | None, fields: tuple[str, ...] | None, within: Grid | None
 ) -> Table:
-    """The layer as a table. Its ids are its index if that is of distinct integers, and else row numbers from 0."""
+    """The layer as a table. An index of distinct integers gives the ids, and an index with a name is a field."""
     require(not layer, f"{source} is in memory, so it has no layer '{layer}' to choose.")
     frame = _as_frame(source)
-    wanted = [name for name in frame.columns if fields is None or str(name).lower() in fields]
-    columns = {str(name): _column(source, frame, name) for name in wanted if name != frame.geometry.name}
     has_ids = frame.index.dtype.kind in "iu" and frame.index.is_unique
     ids = frame.index.to_numpy("int64") if has_ids else np.arange(len(frame))
+    frame = frame.reset_index([name for name in frame.index.names if name and name not in frame.columns])
+    wanted = [name for name in frame.columns if fields is None or str(name).lower() in fields]
+    columns = {str(name): _column(source, frame, name) for name in wanted if name != frame.geometry.name}
     table = Table(shapely.to_wkb(frame.geometry.to_numpy(), flavor="iso"), columns, frame.crs, ids)
     if within and bool(within.crs) != bool(table.crs):
         raise FootprintError(f"Only one of {source} and the image has a CRS.")
