@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from footprint_cli.commands.roofs import roofs
     from footprint_cli.commands.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FootprintError",
     "changes",

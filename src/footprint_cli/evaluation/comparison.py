@@ -42,7 +42,7 @@ class Comparison:
         return self.reference.truth.merged or self.reference.settings.dissolve
 
     def best(self, key: str) -> list[bool]:
-        """For each entry, whether it has the best value of a figure in which the entries differ."""
+        """For each entry, whether it has the best value of a metric in which the entries differ."""
         aim, values = METRICS[key].best, [score.metrics.get(key) for score in self.scores]
         losses = [
             None if value is None else {"high": -value, "one": abs(value - 1)}.get(aim or "", value) for value in values
@@ -74,7 +74,7 @@ class Comparison:
         )
 
     def summary(self, entry: int = 0) -> dict[str, object]:
-        """One flat object. Shares run from 0 to 1, and an undefined figure is None."""
+        """One flat object. Shares run from 0 to 1, and an undefined metric is None."""
         repairs = {f"truth_{kind.lower()}": self.reference.truth.repairs[kind] for kind in FAULTS}
         return (
             self.scores[entry].metrics

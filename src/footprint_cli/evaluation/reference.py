@@ -86,7 +86,10 @@ class Reference:
             if not file:
                 raise FootprintError(f"The reference is in pixels, and {path} is not. Give the imagery with --image.")
             return self.adopt(coco_layer(file, self.coco.images))
-        rasters = self.rasters or [self.truth.name] * (self.truth.extent is not None)
+        rasters = self.rasters
+        if not rasters and self.truth.extent is not None:
+            # A reference that is a mask places the pixels itself.
+            rasters = [self.truth.name]
         return self.adopt(coco_on_map(file, rasters, self.reading) if file else read_layer(path, self.settings.layer))
 
     def adopt(self, layer: ScoredLayer) -> ScoredLayer:

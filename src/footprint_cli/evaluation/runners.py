@@ -30,7 +30,7 @@ from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.masks import STAIRCASE, trace_windows
-from footprint_cli.roof_faces.finder import ROOFS_A_BATCH, RoofFinder
+from footprint_cli.roof_faces.finder import ROOFS_PER_BATCH, RoofFinder
 from footprint_cli.synthetic import generate_town
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count, in_order
@@ -72,7 +72,7 @@ class ModelRunner:
             return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
 
     @property
-    def _entries_a_task(self) -> int:
+    def _entries_per_task(self) -> int:
         return 1
 
     def _find_in(self, entries: list[Entry]) -> list[Footprints]:
@@ -83,7 +83,7 @@ class ModelRunner:
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> ScoredLayer:
         """The buildings come in the pixel coordinates of their `tile` in the reference."""
         parts: list[Footprints] = []
-        cores, step = core_count(None), self._entries_a_task
+        cores, step = core_count(None), self._entries_per_task
         tasks = (partial(self._find_in, entries[first : first + step]) for first in range(0, len(entries), step))
         with ThreadPoolExecutor(cores) as pool:
             for found in chain.from_iterable(in_order(pool, tasks, 2 * cores)):
@@ -111,8 +111,8 @@ class RoofModelRunner(ModelRunner):
         return self.finder(pictures)
 
     @property
-    def _entries_a_task(self) -> int:
-        return ROOFS_A_BATCH
+    def _entries_per_task(self) -> int:
+        return ROOFS_PER_BATCH
 
 
 def _timed(runner: ModelRunner, run: Callable[[], ScoredLayer], reference: Reference) -> Score:

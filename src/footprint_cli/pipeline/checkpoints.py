@@ -13,7 +13,7 @@ from footprint_cli.pipeline.blocks import Block
 
 log = logging.getLogger(__name__)
 
-JOURNAL_FORMAT = 2
+BLOCKS_FORMAT = 2
 # An exclusive lock lets the write-ahead log do without shared memory, which network file systems lack.
 SCHEMA = (
     "PRAGMA locking_mode = EXCLUSIVE",
@@ -36,7 +36,7 @@ class BlockCheckpoints:
 
     def __init__(self, folder: Path, layer: str, settings: object, stamp: str | None) -> None:
         self._folder, self._layer, self._stamp = folder, _short_digest(layer.encode()), stamp
-        key = _short_digest(msgspec.json.encode([JOURNAL_FORMAT, settings]))
+        key = _short_digest(msgspec.json.encode([BLOCKS_FORMAT, settings]))
         self._path = folder / f"{self._layer}-{key}.blocks"
         if not self._path.exists() and any(folder.glob(f"{self._layer}-*.blocks")):
             log.info("The unfinished work in %s is for other imagery, model or settings. Starting anew.", folder)

@@ -20,7 +20,7 @@ with extra("cluster", "--scheduler"):
 
 log = logging.getLogger(__name__)
 
-BLOCKS_A_THREAD = 3
+BLOCKS_PER_THREAD = 3
 RECOUNT_SECONDS = 2
 CONNECT_SECONDS = 15
 Job = tuple[BlockWork, NetworkPredictor]
@@ -92,4 +92,4 @@ class ClusterWorkers(ExitStack):
         """It follows the cluster as workers come and go."""
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
             self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
-        return BLOCKS_A_THREAD * max(self._threads, 1)
+        return BLOCKS_PER_THREAD * max(self._threads, 1)

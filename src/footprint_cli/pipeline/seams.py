@@ -19,7 +19,7 @@ Cell = tuple[int, int]
 
 SQUARE = 4096
 MAX_GROUP_PIXELS = SQUARE**2
-"""A group with larger bounds is cut into squares of one lattice, because its memory follows its bounds."""
+"""A group with larger bounds is cut into squares of one grid, because its memory follows its bounds."""
 
 
 class Piece(msgspec.Struct, frozen=True):
@@ -36,7 +36,7 @@ class PendingGroup:
     """Pieces that are known to touch."""
 
     parts: dict[int, Window]
-    """Their keys on the shelf, and their bounds."""
+    """Their keys in the store, and their bounds."""
     bounds: Window
     wanted: bool
     needs: set[int] = field(default_factory=set)
@@ -50,7 +50,7 @@ class PendingGroup:
         return self.absorbed_by.whole if self.absorbed_by else self
 
     def join(self, other: "PendingGroup") -> None:
-        small, large = sorted((self.whole, other.whole), key=lambda cluster: len(cluster.parts))
+        small, large = sorted((self.whole, other.whole), key=lambda group: len(group.parts))
         if small is not large:
             large.parts |= small.parts
             large.bounds |= small.bounds
@@ -111,7 +111,7 @@ def sort_by_seams(
 
 class Seams:
     def __init__(self, blocks: set[int]) -> None:
-        self.shelf, self._unseen = SpillStore(), set(blocks)
+        self.store, self._unseen = SpillStore(), set(blocks)
         self._failed: set[int] = set()
         self._facing: dict[int, dict[Cell, PendingGroup]] = defaultdict(dict)
         """For each unseen block, the cells that touch it."""
@@ -121,12 +121,12 @@ class Seams:
         return sorted(block for block, cells in self._facing.items() if any(c.whole.wanted for c in cells.values()))
 
     def add(self, block: int, pieces: list[Piece], failed: bool = False) -> list[PendingGroup]:
-        """Take each block's pieces, in any order. Returns the clusters that are now whole."""
+        """Take each block's pieces, in any order. Returns the groups that are now whole."""
         self._unseen.discard(block)
         facing = self._facing.pop(block, {})
         concerned = list(facing.values())
         for piece in pieces:
-            own = PendingGroup({self.shelf.put(piece.packed): piece.bounds}, piece.bounds, piece.wanted)
+            own = PendingGroup({self.store.put(piece.packed): piece.bounds}, piece.bounds, piece.wanted)
             concerned.append(own)
             for other, cells in piece.contacts.items():
                 if other in self._unseen:
@@ -137,11 +137,11 @@ class Seams:
                 else:
                     for near in (near for cell in cells for near in _around(*cell) if near in facing):
                         own.join(facing[near])
-        clusters = dict.fromkeys(cluster.whole for cluster in concerned)
+        groups = dict.fromkeys(group.whole for group in concerned)
         if failed:
             self._failed.add(block)
-        for cluster in clusters:
-            cluster.needs.discard(block)
+        for group in groups:
+            group.needs.discard(block)
             if failed:
-                cluster.gaps.add(block)
-        return [cluster for cluster in clusters if not cluster.needs]
+                group.gaps.add(block)
+        return [group for group in groups if not group.needs]

@@ -155,29 +155,29 @@ class Pipeline:
         elif sink:
             sink(self.source.layout.window(index), Fields(*unpack(block.fields)))
 
-    def _outline(self, seams: Seams, clusters: list[PendingGroup], pool: Executor) -> Iterator[Future[Footprints]]:
+    def _outline(self, seams: Seams, waiting: list[PendingGroup], pool: Executor) -> Iterator[Future[Footprints]]:
         def packed(keys: list[int] | dict[int, Window]) -> list[bytes]:
-            return [seams.shelf.get(key) for key in keys]
+            return [seams.store.get(key) for key in keys]
 
         small = []
-        for cluster in clusters:
-            if cluster.bounds.area > MAX_GROUP_PIXELS:
-                self._report_cut(cluster.bounds)
-                for square, keys in cluster.squares().items():
-                    yield finished(self._buildings([(packed(keys), cluster.gaps)], square))
-            elif cluster.bounds.area > LARGE_GROUP_PIXELS:
-                yield finished(self._buildings([(packed(cluster.parts), cluster.gaps)]))
+        for pending in waiting:
+            if pending.bounds.area > MAX_GROUP_PIXELS:
+                self._report_cut(pending.bounds)
+                for square, keys in pending.squares().items():
+                    yield finished(self._buildings([(packed(keys), pending.gaps)], square))
+            elif pending.bounds.area > LARGE_GROUP_PIXELS:
+                yield finished(self._buildings([(packed(pending.parts), pending.gaps)]))
             else:
-                small.append((packed(cluster.parts), cluster.gaps))
-            for key in cluster.parts:
-                seams.shelf.remove(key)
+                small.append((packed(pending.parts), pending.gaps))
+            for key in pending.parts:
+                seams.store.remove(key)
         if small:
             yield pool.submit(self._buildings, small)
 
-    def _buildings(self, clusters: list[tuple[list[bytes], set[int]]], square: Window | None = None) -> Footprints:
+    def _buildings(self, waiting: list[tuple[list[bytes], set[int]]], square: Window | None = None) -> Footprints:
         with stage("polygonizing"):
             groups = []
-            for parts, gaps in clusters:
+            for parts, gaps in waiting:
                 group = joined_group(parts).within(square) if square else joined_group(parts)
                 for block in gaps:
                     group = group.without(self.source.layout.window(block))

@@ -74,12 +74,12 @@ class Mosaic:
         for sheet in self.sheets:
             if settings.bands and sheet.bands != tuple(settings.bands):
                 raise FootprintError(f"{sheet.path} has no band {max(settings.bands)}: it has {sheet.band_count}.")
-        self.series = aligned_groups(self.sheets)
+        self.groups = aligned_groups(self.sheets)
         if len(self.sheets) > 1:
             self.check_georeferencing()
-        if len(self.series) > 1:
-            self.series.sort(key=lambda series: round(self._pixel_size(series), 3))
-        self.source_grid = self.series[0].grid
+        if len(self.groups) > 1:
+            self.groups.sort(key=lambda group: round(self._pixel_size(group), 3))
+        self.source_grid = self.groups[0].grid
         self.crs = self.source_grid.crs
         self.grid = self._over_all_sheets(self.source_grid)
         self.resolution = self.settings.res or 0.0
@@ -106,14 +106,14 @@ class Mosaic:
         """The file's name and own grid, if there is just one. COCO is written in its pixels."""
         return (Path(without_secrets(self.sheets[0].path)).name, self.source_grid) if len(self.sheets) == 1 else None
 
-    def _pixel_size(self, series: AlignedGroup) -> float:
+    def _pixel_size(self, group: AlignedGroup) -> float:
         """In ground metres."""
-        return self.settings.res or series.grid.resolution
+        return self.settings.res or group.grid.resolution
 
     def check_georeferencing(self, remedy: str = "") -> None:
         """The remedy is for an image that has no position."""
-        for series in self.series:
-            sheet = series.sheets[0]
+        for group in self.groups:
+            sheet = group.sheets[0]
             if sheet.needs_warping:
                 raise FootprintError(
                     f"{sheet.path} is placed by control points or RPCs alone. Orthorectify it with gdalwarp."
@@ -123,7 +123,7 @@ class Mosaic:
                 raise FootprintError(f"{sheet.path} has no position on the map.{f' {cause}' if cause else remedy}")
             if not sheet.grid.crs:
                 raise FootprintError(f"{sheet.path} has no CRS. {how_to_give_crs(sheet.path)}")
-            if not (series.grid.local_crs and MIN_RESOLUTION < series.grid.resolution < np.inf):
+            if not (group.grid.local_crs and MIN_RESOLUTION < group.grid.resolution < np.inf):
                 raise FootprintError(
                     f"The coordinates of {sheet.path} are no place on Earth in its CRS ({sheet.grid.crs.name}). "
                     "Give the right one with --src-crs."
@@ -134,7 +134,7 @@ class Mosaic:
             require(not self.crs, f"{self.sheets[0].path} is georeferenced, so it takes no --res.")
         else:
             self.check_georeferencing(ASK_FOR_RES)
-        coarsest = self.series[-1]
+        coarsest = self.groups[-1]
         if (size := self._pixel_size(coarsest)) > MAX_ENLARGEMENT * resolution:
             raise FootprintError(
                 f"{coarsest.sheets[0].path} has pixels of {size:.3g} m, too coarse to outline buildings. "
@@ -160,30 +160,30 @@ class Mosaic:
             raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
 
     def _over_all_sheets(self, grid: Grid) -> Grid:
-        if len(self.series) == 1:
+        if len(self.groups) == 1:
             return grid
-        outlines = self._series_outlines(grid)
+        outlines = self._group_outlines(grid)
         if not np.isfinite(shapely.bounds(outlines)).all():
             raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
         return covering(grid, outlines)
 
-    def _series_outlines(self, grid: Grid) -> np.ndarray:
+    def _group_outlines(self, grid: Grid) -> np.ndarray:
         return np.concatenate(
-            [grid.to_pixels(np.array([series.grid.outline()]), series.grid.crs) for series in self.series]
+            [grid.to_pixels(np.array([group.grid.outline()]), group.grid.crs) for group in self.groups]
         )
 
     def sheet_outlines(self) -> np.ndarray:
         """Where the sheets are not blank, in the grid's pixels."""
         outlines = []
-        for series in self.series:
+        for group in self.groups:
             covered = [
                 window.shifted(*place[:2])
-                for sheet, place in zip(series.sheets, series.places.tolist(), strict=True)
+                for sheet, place in zip(group.sheets, group.places.tolist(), strict=True)
                 for window in sheet.covered
             ]
             top, left, bottom, right = np.reshape(covered, (-1, 4)).T
-            on_map = series.grid.to_map(shapely.segmentize(shapely.box(left, top, right, bottom), SCAN_SIDE))
-            outlines.append(self.grid.to_pixels(on_map, series.grid.crs))
+            on_map = group.grid.to_map(shapely.segmentize(shapely.box(left, top, right, bottom), SCAN_SIDE))
+            outlines.append(self.grid.to_pixels(on_map, group.grid.crs))
         return np.concatenate(outlines)
 
     def stamp(self) -> str | None:
@@ -242,7 +242,7 @@ class Mosaic:
             return Tile.blank(window.shape)
         outer = inside.grown(len(SPECK)) & grid.window
         first, *others = (
-            resample(partial(series.read, self._read_sheet), series.grid, grid, outer) for series in self._near(outer)
+            resample(partial(group.read, self._read_sheet), group.grid, grid, outer) for group in self._near(outer)
         )
         for other in others:
             lay_under(first, outer.within(outer), other)
@@ -252,14 +252,14 @@ class Mosaic:
         return first.crop(window.shifted(-outer.top, -outer.left))
 
     @cached_property
-    def _series_index(self) -> shapely.STRtree:
-        return shapely.STRtree(self._series_outlines(self.source_grid))
+    def _group_index(self) -> shapely.STRtree:
+        return shapely.STRtree(self._group_outlines(self.source_grid))
 
     def _near(self, window: Window) -> list[AlignedGroup]:
-        if len(self.series) == 1:
-            return self.series
+        if len(self.groups) == 1:
+            return self.groups
         place = self.source_grid.to_pixels(np.array([self.grid.cropped(window).outline()]), self.grid.crs)[0]
-        return [self.series[index] for index in sorted(self._series_index.query(place))] or self.series[:1]
+        return [self.groups[index] for index in sorted(self._group_index.query(place))] or self.groups[:1]
 
     def imaged_area(self, crs: CRS | None) -> shapely.Geometry:
         """Where there is imagery, on the map."""
@@ -276,9 +276,9 @@ class Mosaic:
         return shapely.union_all(shapely.make_valid(np.concatenate(areas)))
 
 
-def _valid(series: AlignedGroup, reader: SheetReader, window: Window) -> np.ndarray:
-    outer = window.grown(len(SPECK)) & series.grid.window
-    return _without_specks(series.read(reader, outer, (1, 1)).valid)[window.within(outer)]
+def _valid(group: AlignedGroup, reader: SheetReader, window: Window) -> np.ndarray:
+    outer = window.grown(len(SPECK)) & group.grid.window
+    return _without_specks(group.read(reader, outer, (1, 1)).valid)[window.within(outer)]
 
 
 def _without_specks(valid: np.ndarray) -> np.ndarray:

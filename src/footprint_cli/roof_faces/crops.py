@@ -54,9 +54,9 @@ class RoofCropSource:
 
 def _check_resolution(image: Mosaic) -> None:
     image.check_georeferencing()
-    if (size := image.series[-1].grid.resolution) > 1.05 * COARSEST:
+    if (size := image.groups[-1].grid.resolution) > 1.05 * COARSEST:
         raise FootprintError(
-            f"{image.series[-1].sheets[0].path} has pixels of {size:.3g} m, too coarse to show roof faces. "
+            f"{image.groups[-1].sheets[0].path} has pixels of {size:.3g} m, too coarse to show roof faces. "
             f"They need {COARSEST:g} m or finer, and are best at 0.1 m."
         )
 
@@ -77,7 +77,7 @@ def building_crops(image: Mosaic, resolution: float, settings: RoofSettings, enc
     path, layer, id_field = settings.buildings, settings.buildings_layer, settings.id_field
     assert path
     _check_resolution(image)
-    image.fit_to(max(image.source_grid.resolution, image.series[-1].grid.resolution / 3, resolution))
+    image.fit_to(max(image.source_grid.resolution, image.groups[-1].grid.resolution / 3, resolution))
     grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else (), encoding=encoding)
     if len(table):
         require_crs(path, table.crs)

@@ -18,7 +18,7 @@ from footprint_cli.polygonizer.outline import outline_fields
 from footprint_cli.polygonizer.rules import pixel_rules
 from footprint_cli.roof_faces.framing import scaled
 
-ROOFS_A_BATCH = 8
+ROOFS_PER_BATCH = 8
 TOLERANCE = 1.5
 """In the model's pixels."""
 MIN_FACE = 1e-3

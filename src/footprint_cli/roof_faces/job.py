@@ -18,7 +18,7 @@ from footprint_cli.elevation.measures import face_planes
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.roof_faces.crops import RoofCrop, RoofCropSource
-from footprint_cli.roof_faces.finder import ROOFS_A_BATCH, RoofFinder
+from footprint_cli.roof_faces.finder import ROOFS_PER_BATCH, RoofFinder
 from footprint_cli.roof_faces.trimming import own_faces
 from footprint_cli.util.progress import Reporter
 from footprint_cli.util.threads import in_order
@@ -85,8 +85,8 @@ def write_faces(
     record = {"version": __version__, "model": predictor.name, "model_sha256": predictor.digest}
     work = _Work(finder, crops.label[0], crs, heights)
     total = len(crops.readers)
-    starts = range(0, total, ROOFS_A_BATCH)
-    tasks = (partial(work, crops.readers[first : first + ROOFS_A_BATCH]) for first in starts)
+    starts = range(0, total, ROOFS_PER_BATCH)
+    tasks = (partial(work, crops.readers[first : first + ROOFS_PER_BATCH]) for first in starts)
     faces = found = 0
     with ExitStack() as stack:
         write = stack.enter_context(destination.writer(crs, types, {**record, "licence": predictor.card.licence}))
@@ -100,7 +100,7 @@ def write_faces(
                     meter.measure(np.array(outlines), crs)
             faces += sum(map(len, batch))
             found += len(batch)
-            progress("Finding roof faces", min(first + ROOFS_A_BATCH, total), total)
+            progress("Finding roof faces", min(first + ROOFS_PER_BATCH, total), total)
         report = meter.check() if meter else None
     seconds = round(time.monotonic() - started, 2)
     return RoofSummary(destination.name, total, faces, total - found, seconds, predictor.device, report)
