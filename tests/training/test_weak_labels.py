@@ -14,13 +14,14 @@ import footprint_cli
 from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.model_file import read_card
+from footprint_cli.model.storage import load_model, save_model
 from footprint_cli.synthetic import generate_town
 from footprint_cli.training.collage import fill_from
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.hard_cases import in_false_colour, with_cast_shadows, with_cloud, with_shaded_slopes
 from footprint_cli.training.presets import build_recipe
-from footprint_cli.training.pseudo_labels import PseudoLabels, corrected_by_boxes
+from footprint_cli.training.pseudo_labels import PseudoLabels, corrected_by_boxes, with_pseudo_labels
 from footprint_cli.training.recipe import Augmentation, Targets
 from footprint_cli.training.targets import draw_sample
 from footprint_cli.training.walls import Walls
@@ -95,6 +96,23 @@ def test_boxes_lift_a_faint_roof_damp_its_ridge_and_give_an_empty_box_no_loss():
     assert labels.weight[missed] == 0 and labels.weight[faint] > 1
     assert (labels.interior[false], labels.weight[false]) == (0, 1)
     assert labels.edge[25, 25] < 0.5 < labels.edge[10, 25]
+
+
+def test_a_teachers_faint_answer_away_from_roofs_carries_no_loss():
+    interior = np.zeros((96, 96), np.float32)
+    interior[10:30, 10:32], interior[10:30, 10:30], interior[60:80, 60:80] = 0.2, 0.9, 0.2
+    labels = PseudoLabels(interior, 0 * interior, interior.astype(np.complex64), np.ones_like(interior))
+    weight = with_pseudo_labels(house(), labels, 1).interior_weight
+    assert weight[[20, 20, 50, 70], [20, 31, 50, 70]].tolist() == [1, 1, 1, 0]
+
+
+def test_a_source_takes_a_pattern_and_a_teacher_of_its_own(tmp_path, village):
+    network, card = load_model("default")
+    network.decoder.mask.output.bias.data += 1000
+    save_model(tmp_path / "all-roof.safetensors", network, card)
+    source = {"dataset": "unlabelled", "image": "vill*.tif", "teacher": str(tmp_path / "all-roof.safetensors")}
+    crops = crops_of(source, village[0], tmp_path, {"pseudo_labels": {"scales": [1], "mining": 0}}, count=3)
+    assert all(crop.interior[crop.valid > 0].mean() > 0.95 for crop in crops)
 
 
 def test_a_gap_between_two_boxes_is_ground_though_the_teacher_joins_them():

@@ -93,6 +93,9 @@ class EmptySource(WeakSource, tag="empty", frozen=True, kw_only=True):
 class UnlabelledSource(WeakSource, tag="unlabelled", frozen=True, kw_only=True):
     """Imagery that the teacher labels."""
 
+    teacher: str = ""
+    """A model that labels this imagery better than the recipe's teacher does."""
+
 
 class BoxSource(WeakSource, tag="boxes", frozen=True, kw_only=True):
     """Imagery with a box around each building, within which the teacher finds the outline."""

@@ -39,7 +39,9 @@ class _Coco(msgspec.Struct):
 
 def weak_entries(source: WeakSource, root: Path, resolution: float) -> list[Entry]:
     """One entry for each image of the source, whose relative paths start at `root`."""
-    images = [Path(path) for path in raster_paths(root / source.image)]
+    named = root / source.image
+    matches = [] if named.exists() else list(named.parent.glob(named.name))
+    images = [Path(path) for path in raster_paths(matches or named)]
     if not isinstance(source, BoxSource):
         supervision: Supervision = "exact" if isinstance(source, EmptySource) else "none"
         return [_entry(image, NO_BOXES, supervision, resolution, source.reading) for image in images]

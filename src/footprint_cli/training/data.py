@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -84,9 +85,9 @@ def card_for(recipe: Recipe) -> ModelCard:
     )
     if recipe.start_from:
         card = _fine_tuned(card, recipe)
-    if recipe.teacher:
-        check_teacher(recipe.teacher, card)
-    parents = [read_card(model) for model in (recipe.start_from, recipe.teacher) if model]
+    for teacher in filter(None, set(recipe.teachers)):
+        check_teacher(teacher, card)
+    parents = list(map(read_card, recipe.parent_models))
     credits = tuple(dict.fromkeys(credit for one in [*parents, card] for credit in one.credits))
     stated = [card.licence] if card.licence != UNSPECIFIED else [parent.licence for parent in parents]
     licence = "; ".join(dict.fromkeys(one for one in stated if one != UNSPECIFIED))
@@ -134,7 +135,7 @@ class TrainingData:
 
     @property
     def _models(self) -> list[Path]:
-        return [model_path(model) for model in (self.recipe.start_from, self.recipe.teacher) if model]
+        return list(map(model_path, self.recipe.parent_models))
 
     def fingerprint(self) -> DataFingerprint:
         entries = [(entry.name, entry.identity) for own in [*self.sources, *self.held_out.values()] for entry in own]
@@ -157,8 +158,11 @@ class TrainingData:
                 if not store.scene_weights().any():
                     raise FootprintError(f"This source has no valid pixels: {source}.")
             if recipe.has_stored_teacher:
-                teacher = Teacher(recipe, str(world.device))
-                stores = [stack.enter_context(closing(teacher.labelled(store, progress))) for store in stores]
+                teacher = cache(partial(Teacher, recipe=recipe, device=str(world.device)))
+                stores = [
+                    stack.enter_context(closing(teacher(model).labelled(store, progress)))
+                    for model, store in zip(recipe.teachers, stores, strict=True)
+                ]
             if world.is_main:
                 world.broadcast(0)
             crops = (RoofCrops if recipe.is_for_roofs else Crops)(stores, recipe)

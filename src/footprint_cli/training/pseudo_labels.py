@@ -22,6 +22,7 @@ BOX_MARGIN = 3
 THRESHOLDS = (0.5, 0.35, 0.2, 0.1)
 MIN_SPAN, MIN_FILL = 0.7, 0.2
 """A building is found when it reaches this share of its box's rows and columns, and covers this share of the box."""
+FAINT = 0.04
 RIDGE_DAMPING = 0.4
 GAP_DAMPING = 0.3
 WALL_REACH = np.ones((7, 7), np.uint8)
@@ -109,9 +110,7 @@ def corrected_by_boxes(labels: PseudoLabels, boxes: list[Window]) -> PseudoLabel
     between_boxes = (claims > 1) & ~boxed
     interior[between_boxes] *= GAP_DAMPING
     roof = (interior > 0.5).view(np.uint8)
-    # A faint answer within a box, away from any wall, may be a part of the roof that the teacher missed.
-    faint = (interior > THRESHOLDS[-1]) & (cv2.dilate(roof, WALL_REACH) == 0)
-    weight[(unfound | faint) & (roof == 0)] = 0
+    weight[unfound & (roof == 0)] = 0
     # A box holds one building, so a wall deep inside it is a ridge or a step.
     edge[(claims == 1) & (cv2.erode(roof, WALL_REACH) > 0)] *= RIDGE_DAMPING
     return PseudoLabels(interior, edge, labels.tangent, weight)
@@ -132,6 +131,10 @@ def with_pseudo_labels(sample: Sample[np.ndarray], labels: PseudoLabels, share: 
     Cross-entropy is linear in its target, so one mixed target teaches what the two would.
     """
     taught = share * labels.weight * sample.valid
+    if share == 1:
+        # A faint answer away from any wall may be a roof that the teacher missed, and nothing else would correct it.
+        near_roofs = cv2.dilate((labels.interior > 0.5).view(np.uint8), WALL_REACH)
+        taught[(labels.interior > FAINT) & (near_roofs == 0)] = 0
 
     def mixed(own: np.ndarray, weight: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         total = (1 - share) * weight + taught

@@ -140,6 +140,16 @@ class Recipe(Section, frozen=True):
         return INPUT_BANDS[self.inputs]
 
     @property
+    def teachers(self) -> list[str]:
+        """The teacher of each training source, or an empty name."""
+        return [getattr(source, "teacher", "") or self.teacher for source in self.train]
+
+    @property
+    def parent_models(self) -> list[str]:
+        """The models that the run starts from or learns from."""
+        return [model for model in dict.fromkeys([self.start_from, *self.teachers]) if model]
+
+    @property
     def has_stored_teacher(self) -> bool:
         is_stored = self.store_teacher or any(isinstance(source, WeakSource) for source in self.train)
         return bool(self.teacher) and is_stored

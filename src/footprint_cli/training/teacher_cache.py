@@ -90,9 +90,9 @@ class _Strip(NamedTuple):
 class Teacher:
     """Labels the sources of a recipe, and mines them with the model that the run starts from."""
 
-    def __init__(self, recipe: Recipe, device: str) -> None:
+    def __init__(self, model: str, recipe: Recipe, device: str) -> None:
         self.settings, self.workers = recipe.pseudo_labels, core_count(None)
-        self.ensemble = Ensemble(recipe.teacher, self.settings.scales, device, self.workers)
+        self.ensemble = Ensemble(model, self.settings.scales, device, self.workers)
         self.student = None
         if recipe.start_from and self.settings.mining:
             self.student = Ensemble(recipe.start_from, [1], device, self.workers)
