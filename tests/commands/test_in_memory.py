@@ -1,6 +1,7 @@
 """Objects in memory give what their files give."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import geopandas as gpd
@@ -12,7 +13,7 @@ import rasterio
 import shapely
 from geopandas.testing import assert_geodataframe_equal
 from rasterio.vrt import WarpedVRT
-from support import UTM, write_raster
+from support import CHECKOUT, UTM, write_raster
 
 import footprint_cli
 from footprint_cli import FootprintError
@@ -189,3 +190,25 @@ def test_a_wrong_argument_is_named_and_nothing_is_written(name, arguments, optio
     with pytest.raises(FootprintError, match=message):
         getattr(footprint_cli, name)(*arguments, **options)
     assert not list(Path().iterdir())
+
+
+def test_threads_may_share_a_loaded_model(model):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: footprint_cli.infer(IMAGE, model=model), range(2))
+    assert len(first) and first.equals(second)
+
+
+def test_skipped_imagery_is_listed_with_the_result(model, tmp_path):
+    (tmp_path / "broken.tif").write_bytes(b"no image")
+    found = footprint_cli.infer([IMAGE, tmp_path / "broken.tif"], model=model, skip_errors=True)
+    ((reason, outline),) = found.attrs["skipped"]
+    assert len(found) and "broken.tif" in reason and outline is None
+
+
+def test_roof_faces_carry_the_index_of_a_frame():
+    sharp = generate_town(3, (768, 768), 0.1)
+    houses = gpd.GeoSeries(sharp.grid.to_map(sharp.polygons)[:2], [40, 70], UTM["crs"])
+    roof_model = footprint_cli.load_model(CHECKOUT / "models/roofs.safetensors")
+    faces = footprint_cli.roofs((sharp.pixels, sharp.grid.transform, UTM["crs"]), buildings=houses, model=roof_model)
+    assert set(faces.building_id) == {40, 70} and faces.building_id.dtype == "int64"
+    assert faces.attrs["summary"]["faces"] == len(faces)
