@@ -33,12 +33,12 @@ test-floors test-newest: test-%: $(ENVIRONMENTS)/%/.installed
 $(ENVIRONMENTS)/floors/.installed: pyproject.toml
 	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.11 pip uv
 	sed -n 's/^ *"\([a-z0-9_-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/floors.txt
-	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --constraint $(@D)/floors.txt --editable ".[dev]"
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --constraint $(@D)/floors.txt --editable ".[test]"
 	touch $@
 
 $(ENVIRONMENTS)/newest/.installed: pyproject.toml
 	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.13 'pytorch=*=cpu*' pip uv
-	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --editable ".[dev]"
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --editable ".[test]"
 	touch $@
 
 lint: $(INSTALLED)
