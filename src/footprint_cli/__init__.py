@@ -7,6 +7,7 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.util.timing import stage
 
 if TYPE_CHECKING:
+    from footprint_cli.commands.apply import apply
     from footprint_cli.commands.changes import changes
     from footprint_cli.commands.compare import compare
     from footprint_cli.commands.evaluate import evaluate
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "FootprintError",
+    "apply",
     "changes",
     "compare",
     "evaluate",

@@ -15,7 +15,7 @@ from footprint_cli.cli import app
 from footprint_cli.synthetic import generate_town
 
 COMMANDS = typer.main.get_command(app).commands
-FUNCTIONS = [name for name in footprint_cli.__all__ if name.islower() and name != "changes"]
+FUNCTIONS = [name for name in footprint_cli.__all__ if name.islower()]
 ONLY_PRINTING = {"as_json", "quiet", "verbose", "form"}
 
 
@@ -57,7 +57,7 @@ def test_the_reference_is_current():
     assert script["REFERENCE"].read_text("utf-8") == script["reference"](), "Run: python docs/make_reference.py"
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "changes"])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_and_its_function_have_the_same_options(name):
     options = {parameter.name for parameter in COMMANDS[name].params}
     assert {"as_json", "quiet", "verbose"} <= options

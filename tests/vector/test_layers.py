@@ -377,7 +377,7 @@ def test_an_output_never_replaces_an_input(mask, tmp_path, monkeypatch):
             getattr(footprint_cli, command)(*arguments, overwrite=True, **options)
     assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
     footprint_cli.changes("b.gpkg", "s.shp", "b.gpkg", overwrite=True)
-    assert fiona.listlayers("b.gpkg") == ["buildings", "changes"]
+    assert sorted(fiona.listlayers("b.gpkg")) == ["buildings", "changed_parts", "changes", "layer_styles"]
 
 
 def test_names_that_cannot_work_are_refused(mask, tmp_path):

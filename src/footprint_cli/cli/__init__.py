@@ -10,6 +10,7 @@ import typer
 
 from footprint_cli import __version__
 from footprint_cli.cli import (
+    apply,
     changes,
     compare,
     evaluate,
@@ -38,6 +39,7 @@ for command in (
     evaluate.evaluate,
     compare.compare,
     changes.changes,
+    apply.apply,
     train.train,
     export.export,
 ):

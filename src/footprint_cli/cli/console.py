@@ -5,8 +5,6 @@ import json
 import logging
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 from footprint_cli.errors import without_secrets
@@ -100,11 +98,7 @@ class Console:
         self.print(json.dumps(fields) if self.as_json else text)
 
 
-@contextmanager
-def job(quiet: bool) -> Iterator[Reporter]:
-    with Console(quiet=quiet) as console:
-        yield console.progress
-
-
-def print_result(summary: Any, line: str, as_json: bool) -> None:
-    print(json.dumps(dataclasses.asdict(summary)) if as_json else line)
+def counted(summary: Any) -> str:
+    """A summary's counts, such as `3 new, 1 not checked`."""
+    counts = {name: count for name, count in dataclasses.asdict(summary).items() if isinstance(count, int)}
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())

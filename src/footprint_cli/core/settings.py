@@ -264,6 +264,7 @@ class ScoringSettings(Settings):
     dissolve: bool = option(False, "Merge touching predictions, for a reference traced from a mask.")
     min_area: float = option(0.0, "Leave out buildings under this many square metres.")
     boundary_width: float | None = option(None, "Boundary IoU's band. [default: 1 m, or 3 pixels]")
+    align: bool = option(False, "Remove the systematic offset from the reference first, place by place.")
 
     def __post_init__(self) -> None:
         require(self.min_area >= 0, "The minimum area must be 0 or more.")
@@ -286,12 +287,40 @@ PageSetting = Annotated[ReportSettings, Only("report")]
 
 
 @dataclass(frozen=True)
-class ChangeSettings:
-    shift: float = 2.5
-    min_iou: float = 0.75
-    min_change: float = 15.0
+class ChangeInputs(Settings):
+    heading = "What to compare"
+
+    image: AnyRasters = option((), "The newer imagery. Without a second layer, the model runs on it.")
+    old_layer: str | None = option(None, "The register's layer, if its file has several.")
+    new_layer: str | None = option(None, "The newer buildings' layer, if their file has several.")
+
+
+@dataclass(frozen=True)
+class ChangeSettings(Settings):
+    heading = "Changes"
+
+    min_change: float = option(15.0, "The smallest change, in square metres. A doubtful one must be larger.")
+    shift: float = option(6.0, "Metres that a roof may lie beside its ground plan. 0 compares them as they lie.")
+    partitions: bool = option(False, "Also report splits and merges, which add no area.")
+    min_iou: float | None = option(None, "Also call a building modified below this IoU, and give it the new outline.")
+    report: Path | None = option(None, "An HTML page to write, with a picture of each change.")
 
     def __post_init__(self) -> None:
         require(0 <= self.shift <= MAX_SHIFT, f"The shift must be from 0 to {MAX_SHIFT} metres.")
-        require(0.5 <= self.min_iou <= 1, "The minimum IoU must be from 0.5 to 1.")
+        require(self.min_iou is None or 0.5 <= self.min_iou <= 1, "The minimum IoU must be from 0.5 to 1.")
         require(self.min_change > 0, "The smallest change must be above 0 square metres.")
+
+
+ChangeRunSettings = Annotated[RunSettings, Only("threads", "skip_errors", "scheduler")]
+
+
+@dataclass(frozen=True)
+class ApplySettings(Settings):
+    heading = "Applying"
+
+    min_priority: int | None = option(None, "Also accept every change with at least this priority.")
+    id_field: str | None = option(None, "A field of the register in which new buildings get the next numbers.")
+    changes_layer: str | None = option(None, "The layer of changes, if it has been renamed. [default: changes]")
+
+    def __post_init__(self) -> None:
+        require(self.min_priority is None or 1 <= self.min_priority <= 100, "A priority is from 1 to 100.")

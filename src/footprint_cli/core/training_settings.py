@@ -21,6 +21,11 @@ class TrainingDataSettings(Settings):
     labelled_area: AnyLayer | None = option(
         None, "Polygons within which every building is labelled, or 'all'. [default: around the labels]"
     )
+    align: bool | None = option(
+        None,
+        "Move --labels onto the roofs, and give no loss where they and the model clearly disagree. "
+        "[default: with --from, if they lie beside the roofs]",
+    )
     boxes: AnyLayer | None = option(
         None, "Instead of --labels: a box around each building of --image, as JSON or a layer."
     )

@@ -1,6 +1,6 @@
 """A labelled image, whatever layout it came from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -64,17 +64,33 @@ class Example:
         """A copy in which each polygon stands only for the upright box around it."""
         return replace(self, supervision="boxes")
 
+    def relabelled(self, polygons: np.ndarray) -> "Example":
+        return replace(self, labels=lambda: polygons, straightened=None)
+
+    def without(self, polygons: np.ndarray) -> "Example":
+        """With no imagery, and so no loss, in these polygons."""
+        index = shapely.STRtree(polygons)
+
+        def read(window: Window) -> Tile:
+            near = polygons[index.query(shapely.box(window.left, window.top, window.right, window.bottom))]
+            return _masked(self.read(window), window, near, keeps_inside=False) if len(near) else self.read(window)
+
+        return replace(self, read=read)
+
     def within(self, area: shapely.Geometry) -> "Example":
         """A copy that is cropped to `area`, with no imagery outside it."""
 
         def read(window: Window) -> Tile:
-            tile = self.read(window)
-            transform = Affine.translation(window.left, window.top)
-            valid = tile.valid & rasterio.features.geometry_mask([area], window.shape, transform, invert=True)
-            return Tile(tile.pixels * valid[..., None], valid)
+            return _masked(self.read(window), window, [area], keeps_inside=True)
 
         left, top, right, bottom = (int(side) for side in area.bounds)
         return replace(self, read=read).cropped(Window(top, left, bottom + 1, right + 1) & self.grid.window)
+
+
+def _masked(tile: Tile, window: Window, shapes: Iterable[shapely.Geometry], keeps_inside: bool) -> Tile:
+    place = Affine.translation(window.left, window.top)
+    valid = tile.valid & rasterio.features.geometry_mask(shapes, window.shape, place, invert=keeps_inside)
+    return Tile(tile.pixels * valid[..., None], valid)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ def _whole_scene(source: SceneSource, root: Path, resolution: float, inputs: Mod
     return with_heights(read_imagery(), settings)
 
 
-def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery") -> Entry:
+def scene_entry(
+    source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery", quiet: bool = False
+) -> Entry:
     """A scene as one data set entry, cut to its labelled area and to the part of the split that `source` names."""
     entry = _whole_scene(source, root, resolution, inputs)
     labels = root / source.labels
@@ -52,7 +54,7 @@ def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: Mode
     polygons = polygons[shapely.intersects(area, polygons)]
     if not len(polygons):
         raise FootprintError(f"No building of {labels} lies in the labelled area.")
-    if source.part != "held-out":
+    if source.part != "held-out" and not quiet:
         _log_label_faults(labels)
         if source.labelled_area == "hull" and area.area < 0.9 * whole.area:
             share = area.area / whole.area

@@ -77,6 +77,8 @@ class SceneSource(FileSource, tag="scene", frozen=True, kw_only=True):
     labelled_area: str = "hull"
     """Where every building is labelled: the labels' convex `hull`, `all` of the image, or a file's polygons."""
     part: Literal["all", "kept", "held-out"] = "all"
+    align: bool | None = None
+    """Whether the labels are a register, to be moved onto the roofs. None: if they lie beside the starting model's."""
 
 
 class WeakSource(FileSource, frozen=True, kw_only=True):

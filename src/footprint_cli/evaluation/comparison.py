@@ -1,5 +1,6 @@
 """Layers, models and methods, scored against one reference."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,9 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.read import FAULTS, LayerSource, describe_faults
+
+NOTABLE_OFFSET = 1.5
+"""In the papers' pixels."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,14 @@ class Comparison:
         for layer in (self.reference.truth, *(score.layer for score in self.scores)):
             if faults := describe_faults(layer.repairs):
                 notes.append(f"{without_secrets(layer.name)}: {faults}.")
+        for name, score in zip(self.names, self.scores, strict=True):
+            length = math.hypot(*score.offset)
+            if score.layer.removed_offset is not None:
+                notes.append(f"{name} was moved onto the reference, typically by {length:.2f} {self.unit}.")
+            elif self.reference.settings.align:
+                notes.append(f"{name} was not moved: too few of its buildings resemble the reference's.")
+            elif length >= NOTABLE_OFFSET * self.reference.pixel and not self.reference.tiles:
+                notes.append(f"{name} lies {length:.2f} {self.unit} beside the reference. --align removes that.")
         if roofs := self.roofs:
             notes.append(
                 "The reference's {roofs:,} roofs have on average {vertices:.1f} vertices of degree {degree:.2f}, "

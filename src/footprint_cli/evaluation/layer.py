@@ -28,6 +28,8 @@ class ScoredLayer:
     """How far a traced outline strays from its wall, in metres or else in the layer's units."""
     extent: shapely.Geometry | None = None
     """Where a mask has data."""
+    removed_offset: np.ndarray | None = None
+    """How far the buildings lay from the reference's before they were aligned with it."""
 
     @property
     def polygons(self) -> np.ndarray:

@@ -67,6 +67,11 @@ GROUPS = {
         Metric("invalid_ratio", "Invalid polygons", "low", "per mille"),
         Metric("abnormal_hull_ratio", "Abnormal convex hulls", "low", "per mille"),
     ],
+    "Offset": [
+        Metric("offset", "Systematic offset", None, "length"),
+        Metric("offset_x", "Along x", None, "length"),
+        Metric("offset_y", "Along y", None, "length"),
+    ],
     "By size": [metric for size in SIZES for metric in _detection(size)],
     "Cost": [
         Metric("parameters", "Parameters", "low", "count"),
@@ -74,7 +79,7 @@ GROUPS = {
         Metric("seconds", "Seconds", "low", "number"),
     ],
 }
-OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "By size", "Cost")
+OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "Offset", "By size", "Cost")
 METRICS = {metric.key: metric for group in GROUPS.values() for metric in group}
 
 

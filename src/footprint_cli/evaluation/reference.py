@@ -18,6 +18,7 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
 from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer, clipped, dissolved, middle, projected, unscored
+from footprint_cli.evaluation.offset import aligned
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import FlatPolygons
 from footprint_cli.evaluation.tiles import Tiles, picture
@@ -102,7 +103,11 @@ class Reference:
             check_overlap(layer, buildings.polygons, self.truth, self.area)
         if self.truth.merged or self.settings.dissolve:
             buildings = dissolved(buildings)
-        return self._trimmed(layer.with_buildings(buildings))
+        layer = layer.with_buildings(buildings)
+        if self.settings.align:
+            require(not self.tiles, "--align needs a reference on one map, not a data set's or COCO's images.")
+            layer = aligned(layer, self.truth.polygons, self.pixel)
+        return self._trimmed(layer)
 
     def _trimmed(self, layer: ScoredLayer) -> ScoredLayer:
         buildings = layer.buildings if self.area is None else clipped(layer.buildings, self.area)

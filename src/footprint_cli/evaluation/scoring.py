@@ -22,6 +22,7 @@ from footprint_cli.evaluation.metrics import (
     from_sums,
     precision_curve,
 )
+from footprint_cli.evaluation.offset import median_offset
 from footprint_cli.evaluation.reference import BOOTSTRAP_BLOCKS, Reference
 from footprint_cli.evaluation.roofs import measure_roofs
 from footprint_cli.evaluation.shapes import FlatPolygons, corner_statistics, max_tangent_angles, pair_distances
@@ -81,12 +82,20 @@ class Score:
         return np.array([precision_curve(hits, counted, self.sums["truth"].sum()) for hits, counted in rows])
 
     @cached_property
+    def offset(self) -> np.ndarray:
+        """Where the predictions typically lie, or lay before they were aligned, seen from the reference."""
+        if self.layer.removed_offset is not None:
+            return self.layer.removed_offset
+        return median_offset(self.predicted, self.truth, self.pairs)
+
+    @cached_property
     def metrics(self) -> dict[str, float | None]:
         """Each metric's value by its key, or None where it is undefined."""
         repairs = self.layer.repairs
         invalid = (repairs["invalid"] + repairs["null"]) / repairs["features"] if repairs["features"] else np.nan
         totals = from_sums({key: sums.sum() for key, sums in self.sums.items()})
         values = totals | average_precisions(self.curves) | self.cost | {"invalid_ratio": invalid}
+        values |= {"offset": np.hypot(*self.offset), "offset_x": self.offset[0], "offset_y": self.offset[1]}
         return {key: metric.rounded(values[key]) for key, metric in METRICS.items() if key in values}
 
     def _add(self, key: str, blocks: np.ndarray, values: np.ndarray | None = None) -> None:

@@ -43,19 +43,24 @@ class Area:
         return shapely.STRtree(self.grid.to_map(points, self.crs)).query(self.shape, "contains")
 
 
-def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) -> Area | None:
-    """The area that the options give, if any. Bounds and a bare geometry are in the image's CRS."""
+def read_area_of_interest(settings: AreaSettings, image_crs: CRS | None) -> tuple[shapely.Geometry, CRS | None] | None:
+    """The shape that the options give, if any, and its CRS. Bounds and a bare geometry are in the image's CRS."""
     aoi, bounds = settings.aoi, settings.bounds
     if bounds:
         require(bounds[0] < bounds[2] and bounds[1] < bounds[3], "The bounds must be west, south, east and north.")
-        shape, crs = shapely.box(*bounds), image_crs
-    elif aoi:
-        polygons, crs = read_area(aoi, image_crs)
-        if not len(polygons) or bool(crs) != bool(image_crs):
-            raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
-        shape = shapely.union_all(polygons)
-    else:
+        return shapely.box(*bounds), image_crs
+    if not aoi:
         return None
+    polygons, crs = read_area(aoi, image_crs)
+    if not len(polygons) or bool(crs) != bool(image_crs):
+        raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
+    return shapely.union_all(polygons), crs
+
+
+def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) -> Area | None:
+    if not (given := read_area_of_interest(settings, image_crs)):
+        return None
+    shape, crs = given
     near = shape & grid.cropped(grid.window.grown(REACH)).outline(crs).envelope
     step = grid.outline(crs).length / (2 * sum(grid.shape)) * 256
     surroundings = shapely.make_valid(grid.to_pixels(np.array([near.segmentize(step)]), crs)[0])

@@ -22,7 +22,7 @@ def valid_outline(valid: np.ndarray, window: Window, whole: Window) -> bytes:
     if valid.all():
         return extent.wkb
     padded = np.pad(valid, [(0, -side % CELL) for side in valid.shape], mode="edge")
-    cells = padded.reshape(len(padded) // CELL, CELL, -1, CELL).all(axis=(1, 3))
+    cells = np.asarray(padded.reshape(len(padded) // CELL, CELL, -1, CELL).all(axis=(1, 3)))
     traced = shapely.MultiPolygon(list(trace(cells)))
     return (shapely.transform(traced, lambda points: points * CELL + (inside.left, inside.top)) & extent).wkb
 

@@ -30,6 +30,7 @@ from footprint_cli.training.crops import Crops, Samples
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.objective import check_teacher
 from footprint_cli.training.recipe import Recipe
+from footprint_cli.training.registers import Registers
 from footprint_cli.training.roof_crops import RoofCrops
 from footprint_cli.training.teacher_cache import Teacher
 from footprint_cli.training.validation import Validation
@@ -113,10 +114,10 @@ class TrainingData:
     def __init__(self, recipe: Recipe, card: ModelCard, root: Path) -> None:
         self.recipe, self.card, self.root = recipe, card, root
         self.sources = [self._entries(source, "train") for source in recipe.train]
-        self.held_out = {
-            source.name or f"validation {number}": self._entries(source, "val")
-            for number, source in enumerate(recipe.validation, 1)
+        self._validation_sources = {
+            source.name or f"validation {number}": source for number, source in enumerate(recipe.validation, 1)
         }
+        self.held_out = {name: self._entries(source, "val") for name, source in self._validation_sources.items()}
 
     def _entries(self, source: AnySource, split: Split) -> list[Entry]:
         return source_entries(source, self.root, split, self.card.resolution, self.recipe.inputs)
@@ -152,8 +153,10 @@ class TrainingData:
         # Rank 0 fills the cache while the others wait.
         if not world.is_main:
             world.broadcast(0)
+        registers = Registers(recipe, self.card, self.root, str(world.device), progress)
         with ExitStack() as stack:
-            stores = [stack.enter_context(closing(cached(entries, work, progress))) for entries in self.sources]
+            sources = map(registers.for_training, recipe.train, self.sources)
+            stores = [stack.enter_context(closing(cached(entries, work, progress))) for entries in sources]
             for source, store in zip(recipe.train, stores, strict=True):
                 if not store.scene_weights().any():
                     raise FootprintError(f"This source has no valid pixels: {source}.")
@@ -166,5 +169,9 @@ class TrainingData:
             if world.is_main:
                 world.broadcast(0)
             crops = (RoofCrops if recipe.is_for_roofs else Crops)(stores, recipe)
-            held_out = self.held_out if world.is_main else {}
+            held_out = {
+                name: registers.for_validation(source, self.held_out[name])
+                for name, source in self._validation_sources.items()
+                if world.is_main
+            }
             yield crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs)

@@ -65,6 +65,7 @@ def _check_sources(data: TrainingDataSettings, heights: HeightSettings) -> None:
         data.boxes or bool(data.image or heights) == bool(data.labels), "--labels goes with --image, --height or both."
     )
     require(data.labels or not data.labelled_area, "--labelled-area needs --labels.")
+    require(data.labels or not data.align, "--align needs --labels.")
 
 
 def _scene(data: TrainingDataSettings, heights: HeightSettings) -> Changes:
@@ -74,6 +75,7 @@ def _scene(data: TrainingDataSettings, heights: HeightSettings) -> Changes:
         image=_located(data.image),
         labels=_located(data.labels),
         labelled_area=area if area in ("all", "hull") else _located(area),
+        align=data.align,
         height=heights.surface or None,
         terrain=heights.terrain or None,
         height_crs=heights.crs,

@@ -142,6 +142,10 @@ class Destination:
         return f"{self._layer_name}_skipped"
 
     @property
+    def skipped_place(self) -> tuple[Path, str]:
+        return self._skipped_file, self._skipped_layer
+
+    @property
     def skipped_name(self) -> str:
         return f"{self._skipped_file}, layer {self._skipped_layer}"
 

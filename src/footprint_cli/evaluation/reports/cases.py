@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from affine import Affine
+from pyproj import CRS
 
 from footprint_cli.core.grid import Grid
 from footprint_cli.evaluation.comparison import Comparison
@@ -56,18 +57,10 @@ def cases(comparison: Comparison) -> dict[str, list[Case]]:
     plane = reference.truth.buildings.crs
 
     def case(caption: str, building: shapely.Geometry) -> Case:
-        left, low, right, high = building.bounds
-        step = max(1.5 * (right - left), 1.5 * (high - low), MIN_PIXELS * reference.pixel) / SIDE
-        # North is up on a map, and y runs down in an image.
-        scale = Affine.scale(step, -step if plane else step)
-        grid = Grid(
-            Affine.translation((left + right) / 2, (low + high) / 2) @ scale @ Affine.translation(-SIDE / 2, -SIDE / 2),
-            (SIDE, SIDE),
-            plane,
-        )
+        grid = view_of(building, MIN_PIXELS * reference.pixel, SIDE, plane)
         imagery = reference.backdrop(grid)
         paths = [
-            _path(grid.to_pixels(polygons[tree.query(grid.outline())]))
+            svg_path(grid.to_pixels(polygons[tree.query(grid.outline())]), SIDE)
             for polygons, tree in zip(layers, trees, strict=True)
         ]
         return Case(
@@ -81,6 +74,17 @@ def cases(comparison: Comparison) -> dict[str, list[Case]]:
     return {title: [case(*one) for one in found] for title, found in chosen.items() if found}
 
 
-def _path(polygons: np.ndarray) -> str:
-    lines = shapely.get_parts(shapely.clip_by_rect(shapely.boundary(polygons), -2, -2, SIDE + 2, SIDE + 2))
+def view_of(building: shapely.Geometry, min_length: float, side: int, plane: CRS | None) -> Grid:
+    """A square of `side` pixels around a building, which shows at least `min_length` of the plane."""
+    left, low, right, high = building.bounds
+    step = max(1.5 * (right - left), 1.5 * (high - low), min_length) / side
+    # North is up on a map, and y runs down in an image.
+    scale = Affine.scale(step, -step if plane else step)
+    centre = Affine.translation((left + right) / 2, (low + high) / 2)
+    return Grid(centre @ scale @ Affine.translation(-side / 2, -side / 2), (side, side), plane)
+
+
+def svg_path(polygons: np.ndarray, side: int) -> str:
+    """The outlines, in pixels, as far as a square picture shows them."""
+    lines = shapely.get_parts(shapely.clip_by_rect(shapely.boundary(polygons), -2, -2, side + 2, side + 2))
     return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line.coords) for line in lines)

@@ -1,0 +1,74 @@
+"""`footprint apply`."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from footprint_cli.commands.arguments import takes_options
+from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.settings import ApplySettings, LayerSettings, OverwriteSetting
+from footprint_cli.register.acceptance import read_accepted
+from footprint_cli.register.applying import updated_register
+from footprint_cli.register.inputs import Buildings
+from footprint_cli.register.kinds import CHANGES
+from footprint_cli.util.files import check_not_input
+from footprint_cli.vector.geodataframes import table_as_frame, with_summary
+from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, check_spares_layers
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+
+@dataclass(frozen=True)
+class ApplySummary:
+    output: str
+    buildings: int
+    modified: int
+    split: int
+    merged: int
+    new: int
+    demolished: int
+    not_accepted: int
+
+
+@takes_options
+def apply(
+    register: AnyLayer,
+    changes: AnyLayer,
+    output: Path | None = None,
+    *,
+    writing: OverwriteSetting,
+    settings: ApplySettings,
+    source: LayerSettings,
+) -> "ApplySummary | GeoDataFrame":
+    """Write a copy of a register with the accepted changes. Without an output it returns that as a GeoDataFrame.
+
+    Example:
+        >>> import geopandas
+        >>> register = geopandas.read_file("reference.gpkg")[5:]
+        >>> found = footprint_cli.changes(register, "reference.gpkg")
+        >>> found["accept"] = found.change == "new"
+        >>> len(footprint_cli.apply(register, found)) - len(register)
+        5
+
+    Args:
+        register: The register that was compared.
+        changes: The output of `changes`, with `accept` set on the changes to make.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file.
+    """
+    if output:
+        check_not_input(output, [str(register)])
+        check_layer_output(output, writing.overwrite, TABLE_SUFFIXES)
+    old = Buildings.read(register, source.layer, encoding=source.encoding)
+    accepted = read_accepted(changes, old, settings)
+    if output:
+        check_spares_layers(output, [old.table.name], [(register, source.layer), (changes, accepted.table.name)])
+    updated = updated_register(old, accepted, settings.id_field)
+    counts = Counter(accepted.kinds.tolist())
+    made = {kind: counts[kind] for kind in CHANGES}
+    summary = ApplySummary(str(output or ""), len(updated), not_accepted=accepted.others, **made)
+    if not output:
+        return with_summary(table_as_frame(updated), summary)
+    Destination(output).write_tables([updated], writing.overwrite)
+    return summary

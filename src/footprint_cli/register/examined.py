@@ -1,0 +1,69 @@
+"""Which buildings lie where the survey looked."""
+
+import numpy as np
+import shapely
+
+from footprint_cli.core.footprints import Footprints
+from footprint_cli.evaluation.alignment.differences import Pieces
+from footprint_cli.evaluation.geometry import components, shifted
+from footprint_cli.evaluation.layer import clipped
+
+MIN_EXAMINED_SHARE = 0.98
+TOUCHING = 1.0
+BORDER = 0.3
+NUDGE = (0.00731, 0.00417)
+"""Metres. It moves a point off a border that two areas share, so that exactly one of them has it."""
+
+
+def _boxes(polygons: np.ndarray, shifts: np.ndarray | float, margin: float = 0) -> np.ndarray:
+    corners = shapely.bounds(polygons).reshape(-1, 2, 2) + np.reshape(shifts, (-1, 1, 2))
+    return shapely.box(*(corners[:, 0] - margin).T, *(corners[:, 1] + margin).T)
+
+
+def near(polygons: np.ndarray, area: shapely.Geometry | None, reach: float) -> np.ndarray:
+    """The indices of the polygons that may come within reach of an area."""
+    if area is None:
+        return np.arange(len(polygons))
+    shapely.prepare(area)
+    return np.flatnonzero(shapely.intersects(area, _boxes(polygons, np.zeros(2), reach)))
+
+
+def within(polygons: np.ndarray, shifts: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
+    """Whether nearly all of each polygon lies in an area, once it is shifted."""
+    if area is None:
+        return np.ones(len(polygons), bool)
+    shapely.prepare(area)
+    inside = shapely.covers(area, _boxes(polygons, shifts))
+    doubtful = shifted(polygons[~inside], shifts[~inside])
+    parts = clipped(Footprints(doubtful, {"index": np.arange(len(doubtful))}), area)
+    covered = np.bincount(parts.columns["index"], shapely.area(parts.polygons), len(doubtful))
+    inside[~inside] = covered >= MIN_EXAMINED_SHARE * shapely.area(doubtful)
+    return inside
+
+
+def on_border(polygons: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
+    """Whether each polygon reaches the edge of an area, or lies beyond it."""
+    if area is None:
+        return np.zeros(len(polygons), bool)
+    shapely.prepare(area)
+    doubtful = ~shapely.covers(area, _boxes(polygons, np.zeros(2), BORDER))
+    doubtful[doubtful] = ~shapely.covers(area, shapely.buffer(polygons[doubtful], BORDER, quad_segs=1))
+    return doubtful
+
+
+def belonging(polygons: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
+    """Whether a point inside each polygon lies in an area of interest, so that neighbouring jobs share no building."""
+    if area is None:
+        return np.ones(len(polygons), bool)
+    return shapely.contains_xy(area, *(shapely.get_coordinates(shapely.point_on_surface(polygons)) + NUDGE).T)
+
+
+def joined_to_unexamined(removed: Pieces, is_examined: np.ndarray) -> np.ndarray:
+    """Whether each piece belongs to a missing row of buildings that runs out of the examined ground.
+
+    One roof may span the whole row, and `infer --aoi` gives such a roof to only one of the areas that it lies in.
+    """
+    if is_examined[removed.source].all():
+        return np.zeros(len(removed), bool)
+    rows = components(len(removed), *shapely.STRtree(removed.polygons).query(removed.polygons, "dwithin", TOUCHING))
+    return np.isin(rows, rows[~is_examined[removed.source]])

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+import shapely
+
+from footprint_cli.evaluation.alignment.shifts import Layer, gaps, shared_areas
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_rasters_agree_with_exact_overlays(seed):
+    """On shapes with courtyards, several parts and repeated points."""
+    rng = np.random.default_rng(seed)
+
+    def shapes():
+        discs = shapely.buffer(shapely.points(rng.uniform(0, 25, (40, 3, 2))), rng.uniform(4, 10, (40, 3)), quad_segs=2)
+        solid = shapely.difference(shapely.union(discs[:, 0], discs[:, 1]), shapely.buffer(discs[:, 2], -3))
+        solid[0] = shapely.Polygon([(0, 0), (0, 0), (20, 0), (20, 20), (20, 20), (0, 20), (0, 0), (0, 0)])
+        solid[1] = shapely.Polygon([(0, 0), (20, 0), (20, 20), (0, 0), (0, 0)], [[(12, 2), (18, 2), (18, 9)]])
+        places = [[100.0 * index, 5e5] for index in range(40)]
+        return np.array([shapely.affinity.translate(*args) for args in zip(solid, *np.transpose(places), strict=True)])
+
+    first, second, each, still = Layer(shapes()), Layer(shapes()), np.arange(40), np.zeros((40, 2))
+    exact = shapely.area(shapely.intersection(first.polygons, second.polygons)) / first.areas
+    assert shared_areas(first, second, each, each, still) / first.areas == pytest.approx(exact, abs=0.04)
+    shares, widths = gaps(first, still, second, still, each).T
+    assert 1 - shares == pytest.approx(exact, abs=0.04)
+    rests = shapely.difference(first.polygons, second.polygons)
+    solid = shapely.area(rests) > 5
+    radii = shapely.length(shapely.maximum_inscribed_circle(rests[solid], 0.05))
+    assert widths[solid] == pytest.approx(2 * radii, rel=0.1, abs=0.8)
