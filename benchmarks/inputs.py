@@ -118,6 +118,28 @@ def layers(count: int, folder: Path) -> None:
         )
 
 
+def register(count: int, folder: Path) -> None:
+    """A register in which 6% has changed, and a model's layer of the same houses: shifted, with eaves and noise."""
+    rng = np.random.default_rng(0)
+    row, column = np.divmod(np.arange(count)[:, None], math.isqrt(count) + 1)
+    centres = 500_000 + 5_300_000j + 24 * (column + 1j * row)
+    widths, depths = rng.uniform(8, 15, (2, count, 1))
+    turns = np.exp(1j * rng.uniform(0, np.pi, (count, 1)))
+    corners = np.array([0, 1, 1 + 0.6j, 0.6 + 0.6j, 0.6 + 1j, 1j]) - (0.5 + 0.5j)
+    fate = rng.random(count)
+
+    def houses(widths: np.ndarray, depths: np.ndarray, errors: np.ndarray | int) -> np.ndarray:
+        points = centres + (corners.real * widths + 1j * corners.imag * depths) * turns + errors
+        return shapely.polygons(np.stack([points.real, points.imag], axis=-1))
+
+    plans = houses(np.where(fate[:, None] < 0.02, widths / 2, widths), depths, 0)
+    roofs = houses(widths + 0.6, depths + 0.6, 1 - 0.7j + rng.normal(0, 0.3, (count, 6, 2)) @ [1, 1j])
+    old = gpd.GeoDataFrame({"building_id": np.arange(count)}, geometry=plans, crs=TOWN.grid.crs)
+    new = gpd.GeoDataFrame({"score": rng.uniform(0.88, 0.97, count)}, geometry=roofs, crs=TOWN.grid.crs)
+    old[fate < 0.97].to_file(folder / "register.gpkg")
+    new[(fate < 0.5) | (fate > 0.51)].to_file(folder / "found.gpkg")
+
+
 def inria(scenes: int, folder: Path) -> None:
     """Inria's layout, made of links to one scene of 5000 pixels a side and its mask."""
     grid = TOWN.grid.cropped(Window(0, 0, 5000, 5000))

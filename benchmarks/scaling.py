@@ -76,7 +76,13 @@ def layers(folder: Path) -> None:
                 "--report",
                 folder / "r.html",
             )
-            timed(f"changes, {count:,} buildings", "changes", truth, first, "-o", folder / "changes.gpkg")
+
+
+def register(folder: Path) -> None:
+    old, new, changes = (folder / f"{name}.gpkg" for name in ("register", "found", "changes"))
+    make("register", 500_000, folder)
+    timed("changes, 500,000 buildings", "changes", old, new, "-o", changes)
+    timed("apply, 500,000 buildings", "apply", old, changes, "--min-priority", 1, "-o", folder / "updated.gpkg")
 
 
 def heights(folder: Path) -> None:
@@ -114,7 +120,7 @@ def datasets(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, heights, roofs, datasets):
+    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, register, heights, roofs, datasets):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 benchmark(Path(name))

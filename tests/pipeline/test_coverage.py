@@ -6,6 +6,7 @@ from support import UTM, write_layer, write_raster
 
 import footprint_cli
 from footprint_cli.vector.coverage import read_coverage
+from footprint_cli.vector.editing import LayerEdit
 from footprint_cli.vector.read import read_table
 
 WEST, NORTH = UTM["transform"].c, UTM["transform"].f
@@ -33,3 +34,16 @@ def test_each_layer_of_a_geopackage_has_its_own_record(tmp_path):
         footprint_cli.infer(image, project, layer=layer, bounds=(WEST, 0, WEST + width, NORTH), overwrite=True)
     assert [round(recorded(project, layer).area) for layer in "ab"] == [300, 600]
     assert recorded(project, "polygons") is None
+
+
+def test_a_copy_with_heights_keeps_the_record_and_a_damaged_one_is_named(tmp_path):
+    image = write_raster(tmp_path / "image.tif", np.full((3, 100, 100), 100, np.uint8))
+    source = tmp_path / "a.shp"
+    footprint_cli.infer(image, source)
+    for name in ("b.shp", "c.gpkg", "d.parquet"):
+        LayerEdit(source, None, None, tmp_path / name, False).write("height_m", np.empty(0))
+        source = tmp_path / name
+        assert round(recorded(source).area) == 900
+    (tmp_path / "d.parquet.coverage").write_text('{"wkt": "POLY')
+    with pytest.raises(footprint_cli.FootprintError, match="damaged"):
+        recorded(source)

@@ -237,3 +237,16 @@ def test_a_doubtful_roof_must_be_larger_to_be_listed_and_ranks_lower():
 def test_options_that_cannot_be_honoured_are_refused(new, options, message):
     with pytest.raises(footprint_cli.FootprintError, match=message):
         footprint_cli.changes("a.gpkg", new, **options)
+
+
+def test_chunks_and_threads_change_nothing(monkeypatch):
+    old, new = street(60), [*moved(street(60)[5:], 1, 1), *moved(street(9), 0, 30), box(125, -50, 132, -42)]
+    whole = compared(old, new)
+    monkeypatch.setattr("footprint_cli.evaluation.geometry.CHUNK", 3)
+    pd.testing.assert_frame_equal(compared(old, new, threads=4), whole)
+
+
+def test_layers_that_lie_further_apart_than_the_shift_get_a_warning(caplog):
+    compared(street(), moved(street(), 0, 9))
+    assert "--shift" in caplog.text
+    assert set(compared(street(), moved(street(), 0, 9), shift=10).change) == {"unchanged"}

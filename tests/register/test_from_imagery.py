@@ -62,6 +62,13 @@ def test_a_stopped_run_resumes_and_lists_the_true_changes_first(stale, town_file
     assert page.count("data:image/jpeg") == len(listed) and "<i>" not in page and "&lt;i&gt;" in page
 
 
+def test_a_building_that_the_register_has_twice_is_demolished_twice(stale, town_files):
+    register = stale[0].iloc[[*range(len(stale[0])), -1]]
+    area = register.geometry.iloc[-1].buffer(5).bounds
+    rows = footprint_cli.changes(register.reset_index(), image=town_files[0], bounds=area)
+    assert rows.change.tolist().count("demolished") == 2
+
+
 def test_what_lay_outside_infers_area_is_not_checked(stale, town_files, tmp_path):
     register, path, _ = stale
     footprint_cli.infer(town_files[0], tmp_path / "found.shp", bounds=(WEST, 0, WEST + 100, NORTH))

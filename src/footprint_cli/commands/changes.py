@@ -21,6 +21,7 @@ from footprint_cli.core.settings import (
     UnscaledImagerySettings,
 )
 from footprint_cli.errors import require
+from footprint_cli.evaluation.geometry import chunks_on
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.register.inputs import Buildings
@@ -29,7 +30,7 @@ from footprint_cli.register.report import write_report
 from footprint_cli.register.rows import STYLES
 from footprint_cli.register.sources import layer_survey, model_survey
 from footprint_cli.register.update import compare_with_register
-from footprint_cli.util.files import check_output
+from footprint_cli.util.files import check_output, staged
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
@@ -102,7 +103,7 @@ def changes(  # noqa: PLR0913
         require(settings.report.suffix.lower() in (".html", ".htm"), f"End the name of {settings.report} in .html.")
         check_output(settings.report, writing.overwrite, [str(old), *inputs.image])
     register = Buildings.read(old, inputs.old_layer, encoding=text.encoding)
-    with ExitStack() as stack:
+    with chunks_on(running.threads), ExitStack() as stack:
         if new:
             source = layer_survey(register, new, inputs, reading, area)
         else:
@@ -118,7 +119,8 @@ def changes(  # noqa: PLR0913
         plans, survey, wanted = stack.enter_context(source)
         result = compare_with_register(register, plans, survey, wanted, settings)
         if settings.report:
-            write_report(settings.report, result, register, plans, survey)
+            # The page takes its place last, so that a run that fails can be repeated as it is.
+            write_report(stack.enter_context(staged(settings.report)), result, register, plans, survey)
         if output:
             Destination(output).write_tables([result.changes, result.parts], writing.overwrite, STYLES)
     counts = Counter(result.changes.columns["change"].to_pylist())

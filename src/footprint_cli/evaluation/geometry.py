@@ -1,7 +1,9 @@
 """Overlaps between two sets of polygons, in time and memory that follow their number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from footprint_cli.util.threads import core_count
 
 CHUNK = 1000
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 class Pairs(NamedTuple):
@@ -24,11 +27,21 @@ class Pairs(NamedTuple):
     iou: np.ndarray
 
 
+@contextmanager
+def chunks_on(threads: int | None) -> Iterator[None]:
+    """Within this block `chunked` uses this many threads, or with None one a core."""
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
 def chunked(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
     """Apply a shapely function on all cores. Only a chunk's intermediate geometries exist at a time."""
     if len(arrays[0]) <= CHUNK:
         return function(*arrays)
-    with ThreadPoolExecutor(core_count(None)) as pool:
+    with ThreadPoolExecutor(core_count(_threads.get())) as pool:
         starts = range(0, len(arrays[0]), CHUNK)
         return np.concatenate(
             list(pool.map(lambda at: function(*(array[at : at + CHUNK] for array in arrays)), starts))

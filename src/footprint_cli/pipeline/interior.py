@@ -36,7 +36,17 @@ class InteriorStore:
         self._keys[block] = self._spill.put(coarse)
 
     def mean_within(self, polygons: np.ndarray) -> np.ndarray:
-        """The mean probability in each of some polygons in the grid's pixels, which do not overlap. NaN if unknown."""
+        """The mean probability in each of some polygons in the grid's pixels. NaN if unknown.
+
+        Ground that several share counts for only one of them, unless that leaves another with none.
+        """
+        means = self._means(polygons)
+        covered = np.isnan(means)
+        if covered.any() and not covered.all():
+            means[covered] = self.mean_within(polygons[covered])
+        return means
+
+    def _means(self, polygons: np.ndarray) -> np.ndarray:
         tree = shapely.STRtree(polygons)
         sums, counts = np.zeros((2, len(polygons)))
         for block, key in self._keys.items():

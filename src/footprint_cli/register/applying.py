@@ -38,6 +38,7 @@ def updated_register(register: Buildings, accepted: Accepted, id_field: str | No
     outlines = _as_in_register(_fitted(register, accepted, current), register)
     wkb = old.wkb.copy()
     wkb[rows[~is_added]] = outlines[~is_added]
+    _warn_of_edits(old.take(rows[~is_added]), accepted.table.take(current[~is_added]))
     added = accepted.table.take(current[is_added])
     ids = np.append(old.ids[kept], old.ids.max(initial=0) + 1 + np.arange(len(added)))
     columns = {
@@ -48,6 +49,14 @@ def updated_register(register: Buildings, accepted: Accepted, id_field: str | No
     }
     updated = replace(old, wkb=np.append(wkb[kept], outlines[is_added]), columns=columns, ids=ids)
     return _with_unique_ids(updated, old, len(added), id_field)
+
+
+def _warn_of_edits(old: Table, reviewed: Table) -> None:
+    """Either may have been edited since the comparison, and the register is the one to trust."""
+    for field, name in names_among_changes(list(old.columns)).items():
+        values = reviewed.find(name)
+        if values is not None and values.type == old.columns[field].type and not values.equals(old.columns[field]):
+            log.warning("Some changed buildings have another '%s' among the changes. The register's stays.", field)
 
 
 def _fitted(register: Buildings, accepted: Accepted, current: np.ndarray) -> np.ndarray:

@@ -17,7 +17,6 @@ from footprint_cli.register.identifiers import id_fields
 from footprint_cli.register.inputs import Buildings, Survey, to_crs
 from footprint_cli.register.kinds import ADDED, CHANGES, KINDS, REMOVED, names_among_changes
 from footprint_cli.register.rows import COLOURS, Result
-from footprint_cli.util.files import staged
 
 MAX_PICTURES = 2000
 """About 30 MB."""
@@ -98,5 +97,4 @@ def write_report(path: Path, result: Result, register: Buildings, plans: np.ndar
         total=len(rows),
         side=SIDE,
     )
-    with staged(path) as draft:
-        draft.write_text(page, "utf-8")
+    path.write_text(page, "utf-8")

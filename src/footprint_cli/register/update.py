@@ -1,5 +1,7 @@
 """From a register and a survey to the layers that a clerk reviews."""
 
+import logging
+
 import numpy as np
 import shapely
 
@@ -12,6 +14,9 @@ from footprint_cli.register.partitions import partition_changes
 from footprint_cli.register.proposals import Frame, built_up_changes, redrawn
 from footprint_cli.register.rows import Result, result_of
 
+log = logging.getLogger(__name__)
+
+MIN_TWIN_SHARE = 0.15
 SURROUNDINGS = 50
 """Metres beyond the examined ground within which the register's buildings still take part, as neighbours."""
 
@@ -26,6 +31,7 @@ def compare_with_register(
     if len(outside):
         near = np.union1d(near, shapely.STRtree(outside).query(plans, "dwithin", 2 * settings.shift + 1)[0])
     comparison = Comparison(plans[near], survey, wanted, settings)
+    _warn_if_unlike(comparison, register.name)
     frame = Frame(shapely.STRtree(register.polygons[near]), register.crs, survey.plane)
     proposed, parts = built_up_changes(comparison, frame)
     if settings.min_iou is not None:
@@ -34,6 +40,17 @@ def compare_with_register(
     if settings.partitions:
         proposed = Footprints.joined([proposed, *partition_changes(comparison, frame, _free(comparison, proposed))])
     return result_of(register, register.rows[near], comparison, proposed, parts)
+
+
+def _warn_if_unlike(comparison: Comparison, name: str) -> None:
+    comparable = min(np.count_nonzero(comparison.is_checked), len(comparison.survey.roofs))
+    twins = len(comparison.alignment.twins.first)
+    if twins < MIN_TWIN_SHARE * comparable - 1:
+        log.warning(
+            "Only %s buildings of %s resemble a roof within %g m. If the two lie further apart, check the CRS of both, "
+            "or raise --shift.",
+            *(f"{twins:,}", name, comparison.settings.shift),
+        )
 
 
 def _free(comparison: Comparison, proposed: Footprints) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from pyproj import CRS
 
 from footprint_cli.core.grid import reproject
 from footprint_cli.core.inputs import MemoryLayer
-from footprint_cli.vector.read import LayerSource, reading
+from footprint_cli.errors import FootprintError
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
@@ -20,7 +21,7 @@ ITEM = "FOOTPRINT_COVERAGE"
 """A GeoPackage holds it in its layer's metadata. A second layer would trip programs that expect only one."""
 
 
-def sidecar_of(path: LayerSource) -> Path:
+def sidecar_of(path: str | Path) -> Path:
     """Where the other formats keep it."""
     return Path(f"{path}.coverage")
 
@@ -44,16 +45,33 @@ def record_coverage(draft: Path, path: Path, layer: str, text: str) -> None:
             raise OSError("The examined area was not recorded.")
 
 
-def read_coverage(source: LayerSource, table: "Table", crs: CRS | None) -> shapely.Geometry | None:
-    """The area that was recorded with a layer, in `crs`, or None if there is no record."""
-    text, sidecar = table.metadata.get(ITEM), sidecar_of(source)
+def copy_coverage(table: "Table", draft: Path, path: Path) -> None:
+    """A copy of a layer covers the same ground."""
+    if ITEM in table.metadata:
+        record_coverage(draft, path, table.name, table.metadata[ITEM])
+
+
+def with_coverage(table: "Table", source: str | Path | MemoryLayer) -> "Table":
+    """The table with the record among its metadata, wherever its source keeps it."""
+    text = None
     if isinstance(source, MemoryLayer):
         text = getattr(source.data, "attrs", {}).get("coverage")
     # Path.is_file raises on a long URL.
-    in_sidecar = text is None and os.path.isfile(sidecar)  # noqa: PTH113
-    if text is None and not in_sidecar:
+    elif os.path.isfile(sidecar_of(source)):  # noqa: PTH113
+        text = sidecar_of(source).read_text("ascii", errors="replace")
+    return table if text is None else replace(table, metadata=table.metadata | {ITEM: text})
+
+
+def read_coverage(name: object, table: "Table", crs: CRS | None) -> shapely.Geometry | None:
+    """The area that was recorded with a layer, in `crs`, or None if there is no record."""
+    if ITEM not in table.metadata:
         return None
-    with reading(sidecar if in_sidecar else source):
-        record = json.loads(text or sidecar.read_bytes())
+    try:
+        record = json.loads(table.metadata[ITEM])
         area = reproject(shapely.from_wkt([record["wkt"]]), CRS(record["crs"]), crs)
-        return shapely.make_valid(area, method="structure", keep_collapsed=False)[0]
+    except (ValueError, LookupError, TypeError, RuntimeError, shapely.errors.ShapelyError) as error:
+        raise FootprintError(
+            f"The record of the ground that {name} covers is damaged. Remove its .coverage file or its {ITEM} "
+            "metadata, and give --aoi."
+        ) from error
+    return shapely.make_valid(area, method="structure", keep_collapsed=False)[0]

@@ -11,6 +11,7 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.util.files import is_same_file, staged
 from footprint_cli.vector import geojson, geopackage, parquet, shapefile
 from footprint_cli.vector.conversion import write_drafts
+from footprint_cli.vector.coverage import copy_coverage
 from footprint_cli.vector.ogr import writing
 from footprint_cli.vector.read import LayerSource, read_table
 from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, turn_to_write
@@ -50,6 +51,7 @@ class LayerEdit:
                 self._copy_with_field(draft, name, values)
                 if self._suffix == ".shp":
                     self._copy_shapes(draft)
+                copy_coverage(self.table, draft, self._output)
         else:
             Destination(self._output).write_tables([self.table.with_column(name, values)], self._overwrite)
 

@@ -88,6 +88,7 @@ def read_table(
     # pyarrow and pyogrio take a fifth of a second to load.
     import pyarrow
 
+    from footprint_cli.vector.coverage import with_coverage
     from footprint_cli.vector.encodings import REMEDY, known_encoding
     from footprint_cli.vector.geodataframes import read_in_memory
     from footprint_cli.vector.ogr_reader import read_ogr
@@ -101,6 +102,7 @@ def read_table(
             table = read_parquet(path, fields, within)
         else:
             table = read_ogr(path, layer, fields, within, encoding)
+        table = with_coverage(table, path)
         # Parsed now, so that a damaged geometry is reported with its file.
         _ = table.geometries
     for name, values in table.columns.items():

@@ -18,7 +18,7 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
 from footprint_cli.vector.coco import coco_writer
-from footprint_cli.vector.coverage import as_text, record_coverage, sidecar_of
+from footprint_cli.vector.coverage import as_text, copy_coverage, record_coverage, sidecar_of
 from footprint_cli.vector.read import LayerSource, reading
 from footprint_cli.vector.styles import Style, as_qml
 
@@ -197,6 +197,8 @@ class Destination:
         tables = [table if geopackage.is_layer_name(table.name) else replace(table, name=LAYER) for table in tables]
         with self.draft([table.name for table in tables], overwrite, styles=styles) as draft, ogr.writing(self.path):
             write_drafts(tables, draft, self.path)
+            for table in tables:
+                copy_coverage(table, draft, self.path)
 
     @contextmanager
     def draft(
