@@ -5,8 +5,8 @@ energy = data · Σ (distance to the wall in the rasters)² + field · Σ |f(seg
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import dot, length
 from footprint_cli.polygonizer.records import NO_DATA
-from footprint_cli.polygonizer.tools import dot, length
 from footprint_cli.util.jit import helper, kernel
 
 MAX_SHIFT = 1.0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import cross, distance_to_segment, dot, half_angle, length, unit
 from footprint_cli.polygonizer.records import (
     BORDER,
     CHORD,
@@ -16,7 +17,6 @@ from footprint_cli.polygonizer.records import (
     REGULAR,
     TRACED,
 )
-from footprint_cli.polygonizer.tools import cross, distance_to_segment, dot, half_angle, length, unit
 from footprint_cli.util.jit import helper, kernel
 
 STRIDE = 2
@@ -24,8 +24,8 @@ STRIDE = 2
 MAX_SPAN = 150
 """In strides. A longer wall is fitted in parts, which are joined again as they lie on one line."""
 FINE_PRICE = 0.3
-FIELD_MARKUP = 3.5
-FREE_MARKUP = 6.0
+FIELD_MARKUP = 3.0
+FREE_MARKUP = 5.0
 STAIRCASE = 1.0
 MIN_RADIUS = 6.0
 ROUNDNESS = 0.035

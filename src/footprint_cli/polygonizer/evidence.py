@@ -3,13 +3,15 @@
 import numpy as np
 
 from footprint_cli.core.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
+from footprint_cli.polygonizer.geometry import dot, fourth, length, unit
 from footprint_cli.polygonizer.records import GROUND, NO_DATA
-from footprint_cli.polygonizer.tools import dot, fourth, length, unit
 from footprint_cli.util.jit import helper, kernel
 
 RIDGE_REACH = 4
 TANGENT_REACH = 3
-MIN_WEIGHT = 0.25
+EDGE_SHARE = 0.6
+"""A node loses this share of its weight where the edge map shows no wall, as under a tree or in a shadow."""
+MIN_WEIGHT = 0.15
 FIELD_LENGTH = 30.0
 """In a face's frame the field counts as this many pixels of wall. A long wall off its frame would break into steps."""
 MIN_CLARITY = 0.4
@@ -29,11 +31,15 @@ def gather_evidence(
         for index in range(path.first, path.last + 1):
             node = nodes[index]
             node.target, node.weight, node.c0, node.c2 = node.traced, 0.01, 0j, 0j
+            node.sharpness = node.edge = 0.0
             if node.across != 0:
+                node.edge = max(_beside(dense, node, 0.5, EDGE), _beside(dense, node, -0.5, EDGE)) / 255
                 if path.left == GROUND:
                     _find_level_line(dense, node, rules)
                 else:
                     _find_ridge(dense, node)
+                support = 1 - EDGE_SHARE * (1 - node.edge)
+                node.weight = max(node.sharpness * support, MIN_WEIGHT)
                 _read_frame(dense, node)
             node.position = node.target
         _measure_path(nodes, path)
@@ -41,43 +47,39 @@ def gather_evidence(
 
 
 @helper
-def _value(dense: np.ndarray, point: complex, channel: int) -> float:
+def _beside(dense: np.ndarray, node: np.record, offset: float, channel: int) -> float:
+    """A channel's byte, so many pixels to the right of a node."""
+    point = node.traced + node.across * offset
     return float(dense[int(point.imag), int(point.real), channel])
 
 
 @helper
 def _find_level_line(dense: np.ndarray, node: np.record, rules: np.record) -> None:
-    """An outer wall lies where the interior crosses the threshold, and is as sure as that slope is steep."""
-    inside = _value(dense, node.traced + node.across * 0.5, INTERIOR)
-    outside = _value(dense, node.traced - node.across * 0.5, INTERIOR)
+    """An outer wall lies where the interior crosses the threshold, and is as sharp as that slope is steep."""
+    inside, outside = _beside(dense, node, 0.5, INTERIOR), _beside(dense, node, -0.5, INTERIOR)
     if outside <= rules.threshold < inside:
         node.target += node.across * ((rules.threshold - outside) / (inside - outside) - 0.5)
-    rise = _value(dense, node.traced + node.across * 1.5, INTERIOR) - _value(
-        dense, node.traced - node.across * 1.5, INTERIOR
-    )
-    node.weight = max(rise / 255, MIN_WEIGHT)
+    rise = _beside(dense, node, 1.5, INTERIOR) - _beside(dense, node, -1.5, INTERIOR)
+    node.sharpness = max(rise / 255, 0.0)
 
 
 @helper
 def _find_ridge(dense: np.ndarray, node: np.record) -> None:
-    """A party wall lies in the middle of the edge map's ridge."""
-    peak = max(
-        _value(dense, node.traced + node.across * 0.5, EDGE), _value(dense, node.traced - node.across * 0.5, EDGE)
-    )
+    """A party wall lies in the middle of the edge map's ridge, and is as sharp as that is high."""
     mass = moment = 0.0
-    node.weight = MIN_WEIGHT / 2
     for side in (-1, 1):
         for step in range(RIDGE_REACH):
             offset = side * (step + 0.5)
-            excess = _value(dense, node.traced + node.across * offset, EDGE) - 0.6 * peak
+            excess = _beside(dense, node, offset, EDGE) / 255 - 0.6 * node.edge
             if excess <= 0:
                 break
             if step == RIDGE_REACH - 1:
                 return
-            mass, moment = mass + excess, moment + excess * offset
+            mass += excess
+            moment += excess * offset
     if mass > 0:
         node.target += node.across * (moment / mass)
-        node.weight = max(peak / 255, MIN_WEIGHT)
+        node.sharpness = node.edge
 
 
 @helper

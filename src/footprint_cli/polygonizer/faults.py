@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import cross, distance_to_segment, dot, length
 from footprint_cli.polygonizer.records import BORDER, CROWDED, GROUND, MISFIT, OWN, TRACED, UNIMAGED
-from footprint_cli.polygonizer.tools import cross, distance_to_segment, dot, length
 from footprint_cli.util.jit import helper, kernel
 
 CLEARANCE = 0.2

@@ -62,7 +62,7 @@ class Group:
 
 
 def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> list[Group]:
-    """`fields` cover the window, whose sides are multiples of the cell size, and its apron."""
+    """`fields` cover the window, whose sides are multiples of the cell size, and its halo."""
     rows, columns = window.shape[0] // size, window.shape[1] // size
     inner = window.within(window.grown(HALO))
     occupied = _occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * FRINGE_SHARE)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import cross, dot, length, order_by
 from footprint_cli.polygonizer.records import BORDER, CHORD, HUB, PINNED, POINT, STRAIGHT
-from footprint_cli.polygonizer.tools import cross, dot, length, order_by
 from footprint_cli.util.jit import helper, kernel
 
 SLOTS = 4
@@ -12,6 +12,9 @@ NEARLY_PARALLEL = np.sin(np.radians(20))
 SHORT_PATH = 5.0
 """A path this short between two junctions shows no direction of its own."""
 SETTLING_STEPS = 40
+JOG_MARKUP = 30.0
+BLURRED = 0.7
+"""Between walls of this sharpness or less, a short step costs the full markup."""
 
 
 @kernel
@@ -23,10 +26,10 @@ def join_walls(walls: np.ndarray, joints: np.ndarray, paths: np.ndarray, rules: 
                 for second in range(first):
                     a, b = joint.walls[first], joint.walls[second]
                     loose = _is_link(walls, paths, a) or _is_link(walls, paths, b)
-                    _merge_lines(walls, a, b, loose, share, rules)
-    _choose_modes(walls, joints, rules)
-    _merge_across_hubs(walls, joints, rules)
-    _choose_modes(walls, joints, rules)
+                    _merge_lines(walls, a, b, loose, _share_a_face(walls, paths, a, b), share, rules)
+    _choose_modes(walls, joints, paths, rules)
+    _merge_across_hubs(walls, joints, paths, rules)
+    _choose_modes(walls, joints, paths, rules)
     _settle_points(walls, joints)
 
     vertices = np.zeros(SLOTS * len(joints), np.complex128)
@@ -62,13 +65,42 @@ def _is_link(walls: np.ndarray, paths: np.ndarray, index: int) -> bool:
 
 
 @helper
+def _share_a_face(walls: np.ndarray, paths: np.ndarray, first: int, second: int) -> bool:
+    a, b = paths[walls[first].path], paths[walls[second].path]
+    return a.right == b.right or a.right == b.left or a.left == b.right or (a.left > 0 and a.left == b.left)
+
+
+@helper
+def _hub_is_a_wall(walls: np.ndarray, paths: np.ndarray, joint: np.record) -> bool:
+    """Whether some face steps along a joint's hub from one other line to another."""
+    for first in range(joint.wall_count):
+        for second in range(first):
+            a, b = joint.walls[first], joint.walls[second]
+            line_a, line_b = _line_of(walls, a), _line_of(walls, b)
+            if line_a != line_b and line_a != joint.hub and line_b != joint.hub and _share_a_face(walls, paths, a, b):
+                return True
+    return False
+
+
+@helper
 def _misfit(inertia: float, spread: complex, direction: complex) -> float:
     return (inertia - dot(spread, direction * direction)) / 2
 
 
 @helper
-def _merge_lines(walls: np.ndarray, first: int, second: int, any_angle: bool, share: float, rules: np.record) -> None:
-    """Lay two walls on the longer one's line, if that costs less than the corners that it saves."""
+def _jog_markup(sharpness: float) -> float:
+    """How many times the usual price a short step costs, between walls of this sharpness."""
+    return 1 + JOG_MARKUP * min((1 - sharpness) / (1 - BLURRED), 1.0) ** 2
+
+
+@helper
+def _merge_lines(
+    walls: np.ndarray, first: int, second: int, any_angle: bool, on_one_face: bool, share: float, rules: np.record
+) -> None:
+    """Lay two walls on the longer one's line, if that costs less than the corners that it saves.
+
+    A step between two walls of one face is a jog in its outline. One between two neighbours' fronts is not.
+    """
     main, other = _line_of(walls, first), _line_of(walls, second)
     if walls[main].inertia < walls[other].inertia:
         main, other = other, main
@@ -80,7 +112,10 @@ def _merge_lines(walls: np.ndarray, first: int, second: int, any_angle: bool, sh
     leverage, step = a.weight * b.weight / weight, abs(cross(a.direction, apart))
     cost = leverage * step**2 + _misfit(b.inertia, b.spread, a.direction) - _misfit(b.inertia, b.spread, b.direction)
     negligible = turn < 1e-6 and step < rules.min_step * share and b.kind != BORDER
-    if negligible or (cost < rules.wall_price * share and step < rules.max_move):
+    price = rules.wall_price * share
+    if on_one_face and step < rules.jog and b.kind != BORDER:
+        price *= _jog_markup(min(a.sharpness, b.sharpness))
+    if negligible or (cost < price and step < rules.max_move):
         b.line = main
         if a.kind != BORDER:
             a.centre += apart * (b.weight / weight)
@@ -105,7 +140,7 @@ def _try_hub(walls: np.ndarray, joint: np.record, hub: int, reach: float) -> tup
 
 
 @helper
-def _choose_modes(walls: np.ndarray, joints: np.ndarray, rules: np.record) -> None:
+def _choose_modes(walls: np.ndarray, joints: np.ndarray, paths: np.ndarray, rules: np.record) -> None:
     for number in range(len(joints)):
         joint = joints[number]
         joint.line_count = 0
@@ -136,15 +171,20 @@ def _choose_modes(walls: np.ndarray, joints: np.ndarray, rules: np.record) -> No
             joint.hub = len(walls) - len(joints) + number
             walls[joint.hub].centre, walls[joint.hub].direction = joint.position, walls[main].direction * 1j
             best, width = _try_hub(walls, joint, joint.hub, 2 * rules.max_move)
-        joint.mode = HUB if best >= NEARLY_PARALLEL and width >= rules.min_step else POINT
+        # A step between two lines has paid its way. Among three, a short one is only their failure to meet.
+        is_jog = joint.line_count > 2 and width < rules.jog and _hub_is_a_wall(walls, paths, joint)
+        joint.mode = HUB if best >= NEARLY_PARALLEL and width >= rules.min_step and not is_jog else POINT
 
 
 @helper
-def _merge_across_hubs(walls: np.ndarray, joints: np.ndarray, rules: np.record) -> None:
+def _merge_across_hubs(walls: np.ndarray, joints: np.ndarray, paths: np.ndarray, rules: np.record) -> None:
     """Walls that leave one line at nearly the same place, as at a crossroads of party walls, become one line too."""
     size = 2 * SLOTS * len(joints)
-    hosts, guests, places, count = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), 0
-    for joint in joints:
+    hosts, guests, numbers = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
+    places = np.empty(size)
+    count = 0
+    for number in range(len(joints)):
+        joint = joints[number]
         if joint.mode != HUB or joint.hub >= len(walls) - len(joints):
             continue
         for slot in range(joint.line_count):
@@ -152,13 +192,22 @@ def _merge_across_hubs(walls: np.ndarray, joints: np.ndarray, rules: np.record) 
             if line != joint.hub:
                 point = _crossing(walls[line], walls[joint.hub])
                 for host, guest in ((line, joint.hub), (joint.hub, line)):
-                    hosts[count], guests[count], places[count] = host, guest, dot(point, walls[host].direction)
+                    hosts[count], guests[count], numbers[count] = host, guest, number
+                    places[count] = dot(point, walls[host].direction)
                     count += 1
     order = order_by(hosts, places, count)
     for rank in range(1, count):
         a, b = order[rank - 1], order[rank]
-        if hosts[a] == hosts[b] and places[b] - places[a] < 1.5 * rules.min_step:
-            _merge_lines(walls, guests[a], guests[b], False, 1.0, rules)
+        if hosts[a] != hosts[b] or places[b] - places[a] >= max(1.5 * rules.min_step, rules.jog):
+            continue
+        on_one_face = False
+        for first in joints[numbers[a]].walls[: joints[numbers[a]].wall_count]:
+            for second in joints[numbers[b]].walls[: joints[numbers[b]].wall_count]:
+                are_guests = _line_of(walls, first) == _line_of(walls, guests[a])
+                are_guests &= _line_of(walls, second) == _line_of(walls, guests[b])
+                on_one_face |= are_guests and _share_a_face(walls, paths, first, second)
+        if on_one_face or places[b] - places[a] < 1.5 * rules.min_step:
+            _merge_lines(walls, guests[a], guests[b], False, on_one_face, 1.0, rules)
 
 
 @helper

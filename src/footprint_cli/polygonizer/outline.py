@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from footprint_cli.core.confidence import FEATURES
 from footprint_cli.core.fields import Fields
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.window import Window
@@ -13,6 +14,7 @@ from footprint_cli.polygonizer.active_skeleton import relax
 from footprint_cli.polygonizer.corners import find_corners
 from footprint_cli.polygonizer.evidence import gather_evidence
 from footprint_cli.polygonizer.faults import find_faults
+from footprint_cli.polygonizer.features import describe_faces
 from footprint_cli.polygonizer.groups import CELL_SIZES, HALO, Group, find_groups, spread_out
 from footprint_cli.polygonizer.joints import join_walls
 from footprint_cli.polygonizer.partition import partition
@@ -26,14 +28,15 @@ MAX_ROUNDS = 30
 
 
 class GroupEdges(NamedTuple):
-    """One group's edges in ring order, where each starts on the grid, and its faces from 1 up."""
+    """One group's edges in ring order, where each starts on the grid, and its faces from 1 up, with their features."""
 
     edges: np.ndarray
     points: np.ndarray
     faces: np.ndarray
+    features: np.ndarray
 
 
-NOTHING = GroupEdges(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE))
+NOTHING = GroupEdges(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE), np.empty((0, len(FEATURES))))
 
 
 def outline_group(group: Group, rules: np.record, limits: Window, levels: np.ndarray | None = None) -> GroupEdges:
@@ -60,11 +63,15 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
-    return GroupEdges(edges, vertices[edges["start"]] + origin, faces[1:])
+    features = describe_faces(nodes, paths, walls, edges, faces, rules)
+    return GroupEdges(edges, vertices[edges["start"]] + origin, faces[1:], features)
 
 
 def outline_groups(groups: Sequence[Group], rules: np.record, limits: Window) -> Footprints:
-    """The groups' buildings in pixel coordinates, with `score` and `cut`. No vertex lies beyond the limits."""
+    """The groups' buildings in pixel coordinates, with `score`, `cut` and a row of `features` each.
+
+    No vertex lies beyond the limits.
+    """
     outlines = [outline_group(group, rules, limits) for group in groups]
     group_of = np.repeat(np.arange(len(groups)), [len(outline.faces) for outline in outlines])
     levels = np.zeros(len(group_of), int)
@@ -96,7 +103,7 @@ def _unsound(polygons: np.ndarray) -> np.ndarray:
 
 
 def _as_footprints(outlines: list[GroupEdges]) -> Footprints:
-    edges, points, faces = (np.concatenate(parts) for parts in zip(*outlines, strict=True))
+    edges, points, faces, features = (np.concatenate(parts) for parts in zip(*outlines, strict=True))
     group = np.repeat(np.arange(len(outlines)), [len(outline.edges) for outline in outlines])
     first_face = np.cumsum([0, *(len(outline.faces) for outline in outlines)])
     starts_ring = (np.diff(edges["ring"], prepend=-1) != 0) | (np.diff(group, prepend=-1) != 0)
@@ -104,4 +111,4 @@ def _as_footprints(outlines: list[GroupEdges]) -> Footprints:
     face = (first_face[group] + edges["face"] - 1)[starts_ring]
     order = np.argsort(face, kind="stable")
     polygons = shapely.polygons(rings[order], indices=face[order])
-    return Footprints(polygons, {"score": faces["score"], "cut": faces["cut"]})
+    return Footprints(polygons, {"score": faces["score"], "cut": faces["cut"], "features": features})

@@ -1,29 +1,27 @@
 """Which building each pixel belongs to.
 
-A watershed on the edge map cuts the mask wherever a wall might be, also across gaps in a wall. Cuts with too little
-edge along them are then undone, weakest first. Pixels are addressed by their flat index.
+A watershed on the edge map cuts the mask wherever a wall might be, also across gaps in a wall. cuts.py then undoes
+the cuts that are no walls. Pixels are addressed by their flat index.
 """
 
 import numpy as np
 
 from footprint_cli.core.fields import EDGE, INTERIOR
-from footprint_cli.polygonizer.records import FACE, GROUND, NO_DATA, UNIMAGED
-from footprint_cli.polygonizer.tools import order_by, root_of
+from footprint_cli.polygonizer.cuts import find_cuts, merge_basins, pool_cuts
+from footprint_cli.polygonizer.moments import add_pixel
+from footprint_cli.polygonizer.records import FACE, GROUND, NO_DATA, REGION, UNIMAGED
 from footprint_cli.util.jit import helper, kernel
 
 BRIDGE = 4
 """Gaps in a wall are found up to about twice this many pixels wide."""
 EDGE_STEP = 8
 LEVELS = BRIDGE + 256 // EDGE_STEP + 1
-OUTER_BAND = 2
-"""The outer wall's own edge reaches this far in, and says nothing about a party wall."""
-MERGING_STEPS = 4
-OPEN_SHARE = 0.85
+OPEN_SHARE = 0.7
 """A pixel with less than this share of a wall's edge value is open roof."""
 MIN_HOLE = 40
 MIN_FACE = 16
-MIN_PART = 150
-"""In pixels. A smaller part of a block is a porch or a stairhead, and joins its neighbour."""
+INNER_REACH = 3
+"""A pixel this far from its face's outline is clear of that outline's own edge."""
 
 
 @kernel
@@ -39,19 +37,31 @@ def partition(dense: np.ndarray, territory: np.ndarray, rules: np.record) -> tup
         pixels[count] = pixel
         count += inside
     pixels = pixels[: _fill_holes(labels, pixels, count, width)]
+    regions = np.zeros(3, REGION)
     if rules.splits:
         basins = _flood(labels, pixels, width, data, rules.wall_edge * OPEN_SHARE)
         if basins > 1:
-            _merge_basins(labels, pixels, width, data, basins, rules.wall_edge)
+            regions = merge_basins(labels, pixels, width, data, basins, rules)
             _open_alleys(labels, pixels, width, data, basins, rules.alley)
     _part_diagonals(labels, pixels, width)
-    faces = np.zeros(_renumber(labels, pixels, width) + 1, FACE)
+    faces = _renumber(labels, pixels, width, regions)
+    _measure_faces(labels, pixels, width, data, faces)
+    return labels.reshape(height, width), faces
+
+
+@helper
+def _measure_faces(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, faces: np.ndarray) -> None:
     for pixel in pixels:
-        faces[labels[pixel]].pixels += 1
-        faces[labels[pixel]].score += data[pixel, INTERIOR] / 255
+        face = faces[labels[pixel]]
+        add_pixel(face, pixel, width)
+        face.score += data[pixel, INTERIOR] / 255
+        is_inner = True
+        for step in (-width - 1, -width + 1, width - 1, width + 1):
+            is_inner &= labels[pixel + INNER_REACH * step] == labels[pixel]
+        if is_inner:
+            face.inner_edge += data[pixel, EDGE] / 255
     for face in faces:
         face.score /= max(face.pixels, 1)
-    return labels.reshape(height, width), faces
 
 
 @helper
@@ -146,92 +156,23 @@ def _flood(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray,
 
 
 @helper
-def _cuts(labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, channel: int) -> np.ndarray:
-    """A row for each pixel side between two basins: both labels, its weight, and that times a channel's value."""
-    cuts, count = np.empty((2 * len(pixels), 4)), 0
-    for pixel in pixels:
-        for step, sideways in ((1, width), (width, 1)):
-            near = pixel + step
-            if labels[near] > 0 and labels[near] != labels[pixel]:
-                weight = 1.0
-                for reach in range(-OUTER_BAND, OUTER_BAND + 1):
-                    if labels[pixel + reach * sideways] == GROUND or labels[near + reach * sideways] == GROUND:
-                        weight = 0.1
-                cuts[count, 0], cuts[count, 1], cuts[count, 2] = labels[pixel], labels[near], weight
-                cuts[count, 3] = weight * max(data[pixel, channel], data[near, channel])
-                count += 1
-    return cuts[:count]
-
-
-@helper
-def _pool_cuts(cuts: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """One row for each pair of regions that touch."""
-    lower, higher = np.empty(len(cuts), np.int64), np.empty(len(cuts))
-    for cut in range(len(cuts)):
-        a, b = root_of(parents, int(cuts[cut, 0])), root_of(parents, int(cuts[cut, 1]))
-        lower[cut], higher[cut] = min(a, b), max(a, b)
-    pooled, count = np.zeros((len(cuts), 4)), 0
-    for cut in order_by(lower, higher, len(cuts)):
-        if lower[cut] != higher[cut]:
-            count += count == 0 or pooled[count - 1, 0] != lower[cut] or pooled[count - 1, 1] != higher[cut]
-            pooled[count - 1, 0], pooled[count - 1, 1] = lower[cut], higher[cut]
-            pooled[count - 1, 2] += cuts[cut, 2]
-            pooled[count - 1, 3] += cuts[cut, 3]
-    return pooled[:count]
-
-
-@helper
-def _merge_basins(
-    labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, wall_edge: float
-) -> None:
-    """Undo the cuts that are too faint for a wall, and then those that leave a scrap."""
-    parents, areas = np.arange(basins + 2), np.zeros(basins + 2, np.int64)
-    for pixel in pixels:
-        areas[labels[pixel]] += 1
-    cuts = _cuts(labels, pixels, width, data, EDGE)
-    for step in range(1, MERGING_STEPS + 2):
-        limit = wall_edge * min(step / MERGING_STEPS, 1)
-        min_area = MIN_PART if step > MERGING_STEPS else 0
-        merged = True
-        while merged:
-            merged = False
-            cuts = _pool_cuts(cuts, parents)
-            # Scraps go to the neighbour that they share most wall with.
-            rank = np.empty(len(cuts))
-            for cut in range(len(cuts)):
-                rank[cut] = -cuts[cut, 2] if min_area else cuts[cut, 3] / cuts[cut, 2]
-            grown = np.zeros(basins + 2, np.int64)
-            for cut in order_by(np.zeros(len(cuts), np.int64), rank, len(cuts)):
-                small, large = root_of(parents, int(cuts[cut, 0])), root_of(parents, int(cuts[cut, 1]))
-                if areas[small] > areas[large]:
-                    small, large = large, small
-                faint = cuts[cut, 3] < limit * cuts[cut, 2]
-                # The cuts of a region that has just grown are stale until they are pooled again.
-                if small != large and not grown[small] and (faint or areas[small] < min_area):
-                    parents[small], grown[large], merged = large, 1, True
-                    areas[large] += areas[small]
-    for pixel in pixels:
-        labels[pixel] = root_of(parents, int(labels[pixel]))
-
-
-@helper
 def _open_alleys(
     labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, alley: float
 ) -> None:
     """Part two faces where the interior sags all along their wall: that is an alley too narrow to resolve."""
-    cuts = _pool_cuts(_cuts(labels, pixels, width, data, INTERIOR), np.arange(basins + 2))
+    cuts = pool_cuts(find_cuts(labels, pixels, width, data, INTERIOR), np.arange(basins + 2))
     first_cut = np.full(basins + 2, len(cuts))
     for cut in range(len(cuts) - 1, -1, -1):
-        first_cut[int(cuts[cut, 0])] = cut
+        first_cut[cuts[cut].first] = cut
     opened, count = np.empty(2 * len(pixels), np.int64), 0
     for pixel in pixels:
         for near in (pixel + 1, pixel + width):
             lower, higher = min(labels[pixel], labels[near]), max(labels[pixel], labels[near])
             if 0 < lower < higher:
                 cut = first_cut[lower]
-                while cuts[cut, 1] != higher:
+                while cuts[cut].second != higher:
                     cut += 1
-                if cuts[cut, 3] < alley * cuts[cut, 2]:
+                if cuts[cut].total < alley * cuts[cut].weight:
                     opened[count] = pixel if data[pixel, INTERIOR] <= data[near, INTERIOR] else near
                     count += 1
     for pixel in opened[:count]:
@@ -258,10 +199,11 @@ def _part_diagonals(labels: np.ndarray, pixels: np.ndarray, width: int) -> None:
 
 
 @helper
-def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int) -> int:
-    """Number the connected parts from 1, drop the scraps, and return how many are left."""
+def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int, regions: np.ndarray) -> np.ndarray:
+    """Number the connected parts from 1 and drop the scraps. Returns FACE records with their regions' doubts."""
     seen, queue = np.zeros(len(labels), np.uint8), np.empty(len(pixels), np.int32)
-    faces = 0
+    faces = np.zeros(len(pixels) // MIN_FACE + 1, FACE)
+    count = 0
     for pixel in pixels:
         if seen[pixel] or labels[pixel] <= 0:
             continue
@@ -274,7 +216,10 @@ def _renumber(labels: np.ndarray, pixels: np.ndarray, width: int) -> int:
                     queue[size], seen[near] = near, 1
                     size += 1
             done += 1
-        faces += size >= MIN_FACE
+        if size >= MIN_FACE:
+            count += 1
+            faces[count].cut_doubt = regions[label].cut_doubt
+            faces[count].merge_doubt = regions[label].merge_doubt
         for index in range(size):
-            labels[queue[index]] = faces if size >= MIN_FACE else GROUND
-    return faces
+            labels[queue[index]] = count if size >= MIN_FACE else GROUND
+    return faces[: count + 1].copy()

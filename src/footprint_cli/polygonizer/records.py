@@ -17,13 +17,20 @@ FOREIGN, OWN, UNIMAGED = 0, 1, 2
 """Whose a pixel of a group's crop is. Outlines stay on their own group's pixels, so two groups never meet."""
 
 RULES = _record(
+    resolution=float,  # ground metres a pixel
     threshold=float,  # of the interior's byte
     splits=bool,  # whether edges part touching buildings
     wall_edge=float,  # the mean edge byte along a party wall
+    weighs_shapes=bool,  # whether a cut needs more edge where its parts would make one house
+    pair_area=float,  # of two parts whose cut needs just the threshold
+    small_part=float,  # a part under this area needs a stronger cut
+    min_part=float,
+    min_width=float,  # a smaller or narrower part joins its neighbour
     alley=float,  # the mean interior byte along a wall below which it is a gap
     tolerance=float,
     wall_price=float,  # what a wall must save in squared distance times length
     min_step=float,
+    jog=float,  # a step under this length is dearer where its walls are blurred
     max_move=float,
     first_level=int,
     steps=int,
@@ -32,7 +39,40 @@ RULES = _record(
     length_weight=float,
 )
 
-FACE = _record(pixels=int, score=float, cut=bool, frame=complex, trusts_field=bool)
+_MOMENTS = {"pixels": float, "moment": complex, "inertia": float, "spread": complex}
+"""The sums of 1, p, |p|² and p² over pixels p."""
+_DOUBTS = {"cut_doubt": float, "merge_doubt": float}
+"""From 0 to 1: how nearly the weakest cut around a region was undone, and the strongest one within it was kept."""
+
+REGION = _record(**_MOMENTS, **_DOUBTS)
+"""A basin of the watershed, or several that have merged."""
+
+CUT = _record(first=int, second=int, weight=float, total=float)
+"""A boundary between two regions: their labels, its weighted length, and the weighted sum of a channel along it."""
+
+FACE = _record(
+    # Numba would take a record that starts like REGION for one, and warn.
+    score=float,
+    **_MOMENTS,
+    **_DOUBTS,
+    inner_edge=float,  # the edge probability, summed well inside the outline
+    cut=bool,
+    frame=complex,
+    trusts_field=bool,
+)
+
+OUTLINE_SUMS = _record(
+    walls=float,
+    nodes=float,  # the rest are sums over these
+    border=float,
+    shared=float,
+    fallback=float,
+    sharpness=float,
+    edge=float,
+    weak=float,
+    field=float,
+    misfit=float,
+)
 
 NODE = _record(
     traced=complex,  # on the pixel lattice, where paths cannot cross
@@ -40,6 +80,8 @@ NODE = _record(
     target=complex,  # where the rasters place the wall
     position=complex,
     tangent=complex,
+    sharpness=float,  # from 0 to 1: how steeply the rasters change across the wall
+    edge=float,  # the edge probability on the wall
     weight=float,
     c0=complex,
     c2=complex,
@@ -81,6 +123,7 @@ WALL = _record(
     start_joint=int,
     end_joint=int,
     frame=complex,  # the field's, summed along the wall
+    sharpness=float,
     line=int,  # walls that lie on one line point to one of them, which holds the fields below for all
     weight=float,
     centre=complex,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import dot, length, order_by, root_of
 from footprint_cli.polygonizer.joints import SLOTS
 from footprint_cli.polygonizer.records import EDGE, HUB, PINNED
-from footprint_cli.polygonizer.tools import dot, length, order_by, root_of
 from footprint_cli.util.jit import helper, kernel
 
 WELD = 0.25

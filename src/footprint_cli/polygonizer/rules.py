@@ -9,8 +9,17 @@ from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
 TOLERANCE_RANGE = (0.3, 3.0)
 ALLEY = 0.3
 """A wall is an alley when the interior along it is within this share of the way from the threshold to 1."""
-WALL_PRICE = 7.0
-"""At a tolerance of one pixel, a step of 1.2 pixels in a wall of 40 just pays for its two extra walls."""
+WALL_PRICE = 5.0
+"""At a tolerance of one pixel, a sharp step of one pixel in a wall of 40 just pays for its two extra walls."""
+PAIR_AREA = 90.0
+SMALL_PART = 28.0
+"""Square metres, as `cuts.py` uses them."""
+MIN_PART = 100
+MIN_WIDTH = 6
+"""In pixels. A smaller or narrower part of a block is a porch, a stairhead or a sliver, and joins its neighbour."""
+JOG = 0.8
+"""In metres. An operator would take a shorter wall out, unless the imagery clearly shows it."""
+MAX_JOG_TOLERANCES = 3.5
 
 DESCENT = {
     "asm": {"steps": 10, "data_weight": 1.0, "field_weight": 0.1, "length_weight": 0.05},
@@ -19,9 +28,17 @@ DESCENT = {
 }
 
 
-def pixel_rules(settings: OutlineSettings, resolution: float) -> np.record:
+def pixel_rules(settings: OutlineSettings, resolution: float, for_roof_faces: bool = False) -> np.record:
+    """The faces of a roof do make one rectangle, so their cuts are judged by the edge map alone."""
     tolerance = float(np.clip((settings.tolerance or resolution) / resolution, *TOLERANCE_RANGE))
     values = DESCENT[settings.method] | {
+        "resolution": resolution,
+        "weighs_shapes": not for_roof_faces,
+        "pair_area": PAIR_AREA / resolution**2,
+        "small_part": SMALL_PART / resolution**2,
+        "min_part": MIN_PART,
+        "min_width": MIN_WIDTH,
+        "jog": min(JOG / resolution, MAX_JOG_TOLERANCES * tolerance),
         "threshold": 255 * settings.threshold,
         "splits": settings.method == "asm",
         "wall_edge": 255 * settings.edge_threshold,

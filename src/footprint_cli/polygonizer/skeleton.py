@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import length, order_by
 from footprint_cli.polygonizer.records import LEG, NO_DATA, NODE, PATH
-from footprint_cli.polygonizer.tools import length, order_by
 from footprint_cli.util.jit import helper, kernel
 
 

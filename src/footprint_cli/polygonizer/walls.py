@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from footprint_cli.polygonizer.geometry import dot, fourth, half_angle, length, root_of, unit
 from footprint_cli.polygonizer.records import BORDER, CHORD, FREE, JOINT, ON_LEFT_FRAME, ON_RIGHT_FRAME, WALL
-from footprint_cli.polygonizer.tools import dot, fourth, half_angle, length, root_of, unit
 from footprint_cli.util.jit import helper, kernel
 
 IMMOVABLE = 1e6
@@ -67,7 +67,9 @@ def _measure(wall: np.record, nodes: np.ndarray) -> None:
         wall.inertia += weight * dot(offset, offset)
         wall.spread += offset * offset * weight
         wall.frame += node.frame * weight
+        wall.sharpness += node.sharpness * weight
         moment += offset * weight
+    wall.sharpness /= wall.weight
     mean = moment * (1 / wall.weight)
     wall.inertia -= dot(moment, mean)
     wall.spread -= moment * mean

@@ -36,7 +36,7 @@ class FieldFaces:
     method: Method = OutlineSettings.method
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[Footprints]:
-        rules = pixel_rules(OutlineSettings(self.method, tolerance=TOLERANCE), 1)
+        rules = pixel_rules(OutlineSettings(self.method, tolerance=TOLERANCE), 1, for_roof_faces=True)
         tiles = [Tile.all_valid(image) for image in images]
         return [outline_fields(fields, rules) for fields in self.predictor(tiles)]
 

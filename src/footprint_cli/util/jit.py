@@ -16,7 +16,9 @@ from footprint_cli.util.files import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _compile: Any = partial(numba.njit, error_model="numpy")
-_SHARED_WITH_KERNELS = [Path(__file__).parents[1] / name for name in ("core/fields.py", "polygonizer/tools.py")]
+_SHARED_WITH_KERNELS = [
+    Path(__file__).parents[1] / name for name in ("core/confidence.py", "core/fields.py", "polygonizer/geometry.py")
+]
 
 
 class _ChecksummedCode(caching.CompileResultCacheImpl):

@@ -1,4 +1,4 @@
-"""Small pieces that several kernels use."""
+"""Plane geometry on complex numbers, union-find and sorting, for the kernels."""
 
 import numpy as np
 
