@@ -8,6 +8,7 @@ from footprint_cli.util.timing import stage
 
 if TYPE_CHECKING:
     from footprint_cli.commands.apply import apply
+    from footprint_cli.commands.calibrate import calibrate
     from footprint_cli.commands.changes import changes
     from footprint_cli.commands.compare import compare
     from footprint_cli.commands.evaluate import evaluate
@@ -25,6 +26,7 @@ __version__ = "0.2.0"
 __all__ = [
     "FootprintError",
     "apply",
+    "calibrate",
     "changes",
     "compare",
     "evaluate",

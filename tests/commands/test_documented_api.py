@@ -25,6 +25,7 @@ def example_files(tmp_path_factory):
     town.save(folder / "city.tif", folder / "reference.gpkg")
     write_raster(folder / "dsm.tif", town.above_ground() + 100)
     generate_town(3, (768, 768), 0.1).save(folder / "sharp.tif", folder / "house.gpkg")
+    generate_town(0, (1024, 1024)).save(folder / "sample.tif", folder / "checked.gpkg")
     shutil.copy(CHECKOUT / "models/roofs.safetensors", folder)
     return folder
 

@@ -37,6 +37,7 @@ def test_the_bundled_model_finds_the_buildings_of_a_town(result, buildings, town
         "score": "float64",
         "area_m2": "float64",
         "cut": "bool",
+        "confidence": "float64",
         "geometry": "geometry",
     }
     assert iou(buildings.geometry, truth.geometry) > 0.9
@@ -122,7 +123,11 @@ def test_a_small_empty_scene_gives_a_valid_empty_layer(tmp_path, value, line):
     write_raster(tmp_path / "empty.tif", np.full((3, 37, 53), value, np.uint8), nodata=0)
     assert line in footprint("infer", "empty.tif", "-o", "out.gpkg", cwd=tmp_path).stdout
     layer = gpd.read_file(tmp_path / "out.gpkg")
-    assert (len(layer), layer.crs.to_epsg(), list(layer)) == (0, 32633, ["score", "area_m2", "cut", "geometry"])
+    assert (len(layer), layer.crs.to_epsg(), list(layer)) == (
+        0,
+        32633,
+        ["score", "area_m2", "cut", "confidence", "geometry"],
+    )
 
 
 @pytest.mark.parametrize(

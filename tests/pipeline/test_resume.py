@@ -218,7 +218,7 @@ def test_skipped_areas_are_a_layer_and_the_rest_is_whole(sheets, unbroken, tmp_p
     (sheets / "junk.tif").unlink()
     footprint_cli.infer(sheets, tmp_path / output, overwrite=True, **SMALL_BLOCKS)
     assert sorted(file.name for file in tmp_path.iterdir() if file.suffix != ".coverage") == [output, "sheets"]
-    assert gpd.list_layers(tmp_path / output).name.tolist() == ["buildings"]
+    assert gpd.list_layers(tmp_path / output).dropna().name.tolist() == ["buildings"]
 
 
 @pytest.mark.parametrize("fault", ["gone", "no raster", "gone from a nested VRT"])

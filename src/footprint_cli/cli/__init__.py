@@ -11,6 +11,7 @@ import typer
 from footprint_cli import __version__
 from footprint_cli.cli import (
     apply,
+    calibrate,
     changes,
     compare,
     evaluate,
@@ -41,6 +42,7 @@ for command in (
     changes.changes,
     apply.apply,
     train.train,
+    calibrate.calibrate,
     export.export,
 ):
     app.command(cls=GroupedHelp)(command)

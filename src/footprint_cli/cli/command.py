@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from footprint_cli.cli.console import Console
-from footprint_cli.core.inputs import AnyPaths, AnyRasters
+from footprint_cli.core.inputs import AnyPaths, AnyRasters, Names
 from footprint_cli.core.options import Option, options_of, settings_class, without_none
 
 Command = Callable[..., None]
@@ -63,7 +63,7 @@ def _parameter(option: Option, heading: str) -> inspect.Parameter:
     """The option as typer declares it. What Python takes in several forms is text here."""
     kind = without_none(option.annotation)
     typed, default, flag = option.annotation, option.default, option.flag
-    if kind in (AnyPaths, AnyRasters):
+    if kind in (AnyPaths, AnyRasters, Names):
         typed, default = list[str] | None, None
     elif get_origin(kind) is Annotated:
         typed = str | None

@@ -13,14 +13,13 @@ from footprint_cli.core import settings
     settings.OverwriteSetting,
     settings.PreviewSettings,
     settings.BoundsSetting,
-    settings.LayerSetting,
     settings.UnscaledImagerySettings,
-    example="footprint preview city.tif buildings.gpkg -o preview.png",
+    example="footprint preview city.tif buildings.gpkg register.gpkg --colour-by confidence -o preview.png",
 )
 def preview(
     console: Console,
     image: Annotated[str, Argument(help="An image, or a folder of sheets.")],
-    buildings: Annotated[str, Argument(help="A vector file of polygons, in any CRS.")],
+    buildings: Annotated[list[str], Argument(help="Vector files of polygons, in any CRS.")],
     output: Annotated[Path, Option("--output", "-o", help="The picture to write: .png or .jpg.")],
     **options: object,
 ) -> None:

@@ -112,6 +112,10 @@ class _Converter(ExitStack):
                 return self._rasters(name, _listed("0" if isinstance(value, int) and value == 0 else value))
             case inputs.AnyLayer:
                 return _layer(name, value)
+            case inputs.AnyLayers:
+                return tuple(_layer(f"{name} {number}", one) for number, one in enumerate(_listed(value), 1))
+            case inputs.Names:
+                return msgspec.convert(_listed(value), tuple[str, ...])
             case inputs.AnyCrs:
                 return _crs(value)
             case inputs.AnyModel:

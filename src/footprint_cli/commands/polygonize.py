@@ -65,7 +65,8 @@ def polygonize(
     ):
         source = StoredFields(raster)
         destination = destination_for(output, writing.layer, source.only_image)
-        pipeline = Pipeline(source, outlines, crs=destination.check(writing.overwrite, source.crs, writing.dst_crs))
+        crs = destination.check(writing.overwrite, source.crs, writing.dst_crs)
+        pipeline = Pipeline(source, outlines, crs=crs, confidence=source.confidence)
         if isinstance(destination, Destination):
             destination = replace(destination, drafts=stack.enter_context(workspace(destination.path)) / DRAFTS)
         results = pipeline.run(core_count(running.threads), progress)

@@ -1,33 +1,20 @@
 """`footprint preview`."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import shapely
-
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.grid import Grid
-from footprint_cli.core.inputs import AnyLayer, AnyRasters
-from footprint_cli.core.settings import (
-    Bounds,
-    BoundsSetting,
-    LayerSetting,
-    OverwriteSetting,
-    PreviewSettings,
-    UnscaledImagerySettings,
-)
-from footprint_cli.core.window import Window
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.core.inputs import AnyLayers, AnyRasters
+from footprint_cli.core.settings import BoundsSetting, OverwriteSetting, PreviewSettings, UnscaledImagerySettings
+from footprint_cli.errors import require
+from footprint_cli.previews.colouring import colour_groups
+from footprint_cli.previews.layers import read_layers, view_of
 from footprint_cli.raster.drawing import draw_outlines, encode
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.util.files import check_not_input, check_output, staged
-from footprint_cli.vector.read import read_polygons
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-MAX_ZOOM = 8
 
 
 @dataclass(frozen=True)
@@ -41,16 +28,15 @@ class PreviewSummary:
 @takes_options
 def preview(
     image: AnyRasters,
-    buildings: AnyLayer,
+    buildings: AnyLayers,
     output: Path,
     *,
     writing: OverwriteSetting,
     picture: PreviewSettings,
     area: BoundsSetting,
-    source: LayerSetting,
     reading: UnscaledImagerySettings,
 ) -> PreviewSummary:
-    """Draw a layer's outlines over the imagery.
+    """Draw outlines over the imagery, in a colour for each layer or by a field, with a legend.
 
     Example:
         >>> footprint_cli.preview("city.tif", "reference.gpkg", "preview.png", size=400).width
@@ -58,36 +44,26 @@ def preview(
 
     Args:
         image: The imagery, as for `infer`.
-        buildings: Polygons in any CRS.
+        buildings: Polygons in any CRS: one layer, or a list of them.
         output: The picture to write: .png or .jpg.
     """
     require(output.suffix.lower() in PICTURE_SUFFIXES, f"End the name of {output} in .png or .jpg.")
     require(not (area.bounds and picture.window), "Give --bounds or --window, not both.")
-    check_output(output, writing.overwrite, [*image, str(buildings)])
+    check_output(output, writing.overwrite, [*image, *map(str, buildings)])
     with bounded_gdal_cache(), Mosaic(image, None, reading) as imagery:
         check_not_input(output, (sheet.path for sheet in imagery.sheets))
-        wanted = _wanted_window(imagery.grid, area.bounds, picture.window)
-        view = imagery.grid.cropped(wanted).scaled(min(picture.size / max(wanted.shape), MAX_ZOOM))
-        polygons, crs = read_polygons(buildings, source.layer, within=view)
+        view = view_of(imagery.grid, area.bounds, picture)
+        layers = read_layers(buildings, picture, view)
         pixels = imagery.on_grid(view).read(view.window).pixels
-    draw_outlines(pixels, view.to_pixels(polygons, crs))
+    groups = colour_groups(layers, picture.colour_by)
+    for group in groups:
+        draw_outlines(pixels, group.polygons, group.colour)
+    if len(layers) > 1 or picture.colour_by:
+        # matplotlib takes a third of a second to load.
+        from footprint_cli.previews.legend import with_legend
+
+        pixels = with_legend(pixels, groups)
     with staged(output) as draft:
         draft.write_bytes(encode(pixels, output.suffix))
-    return PreviewSummary(str(output), len(polygons), *view.shape[::-1])
-
-
-def _wanted_window(grid: Grid, bounds: Bounds | None, window: tuple[int, int, int, int] | None) -> Window:
-    wanted = grid.window
-    if bounds:
-        require(all(map(math.isfinite, bounds)), "The bounds must be finite numbers.")
-        left, top, right, bottom = shapely.total_bounds(grid.to_pixels(np.array([shapely.box(*bounds)]))).round(6)
-        wanted = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
-    elif window:
-        left, top, width, height = window
-        wanted = Window(top, left, top + height, left + width)
-    if not (wanted & grid.window).area:
-        extent = " ".join(f"{value:.10g}" for value in grid.outline().bounds)
-        raise FootprintError(
-            f"That area is not on the image, which has {grid.shape[1]}x{grid.shape[0]} pixels and the bounds {extent}."
-        )
-    return wanted & grid.window
+    height, width = pixels.shape[:2]
+    return PreviewSummary(str(output), sum(len(layer.polygons) for layer in layers), width, height)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from footprint_cli.core.inputs import AnyCrs, AnyLayer, AnyModel, AnyRasters, BandNumbers
+from footprint_cli.core.inputs import AnyCrs, AnyLayer, AnyModel, AnyRasters, BandNumbers, Names
 from footprint_cli.core.options import Only, Settings, Without, option
 from footprint_cli.errors import require
 
@@ -17,6 +17,7 @@ Filter = Literal["equalised", "clahe", "morphological", "gabor", "canny"]
 ModelInputs = Literal["imagery", "height", "both"]
 HeightUnit = Literal["m", "cm", "ft", "us-ft"]
 Precision = Literal["auto", "float32"]
+Quality = Literal["standard", "best"]
 Inputs = str | Path | Sequence[str | Path]
 Bounds = tuple[float, float, float, float]
 
@@ -83,7 +84,6 @@ class LayerSettings(Settings):
     )
 
 
-LayerSetting = Annotated[LayerSettings, Only("layer")]
 EncodingSetting = Annotated[LayerSettings, Only("encoding")]
 
 
@@ -191,6 +191,9 @@ class NetworkSettings(Settings):
     device: str = option("auto", "auto, cpu, mps, cuda, cuda:N, or several such as cuda:0,cuda:1. auto prefers a GPU.")
     tile_size: int = option(1024, "The largest side of a tile, in pixels.")
     batch_size: int | None = option(None, "Tiles a batch on a GPU. [default: 4, if they fit]")
+    quality: Quality = option(
+        "standard", "best looks at the buildings again, in several views and finer pixels, at up to ten times the cost."
+    )
     tta: bool = option(False, "Average eight turned and flipped views, at eight times the cost.")
     precision: Precision = option("auto", "auto is int8 on the CPU and float16 on a GPU.")
     block_size: int | None = option(
@@ -206,6 +209,7 @@ class NetworkSettings(Settings):
             self.block_size is None or MIN_TILE_SIZE <= self.block_size <= MAX_TILE_SIZE,
             f"The block size must be from {MIN_TILE_SIZE} to {MAX_TILE_SIZE} pixels.",
         )
+        require(not (self.tta and self.quality == "best"), "--quality best has views of its own. Leave out --tta.")
         require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
 
 
@@ -234,6 +238,8 @@ class RoofSettings(Settings):
 class PreviewSettings(Settings):
     heading = "Picture"
 
+    layer: Names = option((), "The layer to draw, if a file has several. It may be repeated.")
+    colour_by: str | None = option(None, "Colour the outlines by this field, such as confidence.", metavar="FIELD")
     window: tuple[int, int, int, int] | None = option(
         None, "Show only these pixels of the image.", metavar="COLUMN ROW WIDTH HEIGHT"
     )

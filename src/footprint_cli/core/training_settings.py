@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from footprint_cli.core.inputs import AnyLayer, AnyModel, AnyPaths, AnyRaster, Words
-from footprint_cli.core.options import Settings, option
+from footprint_cli.core.options import Settings, Without, option
 from footprint_cli.core.settings import Arch, DatasetName, Filter, ModelInputs
 from footprint_cli.errors import require
 
@@ -14,9 +14,9 @@ MIN_CROP_SIZE = 32
 
 @dataclass(frozen=True)
 class TrainingDataSettings(Settings):
-    heading = "Training data"
+    heading = "Labelled data"
 
-    image: AnyRaster | None = option(None, "A georeferenced image to train on, with --labels.")
+    image: AnyRaster | None = option(None, "A georeferenced image, with --labels.")
     labels: AnyLayer | None = option(None, "The image's buildings: a vector layer or a mask.")
     labelled_area: AnyLayer | None = option(
         None, "Polygons within which every building is labelled, or 'all'. [default: around the labels]"
@@ -33,6 +33,9 @@ class TrainingDataSettings(Settings):
     unlabelled: AnyPaths = option((), "An image, or a folder of them, for the teacher to label. It may be repeated.")
     dataset: DatasetName | None = option(None, "The layout of the data set under --root.")
     root: Path | None = option(None, "The data set's folder, and where a recipe's paths start. [default: data]")
+
+
+LabelledDataSettings = Annotated[TrainingDataSettings, Without("align", "boxes", "empty", "unlabelled")]
 
 
 @dataclass(frozen=True)

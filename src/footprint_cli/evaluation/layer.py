@@ -71,12 +71,14 @@ def clipped(buildings: Footprints, area: shapely.Geometry) -> Footprints:
 
 
 def dissolved(buildings: Footprints) -> Footprints:
-    """Merge touching buildings. The merged score is their mean by area."""
+    """Merge touching buildings. The merged score and confidence are their means by area."""
     unions, labels = dissolve(buildings.polygons)
     areas = shapely.area(buildings.polygons) + 1e-12
     first = np.unique(labels, return_index=True)[1]
     columns = buildings[first].columns | {
-        "score": np.bincount(labels, buildings.columns["score"] * areas) / np.bincount(labels, areas),
+        name: np.bincount(labels, buildings.columns[name] * areas) / np.bincount(labels, areas)
+        for name in ("score", "confidence")
+        if name in buildings.columns
     }
     return in_parts(Footprints(unions, columns, buildings.crs), unions)
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from footprint_cli.evaluation.confidence import ERROR_PERCENTS
 from footprint_cli.evaluation.matching import AT_50, AT_75
 
 SIZES = ("small", "medium", "large")
@@ -36,6 +37,13 @@ def _detection(size: str = "") -> list[Metric]:
         Metric(f"{key}_{level}{key_suffix}", f"{label} at 0.{level.rstrip('0')}{label_suffix}")
         for level in LEVELS
         for key, label in (("precision", "Precision"), ("recall", "Recall"), ("f1", "F1"))
+    ]
+
+
+def _acceptance(percent: int) -> list[Metric]:
+    return [
+        Metric(f"accepted_{percent}", f"Accepted with {percent}% wrong"),
+        Metric(f"accept_from_{percent}", f"Lowest confidence for {percent}%", None),
     ]
 
 
@@ -72,6 +80,12 @@ GROUPS = {
         Metric("offset_x", "Along x", None, "length"),
         Metric("offset_y", "Along y", None, "length"),
     ],
+    "Confidence": [
+        Metric("confidence_auc", "AUC"),
+        Metric("confidence_best_third", "Right in the best third"),
+        Metric("confidence_calibration", "Calibration error", "low"),
+        *(metric for percent in ERROR_PERCENTS for metric in _acceptance(percent)),
+    ],
     "By size": [metric for size in SIZES for metric in _detection(size)],
     "Cost": [
         Metric("parameters", "Parameters", "low", "count"),
@@ -79,14 +93,15 @@ GROUPS = {
         Metric("seconds", "Seconds", "low", "number"),
     ],
 }
-OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "Offset", "By size", "Cost")
+OPTIONAL_GROUPS = ("Roofs", "MapAI's form", "Offset", "Confidence", "By size", "Cost")
 METRICS = {metric.key: metric for group in GROUPS.values() for metric in group}
 
 
 def from_sums(sums: Sums) -> Sums:
-    """Every metric except COCO's AP, the invalid ratio and the costs. An undefined metric is NaN.
+    """Every metric except COCO's AP, the invalid ratio, those of confidence and the costs.
 
-    The sums may have any shape. Most metrics are a ratio: the sum under `key` over the sum under `key/`.
+    An undefined metric is NaN. The sums may have any shape.
+    Most metrics are a ratio: the sum under `key` over the sum under `key/`.
     """
     with np.errstate(invalid="ignore", divide="ignore"):
         metrics = {key: sums[key] / sums[f"{key}/"] for key in METRICS if f"{key}/" in sums}

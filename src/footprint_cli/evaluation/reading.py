@@ -1,6 +1,7 @@
 """Vector layers, mask rasters and COCO files as layers."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,8 +35,13 @@ def read_layer(path: LayerSource, layer: str | None = None, scored: bool = True)
     repairs = count_faults(geometries)
     if len(table) and not (shapely.get_dimensions(geometries) == 2).any():
         raise FootprintError(f"{path} has features, but none with a readable polygon.")
-    name = next(iter(table.columns), "score")
-    buildings = Footprints(geometries, {"score": _scores(path, table, name, if_null=0)}, table.crs)
+    name = next((name for name in SCORE_FIELDS if table.find(name) is not None), "score")
+    columns = {"score": _scores(path, table, name, if_null=0)}
+    if table.find("confidence") is not None:
+        # Beside a `score`, another program's `confidence` may hold words.
+        with suppress(FootprintError):
+            columns["confidence"] = _scores(path, table, "confidence", if_null=np.nan)
+    buildings = Footprints(geometries, columns, table.crs)
     return ScoredLayer(str(path), in_parts(buildings, geometries), repairs)
 
 

@@ -25,7 +25,7 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.model.cost import network_cost
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.pipeline.plan import predicted_fields
+from footprint_cli.pipeline.plan import predicted_fields, refiner_for
 from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
@@ -42,6 +42,7 @@ class ModelRunner:
     name: str
     predictor: NetworkPredictor
     method: Method = OutlineSettings.method
+    keeps_features: bool = False
 
     @classmethod
     def named(cls, name: AnyModel, network: NetworkSettings) -> "ModelRunner":
@@ -51,12 +52,18 @@ class ModelRunner:
         return cls(str(name), NetworkPredictor(settings, workers=core_count(None)), method or OutlineSettings.method)
 
     def _find(self, fields: PredictedFields, workers: int, progress: Reporter = silent) -> Footprints:
-        pipeline = Pipeline(fields, OutlineSettings(self.method))
+        pipeline = Pipeline(
+            fields,
+            OutlineSettings(self.method),
+            confidence=self.predictor.card.confidence,
+            keeps_features=self.keeps_features,
+        )
         found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))
         return Footprints.joined([pipeline.polygonizer.buildings([]), *found])
 
     def _find_in_example(self, example: Example) -> Footprints:
-        return self._find(PredictedFields(example, self.predictor, self.predictor.settings.tile_size), 1)
+        tile_size = self.predictor.settings.tile_size
+        return self._find(PredictedFields(example, self.predictor, tile_size, refiner=refiner_for(self.predictor)), 1)
 
     def _layer(self, found: Footprints) -> ScoredLayer:
         return ScoredLayer(self.name, found, count_faults(found.polygons))

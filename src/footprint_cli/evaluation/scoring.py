@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
 
+from footprint_cli.evaluation.confidence import confidence_metrics
 from footprint_cli.evaluation.geometry import Pairs, chunked, dissolve, overlaps
 from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer
 from footprint_cli.evaluation.mapai import measure_mapai
@@ -96,6 +97,8 @@ class Score:
         totals = from_sums({key: sums.sum() for key, sums in self.sums.items()})
         values = totals | average_precisions(self.curves) | self.cost | {"invalid_ratio": invalid}
         values |= {"offset": np.hypot(*self.offset), "offset_x": self.offset[0], "offset_y": self.offset[1]}
+        if (confidence := self.layer.buildings.columns.get("confidence")) is not None:
+            values |= confidence_metrics(confidence, self.chosen[AT_75] >= 0)
         return {key: metric.rounded(values[key]) for key, metric in METRICS.items() if key in values}
 
     def _add(self, key: str, blocks: np.ndarray, values: np.ndarray | None = None) -> None:

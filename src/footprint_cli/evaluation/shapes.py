@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from footprint_cli.evaluation.geometry import chunked
-from footprint_cli.polygonizer.tools import distance_to_segment, dot, length, order_by
+from footprint_cli.polygonizer.geometry import distance_to_segment, dot, length, order_by
 from footprint_cli.util.jit import helper, kernel
 
 RIGHT_ANGLE_SLACK = 5.0

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.settings import Filter
 from footprint_cli.errors import require
 
@@ -136,6 +137,8 @@ class ModelCard(Struct, frozen=True):
     """Measured figures, by the scene that they were measured on."""
     importances: dict[str, float] = {}
     """For trees: each feature's share of what their splits gain."""
+    confidence: ConfidenceModel | None = None
+    """Fitted to these very weights, on validation data."""
 
     def __post_init__(self) -> None:
         multiple = self.architecture.size_multiple

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import msgspec
 import safetensors
+import safetensors.numpy
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import MODEL_FORMAT, ModelCard
@@ -95,3 +96,9 @@ def read_header(path: Path, kind: str, version: int, header: type[Header]) -> He
 
 def read_card(model: str | Path) -> ModelCard:
     return read_header(model_path(model), "model", MODEL_FORMAT, ModelCard)
+
+
+def copy_with_card(source: Path, target: Path, card: ModelCard) -> None:
+    """Write a model file with the same weights and another card."""
+    tensors = safetensors.numpy.load(source.read_bytes())
+    write_with_header(target, partial(safetensors.numpy.save, tensors), "model", MODEL_FORMAT, card)

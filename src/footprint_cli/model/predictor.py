@@ -21,7 +21,7 @@ from footprint_cli.core.tile import Tile
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.model.card import ModelCard, Trees, band_range
 from footprint_cli.model.model_file import model_path, read_card
-from footprint_cli.model.tta import Engine, averaged_over_views
+from footprint_cli.model.tta import Engine, View, averaged_over_views
 
 BATCH_SIZE = 4
 _STARTING = threading.Lock()
@@ -133,8 +133,15 @@ class NetworkPredictor:
                 self._engine = self.kept_with_model(lambda path: self._new_engine(path, count), count)
             return self._engine
 
+    def _pictures(self, tiles: Sequence[Tile]) -> list[np.ndarray]:
+        return [np.ascontiguousarray(tile.pixels[..., band_range(self.card.bands)]) for tile in tiles]
+
+    def in_view(self, tiles: Sequence[Tile], view: View) -> list[np.ndarray]:
+        """The bytes of the tiles' fields, from one turned or flipped view of each."""
+        return view.predict(self.start(), self._pictures(tiles))
+
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
         engine = self.start()
-        pictures = [np.ascontiguousarray(tile.pixels[..., band_range(self.card.bands)]) for tile in tiles]
+        pictures = self._pictures(tiles)
         data = averaged_over_views(engine, pictures) if self.settings.tta else engine(pictures)
         return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

@@ -19,7 +19,7 @@ from footprint_cli.core.window import Window
 from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.coverage import valid_outline
 from footprint_cli.pipeline.interior import coarse_interior
-from footprint_cli.pipeline.outliner import COLUMNS, Polygonizer
+from footprint_cli.pipeline.outliner import Polygonizer
 from footprint_cli.pipeline.seams import Piece, sort_by_seams
 from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import HALO, find_groups
@@ -48,7 +48,7 @@ class Block(msgspec.Struct, frozen=True):
     valid_pixels: int = 0
     """Within the area of interest."""
     outlines: list[bytes] = []
-    columns: bytes = b""
+    columns: dict[str, bytes] = {}
     pieces: list[Piece] = []
     fields: bytes = b""
     failure: str = ""
@@ -61,7 +61,7 @@ class Block(msgspec.Struct, frozen=True):
 
     def buildings(self, crs: CRS | None) -> Footprints:
         """Those that no other block has a part of."""
-        columns = dict(zip(COLUMNS, unpack(self.columns), strict=True))
+        columns = {name: unpack(packed)[0] for name, packed in self.columns.items()}
         return Footprints(shapely.from_wkb(np.array(self.outlines, object)), columns, crs)
 
 
@@ -124,7 +124,7 @@ class BlockWork:
             digest,
             self._count_valid(window, fields.valid[inner]),
             shapely.to_wkb(found.polygons).tolist(),
-            pack(found.columns[name] for name in COLUMNS),
+            {name: pack([values]) for name, values in found.columns.items()},
             pieces,
             pack([fields.data[inner], fields.valid[inner]]) if self.keeps_fields else b"",
             losses=self._lost(window, losses),

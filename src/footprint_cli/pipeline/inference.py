@@ -54,6 +54,7 @@ class Inference:
             outlines,
             wanted,
             crs,
+            confidence=predictor.card.confidence,
             keeps_fields=bool(running.save_rasters),
             skips_errors=running.skip_errors,
             keeps_interior=keeps_interior,
@@ -78,6 +79,10 @@ class Inference:
                 destination = replace(destination, drafts=folder / DRAFTS)
                 # Another run may have finished since the first check.
                 destination.check(self.writing.overwrite, scene.crs, self.writing.dst_crs)
+            if not self.predictor.card.confidence:
+                log.info(
+                    "%s has no fitted confidence, so that field is empty. See footprint calibrate.", self.predictor.name
+                )
             results = stack.enter_context(self.results(folder, progress))
             unopened = scene.image.unopened if scene.image else {}
             return write_buildings(
@@ -105,7 +110,14 @@ class Inference:
                 workers = stack.enter_context(ClusterWorkers(self.running.scheduler, pipeline.work, self.predictor))
             if self.running.save_rasters:
                 sink = stack.enter_context(
-                    fields_writer(self.running.save_rasters, scene.grid, scene.crs, scene.resolution, drafts)
+                    fields_writer(
+                        self.running.save_rasters,
+                        scene.grid,
+                        scene.crs,
+                        scene.resolution,
+                        drafts,
+                        self.predictor.card.confidence,
+                    )
                 )
             yield pipeline.run(self.predictor.workers, progress, sink, checkpoints, workers)
 
@@ -126,7 +138,13 @@ class Inference:
         grid, area = pipeline.source.grid, pipeline.polygonizer.area
         systems = [crs and crs.to_wkt() for crs in (grid.crs, pipeline.crs, area and area.crs)]
         return [
-            [__version__, self.predictor.digest, self.predictor.settings.tta, self._precision],
+            [
+                __version__,
+                self.predictor.digest,
+                self.predictor.settings.tta,
+                self.predictor.settings.quality,
+                self._precision,
+            ],
             [grid.transform.to_gdal(), grid.shape, systems, area and area.shape.wkb],
             [pipeline.source.layout, pipeline.settings, image and image.settings, pipeline.work.keeps_fields],
             pipeline.work.keeps_interior,

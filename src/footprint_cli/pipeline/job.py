@@ -19,6 +19,7 @@ from footprint_cli.pipeline.outliner import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.util.timing import stage
 from footprint_cli.vector.destinations import AnyDestination
+from footprint_cli.vector.styles import BY_CONFIDENCE
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +63,9 @@ def write_buildings(
     count, stats, skipped = 0, pipeline.stats, partial(_skipped_areas, pipeline, unopened)
     columns = COLUMNS | ({"height_m": "float"} if heights else {})
     meter = HeightMeter(heights) if heights else None
+    style = BY_CONFIDENCE if pipeline.polygonizer.confidence else None
     with (
-        destination.writer(pipeline.crs, columns, record, skipped, coverage=pipeline.coverage) as write,
+        destination.writer(pipeline.crs, columns, record, skipped, style=style, coverage=pipeline.coverage) as write,
         closing(results),
     ):
         for buildings in results:

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.settings import OutlineSettings
@@ -18,7 +19,7 @@ from footprint_cli.polygonizer.groups import Group
 from footprint_cli.polygonizer.outline import outline_groups
 from footprint_cli.polygonizer.rules import pixel_rules
 
-COLUMNS = {"score": "float", "area_m2": "float", "cut": "bool"}
+COLUMNS = {"score": "float", "area_m2": "float", "cut": "bool", "confidence": "float"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Polygonizer:
     settings: OutlineSettings
     area: Area | None
     crs: CRS | None
+    confidence: ConfidenceModel | None = None
+    """Without one, the column `confidence` is NaN."""
+    keeps_features: bool = False
+    """Whether buildings also have the column `features`, on which a confidence model is fitted."""
 
     @cached_property
     def rules(self) -> np.record:
@@ -40,6 +45,12 @@ class Polygonizer:
             found = found[np.sort(self.area.holds(found.polygons))]
         area = grid.ground_areas(found.polygons) if grid.crs else shapely.area(found.polygons) * self.resolution**2
         columns = {"score": found.columns["score"].round(3), "area_m2": area.round(2), "cut": found.columns["cut"]}
+        features = found.columns["features"]
+        columns["confidence"] = (
+            self.confidence.predict(features).round(3) if self.confidence else np.full(len(found), np.nan)
+        )
+        if self.keeps_features:
+            columns["features"] = features
         on_map = grid.to_map(found.polygons, self.crs)
         if not np.isfinite(shapely.get_coordinates(on_map)).all():
             raise FootprintError("The buildings lie outside the area that the output's CRS can show.")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from pyproj import CRS
 
-from footprint_cli.errors import without_secrets
+from footprint_cli.errors import require, without_secrets
 from footprint_cli.model.predictor import BATCH_SIZE, NetworkPredictor
+from footprint_cli.pipeline.refinement import FINE_ZOOM, MIN_DETAIL, Refiner
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stitching import PredictedFields
 
@@ -44,7 +45,21 @@ def predicted_fields(scene: Scene, predictor: NetworkPredictor, on_cluster: bool
     else:
         # A smaller batch keeps the blocks as they are, so that a run can be resumed with one.
         tiles_a_side = math.ceil(math.sqrt(max(predictor.batch_size, BATCH_SIZE)))
-    return PredictedFields(scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines())
+    refiner = refiner_for(predictor, scene)
+    return PredictedFields(
+        scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines(), refiner
+    )
+
+
+def refiner_for(predictor: NetworkPredictor, scene: Scene | None = None) -> Refiner | None:
+    """None unless the settings ask for the best quality."""
+    if predictor.settings.quality != "best":
+        return None
+    require(not predictor.is_shallow, f"{predictor.name} judges each pixel alone, so --quality best would add nothing.")
+    image = None if scene is None or predictor.card.needs_height else scene.image
+    if not (scene and image) or scene.resolution < MIN_DETAIL * scene.source_resolution:
+        return Refiner(predictor.in_view, predictor.batch_size)
+    return Refiner(predictor.in_view, predictor.batch_size, image.on_grid(scene.grid.scaled(FINE_ZOOM)).read)
 
 
 def describe_plan(scene: Scene, blocks: int, device: str) -> Plan:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from pyproj import CRS
@@ -12,6 +12,7 @@ from footprint_cli.core.fields import Fields
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
+from footprint_cli.pipeline.refinement import Refiner
 from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import HALO
 
@@ -38,6 +39,14 @@ class Predictor(Protocol):
         """The tiles are of one shape. Several threads call this at once."""
 
 
+class TileInput(NamedTuple):
+    tile: Tile
+    fine: Tile | None
+    """The same ground in finer pixels, for a refiner."""
+    window: Window
+    core: Window
+
+
 class PredictedFields:
     """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
 
@@ -49,31 +58,42 @@ class PredictedFields:
         tiles_a_side: int = 1,
         resolution: float | None = None,
         outlines: np.ndarray | None = None,
+        refiner: Refiner | None = None,
     ) -> None:
         """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
+        self.refiner = refiner
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
         self.layout = TileLayout.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
         self.blocks = set(range(self.layout.block_count)) if outlines is None else self.layout.blocks_under(outlines)
 
     def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:
-        digest, tiles = hashlib.sha256(), []
+        digest = hashlib.sha256()
+        inputs = []
         for window, core in self.layout.tiles(block):
             tile = self.image.read(window)
-            tiles.append((tile, window, core))
-            digest.update(np.ascontiguousarray(tile.pixels).data)
-            digest.update(np.packbits(tile.valid).data)
-        return digest.digest(), partial(self._stitched, self.layout.window(block).grown(HALO), tiles)
+            fine = self.refiner.read(window) if self.refiner and tile.valid.any() else None
+            inputs.append(TileInput(tile, fine, window, core))
+            for part in filter(None, (tile, fine)):
+                digest.update(np.ascontiguousarray(part.pixels).data)
+                digest.update(np.packbits(part.valid).data)
+        return digest.digest(), partial(self._stitched, self.layout.window(block).grown(HALO), inputs)
 
-    def _stitched(self, outer: Window, tiles: list[tuple[Tile, Window, Window]]) -> Fields:
-        stitched, imaged = Fields.blank(outer.shape), []
-        for tile, window, core in tiles:
-            known = core.grown(HALO) & window
-            stitched.valid[known.within(outer)] = tile.valid[known.within(window)]
-            if tile.valid[core.within(window)].any() and tile.pixels.any():
-                imaged.append((tile, window, core))
+    def _stitched(self, outer: Window, inputs: list[TileInput]) -> Fields:
+        stitched = Fields.blank(outer.shape)
+        imaged = []
+        for one in inputs:
+            known = one.core.grown(HALO) & one.window
+            stitched.valid[known.within(outer)] = one.tile.valid[known.within(one.window)]
+            if one.tile.valid[one.core.within(one.window)].any() and one.tile.pixels.any():
+                imaged.append(one)
         for first in range(0, len(imaged), self.predictor.batch_size):
             batch = imaged[first : first + self.predictor.batch_size]
-            for (_, window, core), predicted in zip(batch, self.predictor([tile for tile, *_ in batch]), strict=True):
-                stitched.data[core.within(outer)] = predicted.data[core.within(window)]
+            for one, predicted in zip(batch, self.predictor([one.tile for one in batch]), strict=True):
+                stitched.data[one.core.within(outer)] = self._core_bytes(one, predicted)
         return stitched
+
+    def _core_bytes(self, one: TileInput, predicted: Fields) -> np.ndarray:
+        if not self.refiner:
+            return predicted.data[one.core.within(one.window)]
+        return self.refiner.refined(predicted, one.tile, one.fine, one.core.shifted(-one.window.top, -one.window.left))

@@ -24,6 +24,7 @@ class StoredFields:
         self.grid, self.crs, self.resolution = raster.grid, raster.crs, raster.resolution
         self.layout = TileLayout.covering(self.grid.shape, BLOCK_SIZE, 1)
         self.blocks = self.layout.blocks_under(raster.sheet_outlines())
+        self.confidence = raster.confidence if isinstance(raster, SavedFields) else None
         self.only_image = raster.only_image if isinstance(raster, ProbabilityRaster) else None
 
     def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:

@@ -9,6 +9,7 @@ from typing import Protocol
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.fields import Fields
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import transformer
@@ -74,6 +75,8 @@ class Pipeline:
         area: Area | None = None,
         crs: CRS | None = None,
         *,
+        confidence: ConfidenceModel | None = None,
+        keeps_features: bool = False,
         keeps_fields: bool = False,
         skips_errors: bool = False,
         keeps_interior: bool = False,
@@ -83,7 +86,11 @@ class Pipeline:
         if source.grid.crs and self.crs and self.crs is not source.grid.crs:
             # It refuses an impossible conversion before the work starts.
             transformer(source.grid.crs, self.crs)
-        self.polygonizer = Polygonizer(source.grid, source.resolution, settings, area, self.crs)
+        # A confidence model knows nothing of the outlines that the methods for comparison make.
+        confidence = confidence if settings.method == "asm" else None
+        self.polygonizer = Polygonizer(
+            source.grid, source.resolution, settings, area, self.crs, confidence, keeps_features
+        )
         self.work = BlockWork(source, self.polygonizer, keeps_fields, skips_errors, keeps_interior)
         self.stats = RunStats()
         self.interior = InteriorStore(source.grid, source.layout) if keeps_interior else None

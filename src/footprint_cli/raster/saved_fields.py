@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import rasterio
 import shapely
 from pyproj import CRS
 from rasterio.errors import RasterioError
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.core.grid import Grid, parse_crs
 from footprint_cli.core.window import Window
@@ -48,13 +50,19 @@ def check_fields_folder(folder: Path, overwrite: bool, inputs: list[str]) -> Non
 
 @contextmanager
 def fields_writer(
-    folder: Path, grid: Grid, output_crs: CRS | None, resolution: float, drafts: Path | None = None
+    folder: Path,
+    grid: Grid,
+    output_crs: CRS | None,
+    resolution: float,
+    drafts: Path | None = None,
+    confidence: ConfidenceModel | None = None,
 ) -> Iterator[Callable[[Window, Fields], None]]:
     """Yield a function that writes a window of fields. The files take their place once they read back whole."""
     tags = {
         "rasters_format": RASTERS_FORMAT,
         "resolution": resolution,
         "output_crs": output_crs and output_crs.to_wkt(),
+        "confidence": confidence and msgspec.json.encode(confidence).decode(),
     }
     profile = {
         "crs": grid.crs and grid.crs.to_wkt(),
@@ -133,6 +141,10 @@ class SavedFields(ExitStack):
             raise FootprintError(f"{folder} was written by a newer footprint. Upgrade to open it.")
         self.crs = parse_crs(tags.get("footprint_output_crs"))
         self.resolution = float(tags["footprint_resolution"])
+        try:
+            self.confidence = msgspec.json.decode(tags.get("footprint_confidence", "null"), type=ConfidenceModel | None)
+        except msgspec.DecodeError as error:
+            raise FootprintError(f"The confidence model in {folder / SEGMENTATION} is damaged: {error}.") from error
         self._locks = {name: threading.Lock() for name in FILES}
 
     def sheet_outlines(self) -> list[shapely.Polygon]:

@@ -174,4 +174,5 @@ class TrainingData:
                 for name, source in self._validation_sources.items()
                 if world.is_main
             }
-            yield crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs)
+            earlier = read_card(recipe.start_from).confidence if recipe.start_from else None
+            yield crops, Validation(held_out, recipe.validation_megapixels, recipe.is_for_roofs, earlier)

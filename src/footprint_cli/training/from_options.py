@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from footprint_cli.core.settings import HeightSettings, ImagerySettings
 from footprint_cli.core.training_settings import (
     ArchitectureSettings,
@@ -53,6 +55,18 @@ def recipe_from_options(
     if data.dataset or data.labels or not weak:
         outlined = data_settings(data.dataset, root, _scene(data, heights) if data.labels else {}, **how)
     return build_recipe(model.preset, with_more_sources(merged(*map(read_recipe, files), outlined), weak), changes)
+
+
+def validation_recipe(
+    files: Sequence[Path], root: Path, data: TrainingDataSettings, reading: ImagerySettings, heights: HeightSettings
+) -> Recipe:
+    """A recipe for its validation sources alone. Nothing trains on the options' image, so all of it validates."""
+    defaults = ModelSettings(), ArchitectureSettings(), ScheduleSettings()
+    recipe = recipe_from_options(files, root, data, reading, heights, *defaults)
+    if not data.labels:
+        return recipe
+    *others, strip = recipe.validation
+    return replace(recipe, validation=(*others, replace(strip, part="all")))
 
 
 def _check_sources(data: TrainingDataSettings, heights: HeightSettings) -> None:

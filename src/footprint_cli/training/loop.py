@@ -126,12 +126,13 @@ class TrainingLoop:
             return
         hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
         if not hurried or epoch == self.recipe.epochs:
-            figures = self.validation.measure(self.trainer.average, self.card, str(self.world.device))
+            validated = self.validation.measure(self.trainer.average, self.card, str(self.world.device))
+            figures = validated.figures
             if self.recipe.keep == "last" or selection_score(figures) >= selection_score(state.best):
                 save_model(
                     self.files.output,
                     self.trainer.average,
-                    replace(self.card, training_steps=state.step, figures=figures),
+                    replace(self.card, training_steps=state.step, figures=figures, confidence=validated.confidence),
                 )
                 state.best, state.best_step = figures, state.step
             row |= {f"{key} on {name}": value for name, values in figures.items() for key, value in values.items()}

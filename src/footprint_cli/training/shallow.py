@@ -56,7 +56,11 @@ def train_trees(
     fitted, gains = learner.fit(np.tile(rows[~held_out], (passes, 1)), labels[~held_out, :passes].T.ravel())
     forest = fitted.calibrated(rows[held_out], labels[held_out, 0])
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
-    metrics = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
+    validated = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
-    save_forest(output, forest, replace(card, figures=metrics, importances=importances))
-    return metrics
+    save_forest(
+        output,
+        forest,
+        replace(card, figures=validated.figures, importances=importances, confidence=validated.confidence),
+    )
+    return validated.figures

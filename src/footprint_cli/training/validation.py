@@ -1,9 +1,11 @@
 """How well a network does on ground that it does not learn from, through the pipeline that `infer` uses."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.settings import NetworkSettings, ScoringSettings
 from footprint_cli.datasets.example import Entry, Example
 from footprint_cli.evaluation.runners import ModelRunner, RoofModelRunner, dataset_reference
@@ -16,7 +18,8 @@ from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.model.storage import Network
 from footprint_cli.roof_faces.finder import RoofFinder
 from footprint_cli.roof_faces.graph_faces import GraphFaces
-from footprint_cli.util.progress import silent
+from footprint_cli.training.confidence import JudgedOutlines, fit_confidence
+from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
 
 FIGURES = ("iou", "f1_50", "f1_75")
@@ -25,6 +28,14 @@ SELECTION_METRICS = ("iou", "f1_50", "segment_f1", "point_f1")
 MAX_SIDE = 2048
 
 Figures = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Validated:
+    figures: Figures
+    outlines: JudgedOutlines | None = None
+    confidence: ConfidenceModel | None = None
+    """Fitted on the outlines, if they are enough."""
 
 
 def _sample(entries: list[Entry], megapixels: float) -> list[Entry]:
@@ -49,7 +60,16 @@ def _sample(entries: list[Entry], megapixels: float) -> list[Entry]:
 
 
 class Validation:
-    def __init__(self, sources: dict[str, list[Entry]], megapixels: float, for_roofs: bool) -> None:
+    def __init__(
+        self,
+        sources: dict[str, list[Entry]],
+        megapixels: float,
+        for_roofs: bool,
+        earlier: ConfidenceModel | None = None,
+    ) -> None:
+        """`earlier` is the confidence model that fitting starts from."""
+        self.for_roofs = for_roofs
+        self.earlier = earlier
         self.samples = {name: _sample(entries, megapixels) for name, entries in sources.items()}
         self.keys = ROOF_FIGURES if for_roofs else FIGURES
         self.references = {
@@ -57,9 +77,9 @@ class Validation:
             for name, entries in self.samples.items()
         }
 
-    def measure(self, network: Network, card: ModelCard, device: str) -> Figures:
+    def measure(self, network: Network, card: ModelCard, device: str) -> Validated:
         if not self.samples:
-            return {}
+            return Validated({})
         settings, runner = NetworkSettings(), RoofModelRunner if card.roof_size else ModelRunner
         with torch_threads(1):
             if isinstance(network, PolyRoof):
@@ -67,12 +87,18 @@ class Validation:
                 return self.of(RoofModelRunner("model", NetworkPredictor(settings, card), given_finder=finder))
             return self.of(runner("model", NetworkPredictor(settings, card, TorchEngine(network, device))))
 
-    def of(self, runner: ModelRunner) -> Figures:
-        measured = {}
+    def of(self, runner: ModelRunner, progress: Reporter = silent) -> Validated:
+        runner = replace(runner, keeps_features=True)
+        figures, judged = {}, []
         for name, reference in self.references.items():
-            figures = Score(reference.adopt(runner.on_dataset(self.samples[name], silent)), reference).metrics
-            measured[name] = {key: round(figures[key] or 0, 4) for key in self.keys}
-        return measured
+            score = Score(reference.adopt(runner.on_dataset(self.samples[name], progress)), reference)
+            figures[name] = {key: round(score.metrics[key] or 0, 4) for key in self.keys}
+            if not self.for_roofs:
+                judged.append(JudgedOutlines.of(score))
+        if not judged:
+            return Validated(figures)
+        outlines = JudgedOutlines.joined(judged)
+        return Validated(figures, outlines, fit_confidence(outlines, self.earlier))
 
 
 def selection_score(figures: Figures) -> float:

@@ -14,6 +14,7 @@ from footprint_cli.core.grid import Grid, parse_crs
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.vector.coverage import as_text
 from footprint_cli.vector.ogr import Append
+from footprint_cli.vector.styles import Style
 from footprint_cli.vector.write import Destination, LayerRead
 
 if TYPE_CHECKING:
@@ -48,9 +49,10 @@ class MemoryDestination:
         types: dict[str, str],
         made_with: dict[str, object],
         skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
+        style: Style | None = None,
         coverage: Callable[[], shapely.Geometry] | None = None,
     ) -> Iterator[Append]:
-        """Yield a function that appends buildings."""
+        """Yield a function that appends buildings. A GeoDataFrame holds no style."""
         columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in types.items()}
         self._parts = [Footprints(np.empty(0, object), columns, crs)]
         yield self._parts.append

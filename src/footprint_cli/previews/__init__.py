@@ -1,0 +1,1 @@
+"""Layers drawn over their imagery, for `footprint preview`."""
