@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from footprint_cli.evaluation.alignment.shifts import Layer, gaps, shared_areas
+from footprint_cli.evaluation.alignment.shifts import PlaneLayer, gaps, shared_areas
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -18,7 +18,7 @@ def test_small_rasters_agree_with_exact_overlays(seed):
         places = [[100.0 * index, 5e5] for index in range(40)]
         return np.array([shapely.affinity.translate(*args) for args in zip(solid, *np.transpose(places), strict=True)])
 
-    first, second, each, still = Layer(shapes()), Layer(shapes()), np.arange(40), np.zeros((40, 2))
+    first, second, each, still = PlaneLayer(shapes()), PlaneLayer(shapes()), np.arange(40), np.zeros((40, 2))
     exact = shapely.area(shapely.intersection(first.polygons, second.polygons)) / first.areas
     assert shared_areas(first, second, each, each, still) / first.areas == pytest.approx(exact, abs=0.04)
     shares, widths = gaps(first, still, second, still, each).T

@@ -11,10 +11,8 @@ from footprint_cli.core import settings
 
 @command(
     settings.OverwriteSetting,
-    settings.ChangeInputs,
-    settings.EncodingSetting,
+    settings.ChangeInputSettings,
     settings.ChangeSettings,
-    settings.AreaSettings,
     settings.UnscaledImagerySettings,
     settings.OutlineSettings,
     settings.HeightSettings,

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyLayer
 from footprint_cli.core.settings import (
-    AreaSettings,
-    ChangeInputs,
+    ChangeInputSettings,
     ChangeRunSettings,
     ChangeSettings,
-    EncodingSetting,
     HeightSettings,
     NetworkSettings,
     OutlineSettings,
@@ -55,16 +53,14 @@ class ChangeSummary:
 
 
 @takes_options
-def changes(  # noqa: PLR0913
+def changes(
     old: AnyLayer,
     new: AnyLayer | None = None,
     output: Path | None = None,
     *,
     writing: OverwriteSetting,
-    inputs: ChangeInputs,
-    text: EncodingSetting,
+    inputs: ChangeInputSettings,
     settings: ChangeSettings,
-    area: AreaSettings,
     reading: UnscaledImagerySettings,
     outlines: OutlineSettings,
     elevation: HeightSettings,
@@ -96,16 +92,16 @@ def changes(  # noqa: PLR0913
         "With a layer of newer buildings no model runs. Leave out that layer, or the options for the model.",
     )
     if output:
-        reads = [(old, inputs.old_layer), (new, inputs.new_layer), (area.aoi, None)]
+        reads = [(old, inputs.old_layer), (new, inputs.new_layer), (inputs.aoi, None)]
         check_spares_layers(output, [LAYER, PARTS_LAYER], reads)
         check_layer_output(output, writing.overwrite, suffixes=(".gpkg",))
     if settings.report:
         require(settings.report.suffix.lower() in (".html", ".htm"), f"End the name of {settings.report} in .html.")
         check_output(settings.report, writing.overwrite, [str(old), *inputs.image])
-    register = Buildings.read(old, inputs.old_layer, encoding=text.encoding)
+    register = Buildings.read(old, inputs.old_layer, encoding=inputs.encoding)
     with chunks_on(running.threads), ExitStack() as stack:
         if new:
-            source = layer_survey(register, new, inputs, reading, area)
+            source = layer_survey(register, new, inputs, reading)
         else:
             images = inputs.image
             if running.scheduler:
@@ -115,7 +111,7 @@ def changes(  # noqa: PLR0913
             predictor = NetworkPredictor(network, workers=core_count(running.threads))
             predictor.check_for_buildings(True, bool(elevation))
             scene = stack.enter_context(open_scene(images, reading, elevation, predictor.card, running.skip_errors))
-            source = model_survey(register, scene, predictor, area, outlines, running, output, progress)
+            source = model_survey(register, scene, predictor, inputs, outlines, running, output, progress)
         plans, survey, wanted = stack.enter_context(source)
         result = compare_with_register(register, plans, survey, wanted, settings)
         if settings.report:

@@ -293,12 +293,15 @@ PageSetting = Annotated[ReportSettings, Only("report")]
 
 
 @dataclass(frozen=True)
-class ChangeInputs(Settings):
+class ChangeInputs(AreaSettings, LayerSettings):
     heading = "What to compare"
 
     image: AnyRasters = option((), "The newer imagery. Without a second layer, the model runs on it.")
     old_layer: str | None = option(None, "The register's layer, if its file has several.")
     new_layer: str | None = option(None, "The newer buildings' layer, if their file has several.")
+
+
+ChangeInputSettings = Annotated[ChangeInputs, Without("layer")]
 
 
 @dataclass(frozen=True)

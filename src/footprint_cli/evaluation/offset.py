@@ -32,9 +32,9 @@ def median_offset(predicted: np.ndarray, truth: np.ndarray, pairs: Pairs) -> np.
 def aligned(layer: ScoredLayer, truth: np.ndarray, pixel: float) -> ScoredLayer:
     """Each prediction moved by the shift that the buildings around it agree on, and never by a fit of its own."""
     # numba and scipy take a second to load.
-    from footprint_cli.evaluation.alignment.shifts import Layer, find_twins, local_shifts
+    from footprint_cli.evaluation.alignment.shifts import PlaneLayer, find_twins, local_shifts
 
-    references, predictions = Layer(truth), Layer(layer.polygons)
+    references, predictions = PlaneLayer(truth), PlaneLayer(layer.polygons)
     twins = find_twins(references, predictions, REACH * pixel)
     if len(twins.first) < MIN_PAIRS:
         return layer

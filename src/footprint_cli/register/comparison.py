@@ -9,12 +9,12 @@ import shapely
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import ChangeSettings
 from footprint_cli.evaluation.alignment.differences import Pieces, added_and_removed, grown, overlapping
-from footprint_cli.evaluation.alignment.shifts import Layer, align, first_of_each, ious_of, shared_areas
+from footprint_cli.evaluation.alignment.shifts import PlaneLayer, align, first_of_each, ious_of, shared_areas
 from footprint_cli.evaluation.geometry import anchors, shared_area, shifted
 from footprint_cli.register import examined
 from footprint_cli.register.evidence import judge_added, judge_removed, priority
 from footprint_cli.register.fitting import without_eaves
-from footprint_cli.register.inputs import Survey
+from footprint_cli.register.inputs import RoofSurvey
 
 NOT_EXAMINED = "not examined"
 HIDDEN = "hidden by trees or shadow"
@@ -33,7 +33,7 @@ class Links:
     ious: np.ndarray
 
 
-class Comparison:
+class RegisterComparison:
     """`plans` are those of the register's outlines, on the survey's plane, that are near the examined ground.
 
     `added` and `removed` are in the register's frame. Their columns give the `plan` and the `roof` that a piece
@@ -41,11 +41,11 @@ class Comparison:
     """
 
     def __init__(
-        self, plans: np.ndarray, survey: Survey, wanted: shapely.Geometry | None, settings: ChangeSettings
+        self, plans: np.ndarray, survey: RoofSurvey, wanted: shapely.Geometry | None, settings: ChangeSettings
     ) -> None:
         self.survey = survey
         self.settings = settings
-        self.alignment = align(Layer(plans), Layer(survey.roofs), settings.shift)
+        self.alignment = align(PlaneLayer(plans), PlaneLayer(survey.roofs), settings.shift)
         is_examined = examined.within(plans, self.alignment.local, survey.examined)
         self.is_checked = is_examined & examined.belonging(plans, wanted)
         self.remarks = np.full(len(plans), None, object)
@@ -75,9 +75,10 @@ class Comparison:
 
     def _added(self, pieces: Pieces, wanted: shapely.Geometry | None) -> Footprints:
         alignment = self.alignment
-        verdicts = judge_added(pieces, alignment, self.survey, self.settings.min_change)
+        extended = self._extended_plans(pieces)
+        verdicts = judge_added(pieces, alignment, self.survey, self.settings.min_change, extended)
         built, certainty = pieces[verdicts.is_change], verdicts.certainty[verdicts.is_change]
-        plans = self._extended_plans(built)
+        plans = extended[verdicts.is_change]
         is_new = plans < 0
         shifts = np.zeros((len(built), 2))
         shifts[is_new] = (

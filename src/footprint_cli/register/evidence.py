@@ -8,7 +8,7 @@ import shapely
 from footprint_cli.evaluation.alignment.differences import Pieces
 from footprint_cli.evaluation.alignment.shifts import MIN_TWINS, Alignment
 from footprint_cli.register import examined
-from footprint_cli.register.inputs import Survey
+from footprint_cli.register.inputs import RoofSurvey
 from footprint_cli.register.visibility import look_at
 
 USUAL_SCORE = 0.95
@@ -48,16 +48,16 @@ def priority(certainty: np.ndarray, areas: np.ndarray) -> np.ndarray:
     return np.ceil(100 * certainty * areas / (areas + HALF_PRIORITY_AREA)).clip(1, 100).astype(int)
 
 
-def _probabilities(pieces: Pieces, survey: Survey) -> np.ndarray:
+def _probabilities(pieces: Pieces, survey: RoofSurvey) -> np.ndarray:
     assert survey.interior
     return survey.interior.mean_within(survey.interior.grid.to_pixels(pieces.polygons, survey.plane))
 
 
 def _by_share(pieces: Pieces, building_areas: np.ndarray) -> np.ndarray:
-    return np.minimum(shapely.area(pieces.polygons) / building_areas[pieces.source] / SMALL_SHARE, 1)
+    return np.minimum(shapely.area(pieces.polygons) / building_areas / SMALL_SHARE, 1)
 
 
-def _is_change(pieces: Pieces, certainty: np.ndarray, survey: Survey, min_change: float) -> np.ndarray:
+def _is_change(pieces: Pieces, certainty: np.ndarray, survey: RoofSurvey, min_change: float) -> np.ndarray:
     """Doubt counts against a piece's area. A whole building of any size counts if its layer is taken at its word."""
     evidence = certainty * shapely.area(pieces.polygons)
     if survey.scores is None:
@@ -65,8 +65,13 @@ def _is_change(pieces: Pieces, certainty: np.ndarray, survey: Survey, min_change
     return (certainty >= MIN_CERTAINTY) & (evidence >= MODEL_MARGIN * min_change)
 
 
-def judge_added(pieces: Pieces, alignment: Alignment, survey: Survey, min_change: float) -> Verdicts:
-    """A roof is as certain as its probability comes near that of the roofs which the register confirms."""
+def judge_added(
+    pieces: Pieces, alignment: Alignment, survey: RoofSurvey, min_change: float, extended: np.ndarray
+) -> Verdicts:
+    """A roof is as certain as its probability comes near that of the roofs which the register confirms.
+
+    `extended` is the plan that each piece extends, or -1. A hall's roof may be outlined in several parts.
+    """
     certainty, nothing = np.ones(len(pieces)), np.zeros(len(pieces), bool)
     if survey.scores is not None:
         confirmed = survey.scores[alignment.twins.second]
@@ -76,13 +81,14 @@ def judge_added(pieces: Pieces, alignment: Alignment, survey: Survey, min_change
             scores[~pieces.is_whole] = np.nan_to_num(_probabilities(pieces[~pieces.is_whole], survey))
         certainty = ((scores - 0.5) / (usual - 0.5)).clip(0, 1) ** DOUBT_POWER
         certainty *= ((scores - FAINT_SCORE) / (CLEAR_SCORE - FAINT_SCORE)).clip(0, 1)
-        certainty *= _by_share(pieces, alignment.roofs.areas)
+        plan_areas = np.append(alignment.plans.areas, 0)[extended]
+        certainty *= _by_share(pieces, np.maximum(alignment.roofs.areas[pieces.source], plan_areas))
     is_cut = examined.on_border(pieces.polygons, survey.examined)
     certainty[is_cut] *= CUT_CERTAINTY
     return Verdicts(certainty, _is_change(pieces, certainty, survey, min_change), nothing, nothing, is_cut)
 
 
-def judge_removed(pieces: Pieces, alignment: Alignment, survey: Survey, min_change: float) -> Verdicts:
+def judge_removed(pieces: Pieces, alignment: Alignment, survey: RoofSurvey, min_change: float) -> Verdicts:
     """A piece is gone when the model sees no trace of a roof there, and the imagery shows the ground."""
     certainty = np.ones(len(pieces))
     if survey.interior:
@@ -90,7 +96,7 @@ def judge_removed(pieces: Pieces, alignment: Alignment, survey: Survey, min_chan
     elif survey.scores is not None:
         certainty = np.where(pieces.is_whole, UNSEEN_BUILDING, UNSEEN_PART)
     if survey.scores is not None:
-        certainty *= _by_share(pieces, alignment.plans.areas)
+        certainty *= _by_share(pieces, alignment.plans.areas[pieces.source])
     is_change = _is_change(pieces, certainty, survey, min_change)
     is_hidden, is_white, is_cut = np.zeros((3, len(pieces)), bool)
     if survey.imagery:

@@ -60,7 +60,7 @@ class Buildings:
 
 
 @dataclass(frozen=True)
-class Survey:
+class RoofSurvey:
     """The newer buildings and what is known about them, on a plane in metres."""
 
     plane: CRS | None

@@ -12,7 +12,7 @@ from footprint_cli.core.settings import ChangeSettings, OutlineSettings
 from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Example, labels_on
 from footprint_cli.evaluation.alignment.differences import added_and_removed, grown
-from footprint_cli.evaluation.alignment.shifts import MIN_TWINS, Alignment, Layer, align
+from footprint_cli.evaluation.alignment.shifts import MIN_TWINS, Alignment, PlaneLayer, align
 from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.evaluation.layer import middle
 from footprint_cli.model.predictor import NetworkPredictor
@@ -20,7 +20,7 @@ from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.register import examined
 from footprint_cli.register.evidence import MIN_CERTAINTY, judge_added, judge_removed
-from footprint_cli.register.inputs import Survey
+from footprint_cli.register.inputs import RoofSurvey
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.read import polygon_parts
 
@@ -31,14 +31,16 @@ MARGIN = 0.6
 """Metres around a disputed place that have no loss either."""
 
 
-def _compared(example: Example, predictor: NetworkPredictor, progress: Reporter) -> tuple[Alignment, Survey]:
+def _compared(example: Example, predictor: NetworkPredictor, progress: Reporter) -> tuple[Alignment, RoofSurvey]:
     plane = example.grid.local_crs
     fields = PredictedFields(example, predictor, predictor.settings.tile_size)
     pipeline = Pipeline(fields, OutlineSettings(), crs=plane, keeps_interior=True)
     found = Footprints.joined([pipeline.polygonizer.buildings([]), *pipeline.run(predictor.workers, progress)])
-    survey = Survey(plane, found.polygons, None, found.columns["score"], pipeline.coverage(), None, pipeline.interior)
+    survey = RoofSurvey(
+        plane, found.polygons, None, found.columns["score"], pipeline.coverage(), None, pipeline.interior
+    )
     plans = polygon_parts(example.grid.to_map(example.polygons, plane))[0]
-    return align(Layer(plans), Layer(found.polygons), ChangeSettings.shift), survey
+    return align(PlaneLayer(plans), PlaneLayer(found.polygons), ChangeSettings.shift), survey
 
 
 def _typical_length(shifts: np.ndarray) -> float:
@@ -69,7 +71,7 @@ class AlignedLabels:
         added, removed = added_and_removed(alignment, ChangeSettings.min_change)
         is_examined = examined.within(alignment.plans.polygons, alignment.local, survey.examined)
         removed = removed[is_examined[removed.source]]
-        is_there = judge_added(added, alignment, survey, 0).certainty >= MIN_CERTAINTY
+        is_there = judge_added(added, alignment, survey, 0, np.full(len(added), -1)).certainty >= MIN_CERTAINTY
         is_gone = judge_removed(removed, alignment, survey, 0).certainty >= MIN_CERTAINTY
         polygons = shifted(alignment.plans.polygons, alignment.plan_shifts)
         unlabelled = shifted(added.polygons, -alignment.roof_steps[added.source])[is_there]

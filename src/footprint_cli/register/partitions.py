@@ -6,7 +6,7 @@ import shapely
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.evaluation.alignment.differences import grown
 from footprint_cli.evaluation.geometry import shifted
-from footprint_cli.register.comparison import Comparison
+from footprint_cli.register.comparison import RegisterComparison
 from footprint_cli.register.fitting import GAP, largest_parts, without_spikes
 from footprint_cli.register.kinds import MERGED, SPLIT
 from footprint_cli.register.proposals import HAIR, Frame, proposals
@@ -25,7 +25,7 @@ def _families(heads: np.ndarray, members: np.ndarray) -> dict[int, np.ndarray]:
     return dict(zip(keys.tolist(), np.split(members[several], starts[1:]), strict=False))
 
 
-def partition_changes(comparison: Comparison, frame: Frame, is_free: np.ndarray) -> list[Footprints]:
+def partition_changes(comparison: RegisterComparison, frame: Frame, is_free: np.ndarray) -> list[Footprints]:
     """The splits and merges among the plans that have no other change."""
     links, plans, roofs = comparison.links, comparison.alignment.plans, comparison.alignment.roofs
     is_free = is_free.copy()
@@ -50,7 +50,7 @@ def _merged(roof: int, plans: np.ndarray, frame: Frame) -> Footprints:
     return proposals(outlines, MERGED, plans, roof, current=np.arange(len(plans)) == 0)
 
 
-def _split(plan: int, roofs: np.ndarray, comparison: Comparison, frame: Frame) -> Footprints:
+def _split(plan: int, roofs: np.ndarray, comparison: RegisterComparison, frame: Frame) -> Footprints:
     """Each roof but the best takes its piece of the plan, and the best has the rest."""
     alignment = comparison.alignment
     moved = shifted(alignment.roofs.polygons[roofs], alignment.roof_steps[roofs] - alignment.plan_shifts[plan])

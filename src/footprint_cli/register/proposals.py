@@ -11,7 +11,7 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.evaluation.alignment.differences import combine, grown
 from footprint_cli.evaluation.alignment.shifts import first_of_each
 from footprint_cli.evaluation.geometry import chunked, shifted
-from footprint_cli.register.comparison import CUT, Comparison
+from footprint_cli.register.comparison import CUT, RegisterComparison
 from footprint_cli.register.fitting import (
     cut_to_fit,
     largest_parts,
@@ -57,7 +57,7 @@ class Frame:
         return shapely.area(to_crs(polygons, self.crs, self.plane))
 
 
-def built_up_changes(comparison: Comparison, frame: Frame) -> tuple[Footprints, Footprints]:
+def built_up_changes(comparison: RegisterComparison, frame: Frame) -> tuple[Footprints, Footprints]:
     """The new, demolished and modified buildings, and the parts that were added and removed."""
     added, removed = _fitted(comparison, frame), comparison.removed
     is_new, is_gone = added.columns["is_whole"], removed.columns["is_whole"]
@@ -97,7 +97,7 @@ def _parts(polygons: np.ndarray, pieces: Footprints, side: str, proposed: Footpr
     return Footprints(polygons, _measures(pieces) | {"proposal": owners, "part": np.full(len(pieces), side, object)})
 
 
-def _fitted(comparison: Comparison, frame: Frame) -> Footprints:
+def _fitted(comparison: RegisterComparison, frame: Frame) -> Footprints:
     """The added pieces. They keep clear of every plan, so that any choice among the changes can be applied."""
     added, alignment = comparison.added, comparison.alignment
     reaching = reaching_neighbours(added.polygons, alignment.plans.index, alignment.eaves)
@@ -132,7 +132,9 @@ def _without_scraps(outlines: np.ndarray, plans: np.ndarray) -> np.ndarray:
     return np.where(is_single, largest, outlines)
 
 
-def redrawn(comparison: Comparison, frame: Frame, min_iou: float, is_free: np.ndarray, taken: np.ndarray) -> Footprints:
+def redrawn(
+    comparison: RegisterComparison, frame: Frame, min_iou: float, is_free: np.ndarray, taken: np.ndarray
+) -> Footprints:
     """The free plans that differ from their one roof by more than `min_iou` allows, with that roof's outline.
 
     `taken` are the outlines that other changes propose.

@@ -14,7 +14,7 @@ from footprint_cli.evaluation.reports.cases import svg_path, view_of
 from footprint_cli.raster.drawing import encode
 from footprint_cli.raster.salvage import salvaging
 from footprint_cli.register.identifiers import id_fields
-from footprint_cli.register.inputs import Buildings, Survey, to_crs
+from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
 from footprint_cli.register.kinds import ADDED, CHANGES, KINDS, REMOVED, names_among_changes
 from footprint_cli.register.rows import COLOURS, Result
 
@@ -35,7 +35,7 @@ class Card(NamedTuple):
     """SVG paths, by their class."""
 
 
-def _cards(result: Result, rows: np.ndarray, register: Buildings, plans: np.ndarray, survey: Survey) -> list[Card]:
+def _cards(result: Result, rows: np.ndarray, register: Buildings, plans: np.ndarray, survey: RoofSurvey) -> list[Card]:
     changes, parts = result.changes.take(rows), result.parts
     outlines = to_crs(shapely.force_2d(changes.geometries), changes.crs, survey.plane)
     places = shapely.get_coordinates(shapely.centroid(changes.geometries))
@@ -77,7 +77,7 @@ def _cards(result: Result, rows: np.ndarray, register: Buildings, plans: np.ndar
     return [card(index) for index in range(len(rows))]
 
 
-def write_report(path: Path, result: Result, register: Buildings, plans: np.ndarray, survey: Survey) -> None:
+def write_report(path: Path, result: Result, register: Buildings, plans: np.ndarray, survey: RoofSurvey) -> None:
     kinds = result.changes.columns["change"].to_numpy(zero_copy_only=False)
     priority, area = (result.changes.columns[name].fill_null(0).to_numpy() for name in ("priority", "changed_m2"))
     rows = np.flatnonzero(np.isin(kinds, CHANGES))

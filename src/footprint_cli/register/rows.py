@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.evaluation.alignment.shifts import first_of_each
-from footprint_cli.register.comparison import NOT_EXAMINED, Comparison
+from footprint_cli.register.comparison import NOT_EXAMINED, RegisterComparison
 from footprint_cli.register.identifiers import distinguishing_fields
 from footprint_cli.register.inputs import Buildings, checksums
 from footprint_cli.register.kinds import (
@@ -66,7 +66,7 @@ def _ids_at(ids: np.ndarray | None, rows: np.ndarray) -> pyarrow.Array:
     return pyarrow.array(ids, pyarrow.int64()).take(_nullable(rows, rows < 0))
 
 
-def _standing(register: Buildings, plan_rows: np.ndarray, comparison: Comparison) -> dict[str, np.ndarray]:
+def _standing(register: Buildings, plan_rows: np.ndarray, comparison: RegisterComparison) -> dict[str, np.ndarray]:
     """For each feature of the register, as long as no change is proposed."""
     count, links = len(register.table), comparison.links
     best = first_of_each(links.plans, np.flatnonzero(comparison.is_checked[links.plans]))
@@ -87,7 +87,7 @@ def _standing(register: Buildings, plan_rows: np.ndarray, comparison: Comparison
 
 
 def result_of(
-    register: Buildings, plan_rows: np.ndarray, comparison: Comparison, proposed: Footprints, parts: Footprints
+    register: Buildings, plan_rows: np.ndarray, comparison: RegisterComparison, proposed: Footprints, parts: Footprints
 ) -> Result:
     """`plan_rows` are the register's rows of the comparison's plans. The rows keep its order, and new ones follow."""
     table, about = register.table, proposed.columns

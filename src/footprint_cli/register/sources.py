@@ -29,7 +29,7 @@ from footprint_cli.pipeline.inference import Inference
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.register.inputs import Buildings, Survey, to_crs
+from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
 from footprint_cli.register.visibility import RESOLUTION
 from footprint_cli.util.progress import Reporter
 from footprint_cli.util.workspace import workspace
@@ -48,7 +48,7 @@ class OnPlane(NamedTuple):
     """The register's outlines, the survey and the area of interest, in ground metres."""
 
     plans: np.ndarray
-    survey: Survey
+    survey: RoofSurvey
     wanted: shapely.Geometry | None
 
 
@@ -67,7 +67,7 @@ def _check_meet(register: Buildings, plans: np.ndarray, name: str, others: np.nd
 
 @contextmanager
 def layer_survey(
-    register: Buildings, source: LayerSource, inputs: ChangeInputs, reading: ImagerySettings, area: AreaSettings
+    register: Buildings, source: LayerSource, inputs: ChangeInputs, reading: ImagerySettings
 ) -> Iterator[OnPlane]:
     found = Buildings.read(source, inputs.new_layer, ("score",))
     around = register if len(register.polygons) else found
@@ -79,10 +79,10 @@ def layer_survey(
             imagery = stack.enter_context(Mosaic(inputs.image, None, reading))
             imagery.check_georeferencing()
             imagery.fit_to(max(RESOLUTION, imagery.source_grid.resolution))
-        plans, survey = register.on(plane), Survey.of_layer(source, found, plane, imagery)
+        plans, survey = register.on(plane), RoofSurvey.of_layer(source, found, plane, imagery)
         extent = survey.roofs if survey.examined is None else np.append(survey.roofs, survey.examined)
         _check_meet(register, plans, found.name, extent, plane)
-        wanted = _wanted(area, imagery.crs if imagery else register.crs, plane)
+        wanted = _wanted(inputs, imagery.crs if imagery else register.crs, plane)
         if wanted is not None:
             _check_meet(register, plans, "the area of interest", np.array([wanted]), plane)
         elif survey.examined is None:
@@ -127,5 +127,5 @@ def model_survey(
             log.warning("Skipped %d unreadable areas, whose buildings are not checked. %s", len(reasons), reasons[0])
         scores, examined = found.columns["score"], pipeline.coverage()
         yield OnPlane(
-            plans, Survey(plane, found.polygons, None, scores, examined, scene.image, pipeline.interior), wanted
+            plans, RoofSurvey(plane, found.polygons, None, scores, examined, scene.image, pipeline.interior), wanted
         )

@@ -8,8 +8,8 @@ import shapely
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import ChangeSettings
 from footprint_cli.register import examined
-from footprint_cli.register.comparison import Comparison
-from footprint_cli.register.inputs import Buildings, Survey
+from footprint_cli.register.comparison import RegisterComparison
+from footprint_cli.register.inputs import Buildings, RoofSurvey
 from footprint_cli.register.partitions import partition_changes
 from footprint_cli.register.proposals import Frame, built_up_changes, redrawn
 from footprint_cli.register.rows import Result, result_of
@@ -22,7 +22,11 @@ SURROUNDINGS = 50
 
 
 def compare_with_register(
-    register: Buildings, plans: np.ndarray, survey: Survey, wanted: shapely.Geometry | None, settings: ChangeSettings
+    register: Buildings,
+    plans: np.ndarray,
+    survey: RoofSurvey,
+    wanted: shapely.Geometry | None,
+    settings: ChangeSettings,
 ) -> Result:
     """`plans` are the register's outlines on the survey's plane, where `wanted`, the area of interest, lies too."""
     near = examined.near(plans, survey.examined, SURROUNDINGS)
@@ -30,7 +34,7 @@ def compare_with_register(
     outside = survey.roofs[~examined.within(survey.roofs, np.zeros((len(survey.roofs), 2)), survey.examined)]
     if len(outside):
         near = np.union1d(near, shapely.STRtree(outside).query(plans, "dwithin", 2 * settings.shift + 1)[0])
-    comparison = Comparison(plans[near], survey, wanted, settings)
+    comparison = RegisterComparison(plans[near], survey, wanted, settings)
     _warn_if_unlike(comparison, register.name)
     frame = Frame(shapely.STRtree(register.polygons[near]), register.crs, survey.plane)
     proposed, parts = built_up_changes(comparison, frame)
@@ -42,8 +46,8 @@ def compare_with_register(
     return result_of(register, register.rows[near], comparison, proposed, parts)
 
 
-def _warn_if_unlike(comparison: Comparison, name: str) -> None:
-    comparable = min(np.count_nonzero(comparison.is_checked), len(comparison.survey.roofs))
+def _warn_if_unlike(comparison: RegisterComparison, name: str) -> None:
+    comparable = min(int(comparison.is_checked.sum()), len(comparison.survey.roofs))
     twins = len(comparison.alignment.twins.first)
     if twins < MIN_TWIN_SHARE * comparable - 1:
         log.warning(
@@ -53,6 +57,6 @@ def _warn_if_unlike(comparison: Comparison, name: str) -> None:
         )
 
 
-def _free(comparison: Comparison, proposed: Footprints) -> np.ndarray:
+def _free(comparison: RegisterComparison, proposed: Footprints) -> np.ndarray:
     """Whether each plan was checked and has no change yet."""
     return comparison.is_checked & ~np.isin(np.arange(len(comparison.is_checked)), proposed.columns["plan"])

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import shapely
 
-from footprint_cli.evaluation.alignment.shifts import Alignment, Layer
+from footprint_cli.evaluation.alignment.shifts import Alignment, PlaneLayer
 from footprint_cli.evaluation.geometry import chunked, shifted
 from footprint_cli.vector.read import polygon_parts, whole_polygons
 
@@ -59,7 +59,9 @@ def combine(operation: Overlay, polygons: np.ndarray, owners: np.ndarray, others
     return results
 
 
-def overlapping(polygons: np.ndarray, layer: Layer, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def overlapping(
+    polygons: np.ndarray, layer: PlaneLayer, shifts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each pair of a polygon and a shifted building whose bounds meet: its index, that building, and its index."""
     near = layer.near(shapely.bounds(polygons).reshape(-1, 4), abs(shifts).max(initial=0))
     owners, members = np.repeat(np.arange(len(polygons)), np.diff(near.starts)), near.members
@@ -70,10 +72,10 @@ def overlapping(polygons: np.ndarray, layer: Layer, shifts: np.ndarray) -> tuple
 
 
 def _pieces(
-    own: Layer,
+    own: PlaneLayer,
     shifts: np.ndarray,
     gaps: np.ndarray,
-    others: Layer,
+    others: PlaneLayer,
     other_shifts: np.ndarray,
     width: float,
     min_area: float,

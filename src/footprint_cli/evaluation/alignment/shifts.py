@@ -33,7 +33,7 @@ MIN_TWINS = 10
 MAX_EAVES = 1.0
 
 
-class Layer:
+class PlaneLayer:
     """Valid polygons on a plane in metres, with what comparing them needs."""
 
     def __init__(self, polygons: np.ndarray) -> None:
@@ -62,13 +62,17 @@ class Twins:
     ious: np.ndarray
 
 
-def shared_areas(plans: Layer, roofs: Layer, first: np.ndarray, second: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def shared_areas(
+    plans: PlaneLayer, roofs: PlaneLayer, first: np.ndarray, second: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
     """Of pairs whose plan is moved by the pair's offset, to about 2%."""
     shares = chunked(lambda *pairs: pair_shares(plans.shapes, roofs.shapes, *pairs), first, second, offsets)
     return np.minimum(shares * plans.areas[first], roofs.areas[second])
 
 
-def ious_of(plans: Layer, roofs: Layer, first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> np.ndarray:
+def ious_of(
+    plans: PlaneLayer, roofs: PlaneLayer, first: np.ndarray, second: np.ndarray, shared: np.ndarray
+) -> np.ndarray:
     return shared / (plans.areas[first] + roofs.areas[second] - shared)
 
 
@@ -77,7 +81,7 @@ def first_of_each(keys: np.ndarray, ranked: np.ndarray) -> np.ndarray:
     return ranked[np.sort(np.unique(keys[ranked], return_index=True)[1])]
 
 
-def find_twins(plans: Layer, roofs: Layer, reach: float) -> Twins:
+def find_twins(plans: PlaneLayer, roofs: PlaneLayer, reach: float) -> Twins:
     pairs = KDTree(plans.centres).sparse_distance_matrix(KDTree(roofs.centres), reach + 1e-6, output_type="ndarray")
     pairs = pairs[abs(np.log(plans.areas[pairs["i"]] / roofs.areas[pairs["j"]])) < np.log(MAX_AREA_RATIO)]
     first, second = np.ascontiguousarray(pairs["i"]), np.ascontiguousarray(pairs["j"])
@@ -119,7 +123,9 @@ def local_shifts(places: np.ndarray, voters: np.ndarray, twins: Twins) -> np.nda
     return chunked(agreed, places)
 
 
-def gaps(own: Layer, shifts: np.ndarray, others: Layer, other_shifts: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def gaps(
+    own: PlaneLayer, shifts: np.ndarray, others: PlaneLayer, other_shifts: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
     """(N, 2) for the chosen: the share that the others leave uncovered, and the metres across the widest such place."""
     shapes, other_shapes = own.shapes.moved(shifts), others.shapes.moved(other_shifts)
     reach = abs(other_shifts).max(initial=0)
@@ -132,7 +138,12 @@ def gaps(own: Layer, shifts: np.ndarray, others: Layer, other_shifts: np.ndarray
 
 
 def own_steps(
-    own: Layer, shifts: np.ndarray, others: Layer, other_shifts: np.ndarray, chosen: np.ndarray, reaches: np.ndarray
+    own: PlaneLayer,
+    shifts: np.ndarray,
+    others: PlaneLayer,
+    other_shifts: np.ndarray,
+    chosen: np.ndarray,
+    reaches: np.ndarray,
 ) -> np.ndarray:
     """A further shift for each chosen building that then lies on ground which only the others cover. Else zero."""
     shapes, other_shapes = own.shapes.moved(shifts), others.shapes.moved(other_shifts)
@@ -152,8 +163,8 @@ def own_steps(
 class Alignment:
     """Shifts in metres that lay ground plans and roofs over each other, in the roofs' frame."""
 
-    plans: Layer
-    roofs: Layer
+    plans: PlaneLayer
+    roofs: PlaneLayer
     twins: Twins
     local: np.ndarray
     """What the buildings around each plan agree on."""
@@ -191,7 +202,7 @@ class Alignment:
         return float(np.median(differing / self._perimeters))
 
 
-def _plausible_leans(layer: Layer, twinned: np.ndarray, leans: np.ndarray, ious: np.ndarray) -> np.ndarray:
+def _plausible_leans(layer: PlaneLayer, twinned: np.ndarray, leans: np.ndarray, ious: np.ndarray) -> np.ndarray:
     """How far each building may step: as far as many twins lean, as its size suggests, or as its own sure twin does."""
     usual = np.quantile(leans, USUAL_LEAN_QUANTILE) if len(leans) else 0
     reaches = np.maximum(usual, LEAN_A_METRE * np.sqrt(layer.areas))
@@ -200,7 +211,7 @@ def _plausible_leans(layer: Layer, twinned: np.ndarray, leans: np.ndarray, ious:
     return reaches
 
 
-def align(plans: Layer, roofs: Layer, reach: float) -> Alignment:
+def align(plans: PlaneLayer, roofs: PlaneLayer, reach: float) -> Alignment:
     twins = find_twins(plans, roofs, reach)
     local = local_shifts(plans.centres, plans.centres[twins.first], twins)
     leans = np.linalg.norm(twins.offsets - local[twins.first], axis=1)
