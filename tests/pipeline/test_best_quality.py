@@ -1,5 +1,6 @@
 """`--quality best`: where its views land, what they cost, and that it is the same pipeline."""
 
+import cv2
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -48,11 +49,13 @@ def echoed(path, quality, **settings):
     return interior, engine
 
 
-def roofs_image(path, shape, count, zoom, seed=0):
+def roofs_image(path, shape, count, zoom, blur=0):
     """Red squares, on green stripes that are one pixel wide."""
     red = np.full(shape, 10, np.uint8)
-    for top, left in np.random.default_rng(seed).integers(0, np.subtract(shape, 30), (count, 2)):
+    for top, left in np.random.default_rng(0).integers(0, np.subtract(shape, 30), (count, 2)):
         red[top : top + 30, left : left + 30] = 250
+    if blur:
+        red = cv2.GaussianBlur(red, (0, 0), blur)
     bands = np.stack([red, red * 0, red * 0 + 50]).repeat(zoom, 1).repeat(zoom, 2)
     bands[1, :, ::2] = 200
     return write_raster(path, bands, transform=UTM["transform"] @ Affine.scale(1 / zoom))
@@ -68,10 +71,11 @@ def test_every_view_lands_on_its_pixels_whatever_the_block_size(tmp_path, shape,
     assert np.array_equal(best, echoed(image, "best", tile_size=400, block_size=800, batch_size=3)[0])
 
 
-def test_the_network_sees_the_finer_pixels(tmp_path):
+def test_the_network_sees_the_finer_pixels_unless_they_are_blurred(tmp_path):
     image = roofs_image(tmp_path / "roofs.tif", (200, 200), 1, 2)
     assert echoed(image, "standard")[1].contrast == 100
     assert echoed(image, "best")[1].contrast > 140
+    assert echoed(roofs_image(tmp_path / "blurred.tif", (200, 200), 1, 2, blur=1.5), "best")[1].contrast == 100
 
 
 @pytest.mark.parametrize("zoom", [1, 2])

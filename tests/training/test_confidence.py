@@ -107,7 +107,8 @@ def test_calibrate_learns_from_the_reference_and_leaves_the_weights(calibrated):
     model, summary = calibrated
     assert summary["outlines"] == read_card(model).confidence.outlines > 100
     assert summary["metrics"]["confidence_auc"] > 0.85
-    assert replace(read_card(model), confidence=None) == replace(read_card("default"), confidence=None)
+    bundled_card = replace(read_card("default"), confidence=None, confidence_of_views=None)
+    assert replace(read_card(model), confidence=None) == bundled_card
     own, bundled = (safetensors.numpy.load_file(file) for file in (model, BUNDLED_MODEL))
     assert own.keys() == bundled.keys() and all(np.array_equal(own[name], bundled[name]) for name in own)
 
@@ -121,11 +122,26 @@ def test_too_few_outlines_are_refused_with_their_number(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def infer_with(confidence, *arguments, **options):
-    """With the bundled network, which is then prepared for the CPU only once."""
+def bundled_with(confidence, confidence_of_views=None):
+    """The bundled model with other fits. It keeps its digest, so it need not be prepared for the CPU again."""
     bundled = footprint_cli.load_model()
-    model = dataclasses.replace(bundled, card=replace(bundled.card, confidence=confidence))
-    return footprint_cli.infer(*arguments, model=model, **options)
+    card = replace(bundled.card, confidence=confidence, confidence_of_views=confidence_of_views)
+    return dataclasses.replace(bundled, card=card)
+
+
+def infer_with(confidence, *arguments, **options):
+    return footprint_cli.infer(*arguments, model=bundled_with(confidence), **options)
+
+
+def test_the_best_quality_gets_a_fit_of_its_own(tmp_path):
+    generate_town(3, (576, 576)).save(tmp_path / "town.tif", tmp_path / "labels.gpkg")
+    hopeless = ConfidenceModel(-6.0, {})
+    data = {"image": tmp_path / "town.tif", "labels": tmp_path / "labels.gpkg", "labelled_area": "all"}
+    footprint_cli.calibrate(bundled_with(hopeless), tmp_path / "fitted", quality="best", **data)
+    card = read_card(tmp_path / "fitted")
+    model = bundled_with(card.confidence, card.confidence_of_views)
+    standard, best = (footprint_cli.infer(data["image"], model=model, quality=one) for one in ("standard", "best"))
+    assert standard.confidence.max() < 0.01 < 0.7 < best.confidence.mean()
 
 
 def test_confidence_reaches_the_layer_the_style_and_the_saved_rasters(calibrated, town_files, tmp_path):

@@ -10,14 +10,16 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from safetensors import safe_open
 from safetensors.torch import load, save
 from support import CHECKOUT, COMMAND, exact_maps, footprint, free_port, write_raster
 from windows_rules import windows_rules
 
 import footprint_cli
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.errors import FootprintError
-from footprint_cli.model.model_file import BUNDLED_MODEL
+from footprint_cli.model.model_file import BUNDLED_MODEL, copy_with_card, read_card
 from footprint_cli.model.storage import load_model
 from footprint_cli.training.muon import orthogonalised
 from footprint_cli.training.presets import build_recipe, read_recipe
@@ -178,6 +180,17 @@ def test_fine_tuning_starts_from_the_bundled_model_and_never_keeps_a_worse_one(t
     assert (card.training_steps, card.credits, card.licence) == (0, bundled_card.credits, "CC BY 4.0")
     assert card.figures["the held-out strip"]["iou"] > 0.9
     torch.testing.assert_close(tuned.state_dict(), bundled.state_dict())
+
+
+def test_training_fits_the_confidence_anew(tmp_path):
+    earlier = ConfidenceModel(-6.0, {})
+    copy_with_card(BUNDLED_MODEL, tmp_path / "start", replace(read_card("default"), confidence=earlier))
+    towns = {"train": [{"dataset": "towns", "count": 1}], "validation": [{"dataset": "towns", "count": 1}]}
+    steps = {"epochs": 1, "steps_per_epoch": 1, "batch_size": 2, "crop_size": 64, "keep": "last"}
+    recipe = build_recipe("compact", towns, steps, {"start_from": str(tmp_path / "start")})
+    footprint_cli.train(recipe, tmp_path / "tuned", device="cpu")
+    fitted = read_card(tmp_path / "tuned").confidence
+    assert fitted.outlines >= 30 and fitted.intercept != earlier.intercept
 
 
 def test_a_student_learns_from_its_teacher_alone(tmp_path):

@@ -14,7 +14,7 @@ from footprint_cli.core import settings, training_settings
     settings.OverwriteSetting,
     settings.ImagerySettings,
     settings.HeightSettings,
-    settings.DeviceSettings,
+    settings.QualitySettings,
     example="footprint calibrate default --image city.tif --labels checked.gpkg -o local.safetensors",
 )
 def calibrate(

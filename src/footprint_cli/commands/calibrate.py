@@ -1,16 +1,16 @@
 """`footprint calibrate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyModel, AnyPaths
 from footprint_cli.core.settings import (
-    DeviceSettings,
     HeightSettings,
     ImagerySettings,
-    NetworkSettings,
     OverwriteSetting,
+    QualitySettings,
 )
 from footprint_cli.core.training_settings import LabelledDataSettings
 from footprint_cli.model.model_file import model_path
@@ -32,7 +32,7 @@ def calibrate(
     writing: OverwriteSetting,
     reading: ImagerySettings,
     elevation: HeightSettings,
-    hardware: DeviceSettings,
+    network: QualitySettings,
     progress: Reporter = silent,
 ) -> "CalibrationSummary":
     """Write a copy of a model whose `confidence` is fitted to reference buildings that it was not trained on.
@@ -55,4 +55,4 @@ def calibrate(
     # torch takes a second to load, which a mistake in the arguments should not cost.
     from footprint_cli.training.calibration import calibrate_model
 
-    return calibrate_model(NetworkSettings(model, hardware.device), sources, root, output, progress)
+    return calibrate_model(replace(network, model=model), sources, root, output, progress)

@@ -213,6 +213,7 @@ class NetworkSettings(Settings):
         require(self.batch_size is None or self.batch_size > 0, "The batch size must be 1 or more.")
 
 
+QualitySettings = Annotated[NetworkSettings, Only("device", "quality")]
 NetworkSettingsWithoutModel = Annotated[NetworkSettings, Without("model")]
 
 

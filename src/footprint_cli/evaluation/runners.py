@@ -55,7 +55,7 @@ class ModelRunner:
         pipeline = Pipeline(
             fields,
             OutlineSettings(self.method),
-            confidence=self.predictor.card.confidence,
+            confidence=self.predictor.confidence,
             keeps_features=self.keeps_features,
         )
         found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))

@@ -139,6 +139,8 @@ class ModelCard(Struct, frozen=True):
     """For trees: each feature's share of what their splits gain."""
     confidence: ConfidenceModel | None = None
     """Fitted to these very weights, on validation data."""
+    confidence_of_views: ConfidenceModel | None = None
+    """The same for fields that are averaged over views, which look less sharp and are more often right."""
 
     def __post_init__(self) -> None:
         multiple = self.architecture.size_multiple

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.fields import Fields
 from footprint_cli.core.inputs import LoadedModel
 from footprint_cli.core.settings import NetworkSettings
@@ -92,6 +93,12 @@ class NetworkPredictor:
             return "float16"
         # On Arm, OpenVINO may emulate int8 in floating point, which loses accuracy and gains nothing.
         return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "float32"
+
+    @property
+    def confidence(self) -> ConfidenceModel | None:
+        """The card's confidence model that suits the settings best."""
+        averages_views = self.settings.tta or self.settings.quality == "best"
+        return (self.card.confidence_of_views if averages_views else None) or self.card.confidence
 
     def check_for_buildings(self, has_imagery: bool, has_height: bool) -> None:
         require(not self.card.roof_size, f"{self.name} finds roof faces, not buildings. Use it with `footprint roofs`.")

@@ -54,7 +54,7 @@ class Inference:
             outlines,
             wanted,
             crs,
-            confidence=predictor.card.confidence,
+            confidence=predictor.confidence,
             keeps_fields=bool(running.save_rasters),
             skips_errors=running.skip_errors,
             keeps_interior=keeps_interior,
@@ -79,7 +79,7 @@ class Inference:
                 destination = replace(destination, drafts=folder / DRAFTS)
                 # Another run may have finished since the first check.
                 destination.check(self.writing.overwrite, scene.crs, self.writing.dst_crs)
-            if not self.predictor.card.confidence:
+            if not self.predictor.confidence:
                 log.info(
                     "%s has no fitted confidence, so that field is empty. See footprint calibrate.", self.predictor.name
                 )
@@ -116,7 +116,7 @@ class Inference:
                         scene.crs,
                         scene.resolution,
                         drafts,
-                        self.predictor.card.confidence,
+                        self.predictor.confidence,
                     )
                 )
             yield pipeline.run(self.predictor.workers, progress, sink, checkpoints, workers)

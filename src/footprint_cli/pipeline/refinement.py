@@ -16,6 +16,8 @@ FINE_ZOOM = 2
 """The finer imagery is read on a grid with this many pixels a side for each of the working grid's."""
 MIN_DETAIL = 1.25
 """Imagery whose pixels are not this many times finer than the working grid's is never enlarged."""
+MIN_SHARPNESS = 0.8
+"""Blurred imagery gains more from further turns than from enlargement. Sharp orthophotos have over 1."""
 MIN_PATCH, MAX_PATCH = 256, 576
 """The network gets square patches of one side for all of a run's tiles, so that an engine compiles once."""
 PATCH_MULTIPLE = 64
@@ -52,6 +54,8 @@ class Refiner:
         if not wanted.any():
             return plain.data[inner]
         patch_side = int(np.clip(PATCH_MULTIPLE * math.ceil(max(wanted.shape) / PATCH_MULTIPLE), MIN_PATCH, MAX_PATCH))
+        if fine and not _is_sharp(tile, wanted):
+            fine = None
         mean = _RunningMean(plain.data[inner])
         for zoom, views in (FINE_VIEWS if fine else NATIVE_VIEWS).items():
             side = round(patch_side / zoom)
@@ -87,6 +91,14 @@ class _RunningMean:
         mean = ((self._totals + counts // 2) // counts).astype(np.uint8)
         mean[..., EDGE] = np.sqrt(self._edge_squares / self._counts).round()
         return mean
+
+
+def _is_sharp(tile: Tile, wanted: np.ndarray) -> bool:
+    """Whether the wanted pixels have nearly as much contrast at the scale of one pixel as at that of two."""
+    grey = cv2.cvtColor(tile.pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    soft, softer = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 2))
+    counted = wanted & cv2.erode(tile.valid.view(np.uint8), REACH).view(bool)
+    return bool(abs(grey - soft)[counted].sum() > MIN_SHARPNESS * abs(soft - softer)[counted].sum())
 
 
 def _spans(wanted: np.ndarray, extent: int, side: int, margin: int) -> Iterator[tuple[int, int, int]]:

@@ -48,21 +48,26 @@ def calibrate_model(
     )
     predictor = NetworkPredictor(network, workers=core_count(None))
     predictor.check_for_buildings(True, True)
-    card = predictor.card
+    card, earlier = predictor.card, predictor.confidence
     inputs = next(name for name, bands in INPUT_BANDS.items() if bands == card.bands)
     with bounded_gdal_cache():
         data = TrainingData(replace(recipe, train=(), inputs=inputs, start_from="", teacher=""), card, root)
         check_not_input(output, data.files)
-        validation = Validation(data.held_out, recipe.validation_megapixels, False, card.confidence)
+        validation = Validation(data.held_out, recipe.validation_megapixels, False, earlier)
         result = validation.of(ModelRunner("Finding buildings", predictor), progress)
     outlines = result.outlines
     assert outlines
     if not result.confidence:
-        needed = MIN_TO_ADJUST if card.confidence else f"{MIN_OUTLINES}, with {MIN_OF_A_KIND} right and as many wrong"
+        needed = MIN_TO_ADJUST if earlier else f"{MIN_OUTLINES}, with {MIN_OF_A_KIND} right and as many wrong"
         found = f"{len(outlines.right):,} outlines, of which {np.count_nonzero(outlines.right):,} are right"
         raise FootprintError(f"The model found {found}. Fitting confidence needs {needed}. Give a larger area.")
-    copy_with_card(model_path(str(network.model)), output, replace(card, confidence=result.confidence))
+    if network.quality == "best":
+        card = replace(card, confidence_of_views=result.confidence)
+    else:
+        # A fit for views from other ground would otherwise win over this one.
+        card = replace(card, confidence=result.confidence, confidence_of_views=None)
+    copy_with_card(model_path(str(network.model)), output, card)
     careful = outlines.careful
-    metrics = confidence_metrics(cross_validated(outlines, card.confidence)[careful], outlines.right[careful])
+    metrics = confidence_metrics(cross_validated(outlines, earlier)[careful], outlines.right[careful])
     rounded = {key: None if np.isnan(value) else round(float(value), 5) for key, value in metrics.items()}
     return CalibrationSummary(str(output), len(outlines.right), rounded)
