@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -13,10 +14,12 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from msgspec.structs import replace
 from support import COMMAND, UTM, footprint, sorted_wkb, write_raster
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
+from footprint_cli.model.model_file import BUNDLED_MODEL, copy_with_card, read_card
 
 SMALL_BLOCKS = {"tile_size": 256, "device": "cpu"}
 
@@ -150,10 +153,9 @@ def test_a_run_with_a_mistyped_setting_loses_no_work(sheets, tmp_path):
 
 
 def test_another_model_under_the_same_name_starts_anew(sheets, tmp_path):
-    model, weights = tmp_path / "m.safetensors", footprint_cli.model.model_file.BUNDLED_MODEL.read_bytes()
-    model.write_bytes(weights)
+    model = shutil.copy(BUNDLED_MODEL, tmp_path / "m.safetensors")
     stopped_after(9, sheets, tmp_path / "out.gpkg", model=model)
-    model.write_bytes(weights[:-1] + bytes([weights[-1] ^ 1]))
+    copy_with_card(BUNDLED_MODEL, model, replace(read_card("default"), training_steps=1))
     assert not footprint_cli.infer(sheets, tmp_path / "out.gpkg", model=model, **SMALL_BLOCKS).resumed_blocks
 
 
