@@ -54,7 +54,8 @@ pictures: $(INSTALLED)
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
 model: runs/model/unlabelled.done
-	cp runs/model/unlabelled.safetensors models/buildings.safetensors
+	$(BIN)/footprint calibrate runs/model/unlabelled.safetensors --quality best --root "$(DATA)" \
+		--recipe models/buildings.toml -o models/buildings.safetensors --overwrite
 
 runs/model/%.done: | $(INSTALLED)
 	mkdir -p runs/model
