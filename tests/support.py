@@ -1,5 +1,6 @@
 """What the tests share: the real command line, exact fields, and checks of shape."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -38,6 +39,11 @@ def footprint(*arguments, code=0, as_on_windows=False, **options):
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def heed_interrupts():
+    """For a child process. In a shell's background job it would inherit that SIGINT is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def free_port():

@@ -15,6 +15,7 @@ from support import GROUND, footprint, write_layer
 
 import footprint_cli
 from footprint_cli.core.grid import Grid
+from footprint_cli.core.settings import AreaSettings
 from footprint_cli.datasets.coco import Annotation, RunLengths, fault_of
 from footprint_cli.errors import FootprintError
 from footprint_cli.pipeline.area import REACH, area_of_interest
@@ -67,12 +68,12 @@ def jagged(vertices):
 
 def test_a_jagged_area_gets_simple_surroundings_and_has_a_limit(tmp_path):
     grid = Grid(Affine(0.5, 0, -1000, 0, -0.5, 1000), (4000, 4000), CRS(GROUND))
-    area = area_of_interest(write_layer(tmp_path / "a.gpkg", [jagged(20_000)]), None, grid, grid.crs)
+    area = area_of_interest(AreaSettings(write_layer(tmp_path / "a.gpkg", [jagged(20_000)])), grid, grid.crs)
     middle = shapely.Point(2000, 2000)
     assert area.surroundings.contains(middle.buffer(1799 + REACH)) and area.surroundings.within(middle.buffer(1900))
     assert shapely.get_num_coordinates(area.surroundings) < 1000
     with pytest.raises(FootprintError, match="500,000"):
-        area_of_interest(write_layer(tmp_path / "b.gpkg", [jagged(1_000_000)]), None, grid, grid.crs)
+        area_of_interest(AreaSettings(write_layer(tmp_path / "b.gpkg", [jagged(1_000_000)])), grid, grid.crs)
 
 
 def test_a_signed_url_is_read_after_an_outage_and_never_repeated(tmp_path):

@@ -15,7 +15,7 @@ import rasterio
 import shapely
 from affine import Affine
 from msgspec.structs import replace
-from support import COMMAND, UTM, footprint, sorted_wkb, write_raster
+from support import COMMAND, UTM, footprint, heed_interrupts, sorted_wkb, write_raster
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
@@ -78,7 +78,7 @@ def large(town, tmp_path_factory):
 def start(arguments, folder):
     """Returns once the run has saved some work, in a folder that has none."""
     command = [COMMAND, *map(str, arguments)]
-    run = subprocess.Popen(command, cwd=folder, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = subprocess.Popen(command, cwd=folder, preexec_fn=heed_interrupts)
     while run.poll() is None and not any(file.stat().st_size > 50_000 for file in folder.glob("*.work/*-wal")):
         time.sleep(0.005)
     return run

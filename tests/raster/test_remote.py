@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import geopandas as gpd
 import pytest
-from support import COMMAND, footprint, write_raster
+from support import COMMAND, footprint, heed_interrupts, write_raster
 
 from footprint_cli.errors import without_secrets
 
@@ -88,7 +88,8 @@ def test_a_server_that_stops_serving_ends_the_run_with_the_cause(server, tmp_pat
 def test_a_signal_ends_a_run_that_waits_for_a_server(server, tmp_path, number, stalls_from):
     server.fault = lambda first: "stall" if first >= stalls_from else None
     for_ever = os.environ | {"GDAL_HTTP_LOW_SPEED_TIME": "0"}
-    with subprocess.Popen([COMMAND, "infer", server.url, "-o", "out.gpkg"], cwd=tmp_path, env=for_ever) as run:
+    command = [COMMAND, "infer", server.url, "-o", "out.gpkg"]
+    with subprocess.Popen(command, cwd=tmp_path, env=for_ever, preexec_fn=heed_interrupts) as run:
         try:
             assert server.stalled.wait(300)
             run.send_signal(number)

@@ -213,9 +213,9 @@ def test_what_a_cloud_hides_is_ground(seed):
     assert (cloudy.pixels[cloudy.interior < plain.interior] > 165).all()
 
 
-def test_in_false_colour_grass_is_red_and_a_grey_roof_stays_grey():
+def test_in_false_colour_grass_is_red_and_a_grey_roof_is_not():
     pixels = in_false_colour(np.random.default_rng(0), house()).pixels.astype(int)
-    assert pixels[5, 5, 0] > 1.5 * pixels[5, 5, 1] and np.ptp(pixels[45, 45]) < 45
+    assert pixels[5, 5, 0] > 1.5 * pixels[5, 5, 1] and pixels[45, 45, 0] <= pixels[45, 45, 1] == 160
 
 
 def test_filling_keeps_the_imagery_and_brings_the_other_crops_targets():

@@ -105,7 +105,7 @@ def assert_old_or_whole(tmp_path, prepare, write):
     write(whole := shutil.copytree(start, tmp_path / "whole"))
     old, new = without_dates(contents(start)), without_dates(contents(whole))
     sizes = {file.stat().st_size for file in whole.iterdir()}
-    shortfalls = [0, 1, 2, 3, 4, 8, 64, 512, 4096, 8192, 16_384, 32_768]
+    shortfalls = [*range(17), 64, 512, 4096, 8192, 16_384, 32_768]
     failures = 0
     for limit in sorted({max(sizes) - shortfall for shortfall in shortfalls} | {size - 1 for size in sizes}):
         if limit < 0:
@@ -346,7 +346,7 @@ def test_paths_are_taken_as_typed(heights, mask, tmp_path, monkeypatch, suffix):
         heights(first, second)
         heights(second, second)
     assert footprint_cli.evaluate(second, first).summary()["f1_75"] == 1
-    names = {file.name for file in folder.iterdir()}
+    names = {file.name for file in folder.iterdir() if file.suffix != ".coverage"}
     assert {f"found!{suffix}", f"final!{suffix}"} <= names and len(names) == (10 if suffix.lower() == ".shp" else 2)
     assert list(tmp_path.iterdir()) == [folder]
 

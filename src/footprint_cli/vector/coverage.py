@@ -13,6 +13,7 @@ from pyproj import CRS
 from footprint_cli.core.grid import reproject
 from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.errors import FootprintError
+from footprint_cli.vector.ogr import close_written
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
@@ -37,8 +38,11 @@ def record_coverage(draft: Path, path: Path, layer: str, text: str) -> None:
     if draft.suffix != ".gpkg":
         draft.with_name(sidecar_of(path).name).write_text(text, "ascii")
         return
-    with fiona.open(draft.absolute(), "a", layer=layer) as written:
+    written = fiona.open(draft.absolute(), "a", layer=layer)
+    try:
         written.update_tag_item(ITEM, text)
+    finally:
+        close_written(written)
     # GDAL drops the errors that it meets in closing a file.
     with fiona.open(draft.absolute(), layer=layer) as written:
         if written.get_tag_item(ITEM) != text:

@@ -59,12 +59,13 @@ def layer_writer(
             yield append
         finally:
             with writing(path):
-                _close(layer)
+                close_written(layer)
         with writing(path):
             check_whole(draft, name, count, has_crs=bool(crs))
 
 
-def _close(layer: fiona.Collection) -> None:
+def close_written(layer: fiona.Collection) -> None:
+    """Close a layer that is open for writing, also if its last write fails."""
     try:
         layer.close()
     finally:
