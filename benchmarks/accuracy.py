@@ -17,6 +17,7 @@ import footprint_cli
 TILE = 500
 RESOLUTION = 0.3
 METRICS = ("iou", "f1_50", "f1_75", "recall_50_small", "recall_50_large", "polis", "vertex_ratio", "right_angles")
+CONFIDENCE_METRICS = ("confidence_auc", "confidence_best_third", "confidence_calibration", "accepted_20")
 FOR_CHOOSING = ("world", "banepa", "empty", "years", "infrared")
 FOR_REPORTING = ("brazil", "sweden")
 
@@ -54,7 +55,7 @@ def measure(scene: str, data: Path, out: Path, options: dict[str, object]) -> di
 
     def score(result: Path, truth: Path, **scoring: object) -> dict[str, object]:
         summary = footprint_cli.evaluate(result, truth, min_area=5, **scoring).summary()
-        return {key: summary[key] and round(summary[key], 3) for key in METRICS}
+        return {key: summary[key] and round(summary[key], 3) for key in METRICS + CONFIDENCE_METRICS if key in summary}
 
     match scene:
         case "world":
