@@ -88,6 +88,8 @@ def fields_writer(
                 file.scales = np.divide(1, SCALES)[channels].tolist()
                 file.offsets = (-np.divide(OFFSETS, SCALES))[channels].tolist()
                 file.update_tags(**{f"footprint_{key}": value for key, value in tags.items() if value})
+            # The mask is made first: GDAL 3.12 crashes if it must add one to a file that has filled the disk.
+            files[SEGMENTATION].write_mask(np.zeros((1, 1), bool), window=((0, 1), (0, 1)))
 
             def write(window: Window, fields: Fields) -> None:
                 inside = window & grid.window
