@@ -111,7 +111,7 @@ def steps_taken(recipe, output, **options):
     [
         {"optimiser": "adam"},
         {"teacher": "default", "augmentation": {"blend": 0.5}},
-        {"teacher": "default", "store_teacher": True, "pseudo_labels": {"scales": [1]}},
+        {"teacher": "default", "store_teacher": True, "keep": "mean", "pseudo_labels": {"scales": [1]}},
     ],
 )
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, town_files, settings):
@@ -149,6 +149,18 @@ def test_a_checkpoint_goes_on_only_with_its_own_data_and_then_also_with_overwrit
     stopped(recipe, output, ("Preparing", 1), **second, overwrite=True)
     assert not (tmp_path / "model.work/checkpoint.safetensors").exists()
     assert steps_taken(recipe, output, **second, overwrite=True) == [1, 2, 3, 4, 5, 6]
+
+
+def test_keep_mean_saves_the_mean_of_the_start_and_each_epoch(tmp_path, town_files):
+    one_epoch = {"start_from": "default", "epochs": 1, "steps_per_epoch": 2, "batch_size": 1, "crop_size": 64}
+    for keep in ("last", "mean"):
+        settings = one_epoch | {"keep": keep, "learning_rate": 0.01}
+        footprint_cli.train(build_recipe("compact", scene(town_files), settings), tmp_path / keep)
+    start, last, mean = (
+        load_model(model)[0].encoder.bn1.bias for model in ("default", tmp_path / "last", tmp_path / "mean")
+    )
+    assert (last - start).abs().max() > 1e-3
+    torch.testing.assert_close(mean, (start + last) / 2)
 
 
 def test_no_input_is_taken_as_the_output(tmp_path, town_files):

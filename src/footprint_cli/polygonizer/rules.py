@@ -7,7 +7,7 @@ from footprint_cli.polygonizer.groups import CELL_SIZES
 from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
 
 TOLERANCE_RANGE = (0.3, 3.0)
-ALLEY = 0.3
+ALLEY = 0.5
 """A wall is an alley when the interior along it is within this share of the way from the threshold to 1."""
 WALL_PRICE = 5.0
 """At a tolerance of one pixel, a sharp step of one pixel in a wall of 40 just pays for its two extra walls."""

@@ -124,14 +124,15 @@ class TrainingLoop:
         self.trainer.check()
         if not self.world.is_main:
             return
+        self.trainer.add_epoch_to_mean()
         hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
         if not hurried or epoch == self.recipe.epochs:
-            validated = self.validation.measure(self.trainer.average, self.card, str(self.world.device))
+            validated = self.validation.measure(self.trainer.kept, self.card, str(self.world.device))
             figures = validated.figures
-            if self.recipe.keep == "last" or selection_score(figures) >= selection_score(state.best):
+            if self.recipe.keep != "best" or selection_score(figures) >= selection_score(state.best):
                 save_model(
                     self.files.output,
-                    self.trainer.average,
+                    self.trainer.kept,
                     replace(self.card, training_steps=state.step, figures=figures, confidence=validated.confidence),
                 )
                 state.best, state.best_step = figures, state.step

@@ -127,7 +127,8 @@ class Recipe(Section, frozen=True):
     """On CUDA, compile the step and replay it as a graph."""
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.998
     """The saved weights are a moving average with this decay a step."""
-    keep: Literal["best", "last"] = "best"
+    keep: Literal["best", "last", "mean"] = "best"
+    """`mean` averages the weights of every epoch, and those of a model that is fine-tuned."""
     seed: Annotated[int, Meta(ge=0)] = 0
     augmentation: Augmentation = field(default_factory=Augmentation)
     targets: Targets = field(default_factory=Targets)

@@ -73,6 +73,8 @@ class Trainer:
             self.objective = RoofObjective(self.network, recipe, self.precision)
         self.objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.kept = copy.deepcopy(self.average) if recipe.keep == "mean" else self.average
+        """The network that is validated and saved."""
         self._averaged = [
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
             for network in (self.average, self.network)
@@ -105,6 +107,15 @@ class Trainer:
                 weights["encoder.conv1.weight"] = pad(first, (0, 0, 0, 0, 0, len(self.recipe.bands) - first.shape[1]))
             self.network.load_state_dict(weights)
         self.average.load_state_dict(self.network.state_dict())
+        self.kept.load_state_dict(self.network.state_dict())
+
+    def add_epoch_to_mean(self) -> None:
+        """With `keep = "mean"`, count the weights at the end of this epoch."""
+        if self.kept is not self.average:
+            count = self.progress.epoch + bool(self.recipe.start_from)
+            for mean, latest in zip(self.kept.state_dict().values(), self.average.state_dict().values(), strict=True):
+                if mean.is_floating_point():
+                    mean.lerp_(latest, 1 / count)
 
     def learning_rate(self, done: float) -> float:
         recipe = self.recipe
@@ -170,6 +181,7 @@ class Trainer:
         parts = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
+            "mean": {} if self.kept is self.average else self.kept.state_dict(),
             "translator": self._projection.state_dict(),
             "loss": {"norms": self.norms},
         }
@@ -187,6 +199,7 @@ class Trainer:
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
+        self.kept.load_state_dict(parts.get("mean", parts["average"]))
         self._projection.load_state_dict(parts.get("translator", {}))
         self.norms = parts["loss"]["norms"].to(self.device)
         self.progress = progress
