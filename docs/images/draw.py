@@ -34,7 +34,7 @@ def find_outlines(image: Path, folder: Path) -> dict[str, geopandas.GeoSeries]:
     footprint_cli.infer(image, folder / "ours.gpkg", save_rasters=folder / "rasters")
     footprint_cli.polygonize(folder / "rasters", folder / "traced.gpkg", method="simple")
     files = {TRACED: "traced.gpkg", OURS: "ours.gpkg"}
-    return {title: geopandas.read_file(folder / name).geometry for title, name in files.items()}
+    return {title: geopandas.read_file(folder / name, layer="buildings").geometry for title, name in files.items()}
 
 
 def busiest_view(outlines: geopandas.GeoSeries, side: float) -> shapely.Polygon:
