@@ -75,9 +75,11 @@ def sql(path, query):
 def contents(folder):
     """Each file's bytes, and a GeoPackage's schema and rows, without the tables that hold the time."""
 
+    timed = ("gpkg_contents", "gpkg_metadata_reference", "layer_styles")
+
     def dump(path):
         tables = sql(path, "SELECT name, sql, type FROM sqlite_master ORDER BY name")
-        kept = [name for name, _, kind in tables if kind == "table" and name not in ("gpkg_contents", "layer_styles")]
+        kept = [name for name, _, kind in tables if kind == "table" and name not in timed]
         return tables, [sql(path, f'SELECT * FROM "{name}"') for name in kept]
 
     dumps = {file.name: dump(file) for file in folder.glob("*.gpkg")}
