@@ -7,9 +7,6 @@ from msgspec import Meta, Struct
 
 from footprint_cli.errors import require
 
-MATCH_IOU = 0.75
-"""An outline is right when it has at least this IoU with a building of the reference."""
-
 FEATURES = (
     "log_area",
     "log_excess_area",

@@ -36,12 +36,6 @@ def is_white(bands: np.ndarray) -> np.ndarray:
     return bands.min(axis=0) >= 255 - NOISE
 
 
-def is_blank(pixels: np.ndarray) -> np.ndarray:
-    """Where (H, W, 3) bytes show nothing, be they fill or burnt out."""
-    bands = np.moveaxis(pixels, -1, 0)
-    return is_black(bands) | is_white(bands)
-
-
 def _wide(mask: np.ndarray, rectangle: tuple[int, int], beyond: bool = False) -> np.ndarray:
     """Morphological opening: the parts of a mask that hold the rectangle. `beyond` is the mask's value outside."""
     border = max(rectangle)

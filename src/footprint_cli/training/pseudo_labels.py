@@ -12,7 +12,7 @@ from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.model.tta import VIEWS
+from footprint_cli.model.tta import VIEWS, View
 from footprint_cli.training.targets import SMALL_AREA, Sample
 
 SIZE_STEP = 64
@@ -50,19 +50,18 @@ class Ensemble:
 
     def views(self, tile: Tile) -> list[np.ndarray]:
         """For each scale, the (H, W, 6) bytes of the fields on the tile's own pixels."""
-        return [self._view(tile, scale, 3 * index % len(VIEWS)) for index, scale in enumerate(self.scales)]
+        return [self._view(tile, scale, VIEWS[3 * index % len(VIEWS)]) for index, scale in enumerate(self.scales)]
 
-    def _view(self, tile: Tile, scale: float, turn: int) -> np.ndarray:
-        swap, flips, signs = VIEWS[turn]
+    def _view(self, tile: Tile, scale: float, view: View) -> np.ndarray:
+        def padded_fields(pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
+            own = Window(0, 0, *pictures[0].shape[:2])
+            padded = [Tile.all_valid(picture).crop(own.snapped(SIZE_STEP)) for picture in pictures]
+            return [fields.data[own.within(own)] for fields in self.predictors[scale](padded)]
+
         height, width = tile.valid.shape
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         pixels = cv2.resize(tile.pixels, size, interpolation=cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA)
-        turned = Tile.all_valid(np.flip(pixels, flips).swapaxes(0, swap))
-        own = Window(0, 0, *turned.valid.shape)
-        (fields,) = self.predictors[scale]([turned.crop(own.snapped(SIZE_STEP))])
-        data = np.flip(fields.data[own.within(own)].swapaxes(0, swap), flips)
-        tables = np.array(OFFSETS) + signs * (np.arange(256)[:, None] - np.array(OFFSETS))
-        data = cv2.LUT(np.ascontiguousarray(data), tables.clip(0, 255).astype(np.uint8)[:, None])
+        (data,) = view.predict(padded_fields, [pixels])
         return cv2.resize(data, (width, height))
 
 

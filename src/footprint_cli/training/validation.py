@@ -73,7 +73,7 @@ class Validation:
         self.samples = {name: _sample(entries, megapixels) for name, entries in sources.items()}
         self.keys = ROOF_FIGURES if for_roofs else FIGURES
         self.references = {
-            name: dataset_reference(name, entries, ScoringSettings(), silent, "roofopt" * for_roofs)
+            name: dataset_reference(name, entries, ScoringSettings(), silent, "roofopt" if for_roofs else "")
             for name, entries in self.samples.items()
         }
 
