@@ -19,7 +19,7 @@ from footprint_cli.core.window import Window
 from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.coverage import valid_outline
 from footprint_cli.pipeline.interior import coarse_interior
-from footprint_cli.pipeline.outliner import Polygonizer
+from footprint_cli.pipeline.polygonizer import Polygonizer
 from footprint_cli.pipeline.seams import Piece, sort_by_seams
 from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import HALO, find_groups

@@ -15,7 +15,7 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import ReadError
-from footprint_cli.pipeline.outliner import COLUMNS
+from footprint_cli.pipeline.polygonizer import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.util.timing import stage
 from footprint_cli.vector.destinations import AnyDestination

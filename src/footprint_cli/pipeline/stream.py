@@ -20,7 +20,7 @@ from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
 from footprint_cli.pipeline.coverage import examined_area
 from footprint_cli.pipeline.interior import InteriorStore
-from footprint_cli.pipeline.outliner import Polygonizer
+from footprint_cli.pipeline.polygonizer import Polygonizer
 from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, PendingGroup, Seams, joined_group
 from footprint_cli.util.packing import unpack
 from footprint_cli.util.progress import Reporter, silent
