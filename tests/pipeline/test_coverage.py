@@ -41,7 +41,7 @@ def test_a_copy_with_heights_keeps_the_record_and_a_damaged_one_is_named(tmp_pat
     source = tmp_path / "a.shp"
     footprint_cli.infer(image, source)
     for name in ("b.shp", "c.gpkg", "d.parquet"):
-        LayerEdit(source, None, None, tmp_path / name, False).write("height_m", np.empty(0))
+        LayerEdit(source, None, None, tmp_path / name, False).write({"height_m": np.empty(0)})
         source = tmp_path / name
         assert round(recorded(source).area) == 900
     (tmp_path / "d.parquet.coverage").write_text('{"wkt": "POLY')

@@ -17,7 +17,7 @@ from footprint_cli.errors import require
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.editing import LayerEdit
-from footprint_cli.vector.geodataframes import with_field, with_summary
+from footprint_cli.vector.geodataframes import with_fields, with_summary
 from footprint_cli.vector.read import read_table, whole_polygons
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def heights(
         metres = meter.measure(outlines, table.crs, progress)
         report = meter.finish()
     if edit:
-        edit.write("height_m", metres)
+        edit.write({"height_m": metres})
     known = int(np.isfinite(metres).sum())
     summary = HeightSummary(str(output or ""), len(metres), known, round(time.monotonic() - started, 2), report)
-    return summary if edit else with_summary(with_field(buildings, table, "height_m", metres), summary)
+    return summary if edit else with_summary(with_fields(buildings, table, {"height_m": metres}), summary)

@@ -1,4 +1,4 @@
-"""A user's layer with one more field: in its own file, or in a copy in any format."""
+"""A user's layer with more fields: in its own file, or in a copy in any format."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ def _dbf_files(path: Path) -> list[Path]:
 
 
 class LayerEdit:
-    """Reads a layer as `table`, and later writes it with one more field. Nothing else about it changes."""
+    """Reads a layer as `table`, and later writes it with more fields. Nothing else about it changes."""
 
     def __init__(
         self, source: LayerSource, layer: str | None, encoding: str | None, output: Path, overwrite: bool
@@ -40,20 +40,20 @@ class LayerEdit:
         if not self._in_place:
             Destination(output).check(overwrite, self.table.crs, None)
 
-    def write(self, name: str, values: np.ndarray) -> None:
-        """Write a number, or NaN for null, for each feature. The field replaces one of this name in any case."""
+    def write(self, fields: dict[str, np.ndarray]) -> None:
+        """Write a number, or NaN for null, for each feature. Fields of the same names, in any case, are replaced."""
         if self._in_place and self._suffix == ".gpkg":
-            geopackage.set_field(self._output, self.table.name, name, self.table.ids, values)
+            geopackage.set_fields(self._output, self.table.name, self.table.ids, fields)
         elif self._in_place:
-            self._replace_in_place(name, values)
+            self._replace_in_place(fields)
         elif self._keeps_its_format():
             with Destination(self._output).draft([self.table.name], self._overwrite) as draft, writing(self._output):
-                self._copy_with_field(draft, name, values)
+                self._copy_with_fields(draft, fields)
                 if self._suffix == ".shp":
                     self._copy_shapes(draft)
                 copy_coverage(self.table, draft, self._output)
         else:
-            Destination(self._output).write_tables([self.table.with_column(name, values)], self._overwrite)
+            Destination(self._output).write_tables([self.table.with_columns(fields)], self._overwrite)
 
     def _stamp_files(self) -> list[tuple[int, int]]:
         files = shapefile.existing_parts(self._source) if self._source.suffix.lower() == ".shp" else [self._source]
@@ -67,7 +67,7 @@ class LayerEdit:
             return bool(self.table.crs and self.table.crs.to_2d().equals(WGS_84, ignore_axis_order=True))
         return self._suffix == ".parquet" or (self._suffix == ".shp" and bool(_dbf_files(self._source)))
 
-    def _replace_in_place(self, name: str, values: np.ndarray) -> None:
+    def _replace_in_place(self, fields: dict[str, np.ndarray]) -> None:
         """Swap in one edited file atomically. Of a Shapefile, that is the .dbf."""
         targets = _dbf_files(self._output) if self._suffix == ".shp" else [self._output]
         if not targets:
@@ -75,30 +75,32 @@ class LayerEdit:
         target = targets[0]
         with turn_to_write(self._output), staged(target) as file, writing(self._output):
             draft = file.with_suffix(self._suffix)
-            self._copy_with_field(draft, name, values)
+            self._copy_with_fields(draft, fields)
             draft.with_suffix(target.suffix.lower()).rename(file)
 
-    def _copy_with_field(self, draft: Path, name: str, values: np.ndarray) -> None:
+    def _copy_with_fields(self, draft: Path, fields: dict[str, np.ndarray]) -> None:
         self._check_unchanged()
         match self._suffix:
             case ".shp":
-                shapefile.copy_with_field(
-                    _dbf_files(self._source)[0], draft.with_suffix(".dbf"), name, self.table.ids, values
-                )
+                dbf = _dbf_files(self._source)[0]
+                shapefile.copy_with_fields(dbf, draft.with_suffix(".dbf"), self.table.ids, fields)
             case ".geojson":
-                geojson.copy_with_field(self._source, draft, name, values)
-                self._check_order(draft, name, values)
+                geojson.copy_with_fields(self._source, draft, fields)
+                self._check_order(draft, fields)
             case ".parquet":
-                parquet.copy_with_field(self._source, draft, name, values)
+                parquet.copy_with_fields(self._source, draft, fields)
             case _:
-                write_drafts([self.table.with_column(name, values)], draft, self._output)
+                write_drafts([self.table.with_columns(fields)], draft, self._output)
         self._check_unchanged()
 
-    def _check_order(self, draft: Path, name: str, values: np.ndarray) -> None:
+    def _check_order(self, draft: Path, fields: dict[str, np.ndarray]) -> None:
         """Check that GDAL reads the GeoJSON's features in the order of its text, in which the values were set."""
-        column = read_table(draft, fields=(name,)).find(name)
-        if not np.array_equal(np.array([] if column is None else column.to_pylist(), float), values, equal_nan=True):
-            raise FootprintError(f"{self._source} is no plain collection of features. Write a .gpkg.")
+        written = read_table(draft, fields=tuple(fields))
+        for name, values in fields.items():
+            column = written.find(name)
+            found = np.array([] if column is None else column.to_pylist(), float)
+            if not np.array_equal(found, values, equal_nan=True):
+                raise FootprintError(f"{self._source} is no plain collection of features. Write a .gpkg.")
 
     def _check_unchanged(self) -> None:
         if self._stamp_files() != self._stamps:

@@ -26,7 +26,7 @@ def check_same(table: Table, draft: Path, path: Path) -> None:
     copy = read_table(draft, table.name if draft.suffix == ".gpkg" else None)
     remedy = "Write a .parquet." if draft.suffix == ".gpkg" else "Write a .gpkg."
     if draft.suffix == ".geojson" and "id" in table.columns and "id" not in copy.columns:
-        copy = copy.with_column("id", copy.ids)
+        copy = copy.with_columns({"id": copy.ids})
     for name, values in table.columns.items():
         if name not in copy.columns:
             raise FootprintError(f"{path} cannot hold a field named '{name}'. {remedy}")

@@ -71,10 +71,10 @@ def table_as_frame(table: Table) -> "GeoDataFrame":
     return geopandas.GeoDataFrame(columns | {geometry: table.geometries}, table.ids, geometry=geometry, crs=table.crs)
 
 
-def with_field(source: object, table: Table, name: str, values: np.ndarray) -> "GeoDataFrame":
-    """A copy of the layer that was read as `table`, with one more column in the place of any of that name."""
+def with_fields(source: object, table: Table, fields: dict[str, np.ndarray]) -> "GeoDataFrame":
+    """A copy of the layer that was read as `table`, with more columns in the place of any of those names."""
     frame = _as_frame(source) if isinstance(source, MemoryLayer) else table_as_frame(table)
-    return frame.drop(columns=[old for old in frame.columns if str(old).lower() == name]).assign(**{name: values})
+    return frame.drop(columns=[old for old in frame.columns if str(old).lower() in fields]).assign(**fields)
 
 
 def with_summary(frame: "GeoDataFrame", summary: Any) -> "GeoDataFrame":

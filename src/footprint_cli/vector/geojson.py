@@ -1,4 +1,4 @@
-"""A property added to the features of a GeoJSON file, with every other byte left alone."""
+"""Properties added to the features of a GeoJSON file, with every other byte left alone."""
 
 import json
 import math
@@ -16,14 +16,14 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 Span = tuple[int, int]
 
 
-def copy_with_field(source: Path, draft: Path, name: str, values: np.ndarray) -> None:
-    """Copy a file with a number for each feature, in place of any property of that name."""
+def copy_with_fields(source: Path, draft: Path, fields: dict[str, np.ndarray]) -> None:
+    """Copy a file with numbers for each feature, in place of any properties of those names."""
     # Latin-1 gives every byte back as it was, and JSON's own signs are all ASCII.
     text = source.read_bytes().decode("latin-1")
     done = 0
     try:
-        features = _feature_starts(text)
-        edits = [_edit(text, start, name, value) for start, value in zip(features, values.tolist(), strict=True)]
+        rows = zip(_feature_starts(text), *(values.tolist() for values in fields.values()), strict=True)
+        edits = [edit for start, *row in rows for edit in _edits(text, start, dict(zip(fields, row, strict=True)))]
     except (ValueError, LookupError, RecursionError) as error:
         raise FootprintError(f"{source} is no plain collection of features. Write a .gpkg.") from error
     with draft.open("w", encoding="latin-1", newline="") as file:
@@ -60,18 +60,21 @@ def _members(text: str, opening: int) -> dict[str, Span]:
     return {_decode(text, key[0])[0]: value for key, value in zip(items[::2], items[1::2], strict=True)}
 
 
-def _edit(text: str, feature: int, name: str, value: float) -> tuple[Span, str]:
-    """The text to replace in a feature, and what replaces it."""
-    number = json.dumps(value if math.isfinite(value) else None)
-    member = f"{json.dumps(name)}: {number}"
+def _edits(text: str, feature: int, values: dict[str, float]) -> list[tuple[Span, str]]:
+    """The pieces of text to replace in a feature, in order, and what replaces each."""
+    members = {
+        name: f"{json.dumps(name)}: {json.dumps(value if math.isfinite(value) else None)}"
+        for name, value in values.items()
+    }
     if (span := _members(text, feature).get("properties")) is None:
-        return (feature + 1, feature + 1), f'"properties": {{{member}}}, '
+        return [((feature + 1, feature + 1), f'"properties": {{{", ".join(members.values())}}}, ')]
     properties = _members(text, span[0]) if text[span[0]] == "{" else {}
     if not properties:
-        return span, f"{{{member}}}"
+        return [(span, f"{{{', '.join(members.values())}}}")]
+    edits = []
     for key, old in properties.items():
-        if key.lower() == name:
+        if key.lower() in members:
             key_start = text.rindex('"', 0, text.rindex('"', 0, old[0]))
-            return (key_start, old[1]), member
+            edits.append(((key_start, old[1]), members.pop(key.lower())))
     end = max(end for _, end in properties.values())
-    return (end, end), f", {member}"
+    return [*sorted(edits), ((end, end), "".join(f", {member}" for member in members.values()))]

@@ -1,6 +1,5 @@
 """Changes to a GeoPackage that exists: in place and in one SQLite transaction, so that other writers lose nothing."""
 
-import math
 import sqlite3
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -71,9 +70,9 @@ def set_style(path: Path, layer: str, qml: str) -> None:
         _add_style(database, layer, qml)
 
 
-def set_field(path: Path, layer: str, name: str, ids: np.ndarray, values: np.ndarray) -> None:
-    """Give the features with these ids their numbers, in a field that replaces one of the same name."""
-    table, field = quoted(layer), quoted(name)
+def set_fields(path: Path, layer: str, ids: np.ndarray, fields: dict[str, np.ndarray]) -> None:
+    """Give the features with these ids their numbers, in fields that replace those of the same names."""
+    table = quoted(layer)
     with _transaction(path) as database:
         if _kind_of(database, layer) != "table":
             raise FootprintError(f"The layer '{layer}' of {path} is a view, which takes no field. Write another file.")
@@ -82,15 +81,16 @@ def set_field(path: Path, layer: str, name: str, ids: np.ndarray, values: np.nda
         for trigger in triggers:
             database.execute(f"DROP TRIGGER {quoted(trigger)}")
         types = {column.lower(): kind.upper() for column, kind in _columns(database, layer).items()}
-        if types.get(name) not in ("REAL", "DOUBLE", "FLOAT"):
-            if name in types:
-                database.execute(f"ALTER TABLE {table} DROP COLUMN {field}")
-            database.execute(f"ALTER TABLE {table} ADD COLUMN {field} REAL")
+        for name in fields:
+            if types.get(name) not in ("REAL", "DOUBLE", "FLOAT"):
+                if name in types:
+                    database.execute(f"ALTER TABLE {table} DROP COLUMN {quoted(name)}")
+                database.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} REAL")
         (key,) = database.execute("SELECT name FROM pragma_table_info(?) WHERE pk", [layer]).fetchone() or ["rowid"]
-        numbers = [None if math.isnan(value) else value for value in values.tolist()]
-        database.executemany(
-            f"UPDATE {table} SET {field} = ? WHERE {quoted(key)} = ?", zip(numbers, ids.tolist(), strict=True)
-        )
+        assignments = ", ".join(f"{quoted(name)} = ?" for name in fields)
+        # SQLite stores NaN as null.
+        rows = zip(*(values.tolist() for values in fields.values()), ids.tolist(), strict=True)
+        database.executemany(f"UPDATE {table} SET {assignments} WHERE {quoted(key)} = ?", rows)
         for statement in triggers.values():
             database.execute(statement)
         now = "strftime('%Y-%m-%dT%H:%M:%fZ', 'now')"

@@ -66,14 +66,15 @@ def _as_timestamps(texts: pyarrow.Array) -> pyarrow.Array:
     return texts
 
 
-def copy_with_field(source: Path, draft: Path, name: str, values: np.ndarray) -> None:
-    """Copy a file with one more column, and with its metadata, compression and size of row group."""
+def copy_with_fields(source: Path, draft: Path, fields: dict[str, np.ndarray]) -> None:
+    """Copy a file with more columns, and with its metadata, compression and size of row group."""
     with pyarrow.parquet.ParquetFile(source) as file:
         rows = file.read()
         first = file.metadata.row_group(0) if file.num_row_groups else None
-    rows = rows.drop_columns([other for other in rows.column_names if other.lower() == name])
+    rows = rows.drop_columns([other for other in rows.column_names if other.lower() in fields])
     compression = first.column(0).compression.replace("UNCOMPRESSED", "NONE").removesuffix("_RAW") if first else "NONE"
-    rows = rows.append_column(name, pyarrow.array(values, from_pandas=True))
+    for name, values in fields.items():
+        rows = rows.append_column(name, pyarrow.array(values, from_pandas=True))
     with draft.open("wb") as file:
         pyarrow.parquet.write_table(rows, file, (first and first.num_rows) or None, compression=compression)
 

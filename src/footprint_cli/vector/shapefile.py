@@ -1,4 +1,4 @@
-"""A Shapefile's several files, and a field added to its table with every other byte left alone."""
+"""A Shapefile's several files, and fields added to its table with every other byte left alone."""
 
 import math
 import struct
@@ -38,8 +38,8 @@ def check_complete(path: Path) -> None:
             raise FootprintError(f"{part} is cut short.")
 
 
-def copy_with_field(dbf: Path, draft: Path, name: str, rows: np.ndarray, values: np.ndarray) -> None:
-    """Copy a .dbf file with a last field of numbers, in place of any of that name. Other rows get null."""
+def copy_with_fields(dbf: Path, draft: Path, rows: np.ndarray, fields: dict[str, np.ndarray]) -> None:
+    """Copy a .dbf file with last fields of numbers, in place of any of those names. Other rows get null."""
     data = dbf.read_bytes()
     count, header_size, row_size = DBF_SIZES.unpack_from(data)
     end = header_size + count * row_size
@@ -52,21 +52,23 @@ def copy_with_field(dbf: Path, draft: Path, name: str, rows: np.ndarray, values:
     offset = 1
     while position + DESCRIPTOR.size <= header_size and data[position] != 0x0D:
         field, _, width, _ = DESCRIPTOR.unpack_from(data, position)
-        if field.split(b"\0")[0].strip().lower() != name.encode():
+        if field.split(b"\0")[0].strip().lower() not in map(str.encode, fields):
             descriptors.append(data[position : position + DESCRIPTOR.size])
             kept_bytes += range(offset, offset + width)
         position += DESCRIPTOR.size
         offset += width
-    if offset != row_size or len(descriptors) >= MAX_FIELDS or len(kept_bytes) + WIDTH > MAX_ROW_BYTES:
+    descriptors += [DESCRIPTOR.pack(name.encode(), b"N", WIDTH, DECIMALS) for name in fields]
+    added_bytes = WIDTH * len(fields)
+    if offset != row_size or len(descriptors) > MAX_FIELDS or len(kept_bytes) + added_bytes > MAX_ROW_BYTES:
         raise FootprintError(f"{dbf} cannot take another field. Write a .gpkg.")
 
-    cells = np.full(count, b" " * WIDTH)
-    for row, value in zip(rows.tolist(), values.tolist(), strict=True):
-        if math.isfinite(value):
-            cells[row] = f"{value:{WIDTH}.{DECIMALS}f}"
+    cells = np.full((count, len(fields)), b" " * WIDTH)
+    for column, values in enumerate(fields.values()):
+        for row, value in zip(rows.tolist(), values.tolist(), strict=True):
+            if math.isfinite(value):
+                cells[row, column] = f"{value:{WIDTH}.{DECIMALS}f}"
     old = np.frombuffer(data, np.uint8, count * row_size, header_size).reshape(count, row_size)
-    new = np.hstack([old[:, kept_bytes], cells.view(np.uint8).reshape(count, WIDTH)])
-    descriptors.append(DESCRIPTOR.pack(name.encode(), b"N", WIDTH, DECIMALS))
+    new = np.hstack([old[:, kept_bytes], cells.view(np.uint8).reshape(count, added_bytes)])
     header = bytearray(data[:32] + b"".join(descriptors) + data[position:header_size])
     struct.pack_into("<HH", header, 8, len(header), new.shape[1])
     with draft.open("wb") as file:

@@ -52,11 +52,12 @@ class Table:
         """The column of this name, in any case."""
         return next((values for key, values in self.columns.items() if key.lower() == name.lower()), None)
 
-    def with_column(self, name: str, values: np.ndarray) -> Self:
-        """A copy with this column last, in place of any of the same name in any case."""
-        kept = {key: column for key, column in self.columns.items() if key.lower() != name.lower()}
+    def with_columns(self, columns: dict[str, np.ndarray]) -> Self:
+        """A copy with these columns last, in place of any of the same names in any case."""
+        kept = {key: column for key, column in self.columns.items() if key.lower() not in map(str.lower, columns)}
         metadata = {key: hints for key, hints in self.field_metadata.items() if key in kept}
-        return replace(self, columns=kept | {name: _as_column(values)}, field_metadata=metadata)
+        added = {name: _as_column(values) for name, values in columns.items()}
+        return replace(self, columns=kept | added, field_metadata=metadata)
 
     def within(self, grid: Grid) -> Self:
         """The features that meet a grid's ground."""
