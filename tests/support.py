@@ -12,6 +12,7 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
+from forked import run_forked
 from pyproj import CRS
 
 from footprint_cli.core.fields import Fields
@@ -32,10 +33,17 @@ GROUND = "+proj=tmerc +lat_0=48 +lon_0=15 +datum=WGS84"
 UTM = {"crs": "EPSG:32633", "transform": Affine(0.3, 0, 500_000, 0, -0.3, 5_300_000)}
 
 
-def footprint(*arguments, code=0, as_on_windows=False, **options):
-    """`as_on_windows` fails the test if the command replaces or removes a file that it has open or mapped."""
-    command = [sys.executable, Path(__file__).with_name("windows_rules.py")] if as_on_windows else [COMMAND]
-    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, **options)
+def footprint(*arguments, code=0, cwd=None, as_on_windows=False, **options):
+    """Run the command line. Any further `options` are `subprocess.run`'s, and cost a new interpreter.
+
+    `as_on_windows` fails the test if the command replaces or removes a file that it has open or mapped.
+    """
+    arguments = list(map(str, arguments))
+    if options or as_on_windows:
+        command = [sys.executable, Path(__file__).with_name("windows_rules.py")] if as_on_windows else [COMMAND]
+        done = subprocess.run([*command, *arguments], cwd=cwd, capture_output=True, text=True, **options)
+    else:
+        done = run_forked(arguments, cwd)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
