@@ -114,7 +114,7 @@ class Grid:
         return Grid(self.transform @ Affine.scale(1 / zoom), (height, width), self.crs)
 
     def cropped(self, window: Window) -> "Grid":
-        return Grid(self.transform @ Affine.translation(window.left, window.top), window.shape, self.crs)
+        return Grid(self.transform @ window.transform, window.shape, self.crs)
 
     def to_map(self, geometries: np.ndarray, crs: CRS | None = None) -> np.ndarray:
         """From pixels to `crs`, which defaults to the grid's own."""
@@ -145,7 +145,7 @@ class Grid:
 
     def outline(self, crs: CRS | None = None) -> shapely.Polygon:
         """The border on the map, with enough vertices to follow its curve in another projection."""
-        border = shapely.box(0, 0, self.shape[1], self.shape[0]).segmentize(max(self.shape) / 32)
+        border = self.window.box.segmentize(max(self.shape) / 32)
         return self.to_map(np.array([border]), crs)[0]
 
     @cached_property

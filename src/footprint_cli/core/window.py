@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import shapely
+from affine import Affine
+
 
 class Window(NamedTuple):
     """Rows `top` to `bottom` and columns `left` to `right`, the ends excluded."""
@@ -24,6 +27,15 @@ class Window(NamedTuple):
     def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
         """The form that rasterio takes as a window."""
         return (self.top, self.bottom), (self.left, self.right)
+
+    @property
+    def box(self) -> shapely.Polygon:
+        return shapely.box(self.left, self.top, self.right, self.bottom)
+
+    @property
+    def transform(self) -> Affine:
+        """From the window's own pixel coordinates to those that it is given in."""
+        return Affine.translation(self.left, self.top)
 
     def grown(self, margin: int) -> "Window":
         return Window(self.top - margin, self.left - margin, self.bottom + margin, self.right + margin)
