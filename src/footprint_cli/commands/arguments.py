@@ -16,6 +16,7 @@ from footprint_cli.core import inputs
 from footprint_cli.core.inputs import LoadedModel, MemoryLayer
 from footprint_cli.core.options import options_of, settings_class, without_none
 from footprint_cli.errors import SettingError, require
+from footprint_cli.raster.name_lists import with_lists_read
 from footprint_cli.util.progress import Reporter, silent
 
 Result = TypeVar("Result")
@@ -109,7 +110,8 @@ class _Converter(ExitStack):
                 return self._rasters(name, [value])[0]
             case inputs.AnyRasters:
                 # --terrain 0 says that the heights are already above the ground.
-                return self._rasters(name, _listed("0" if isinstance(value, int) and value == 0 else value))
+                rasters = _listed("0" if isinstance(value, int) and value == 0 else value)
+                return with_lists_read(self._rasters(name, rasters))
             case inputs.AnyLayer:
                 return _layer(name, value)
             case inputs.AnyLayers:

@@ -20,7 +20,8 @@ from footprint_cli.core.settings import (
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.errors import require
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.raster.file import bounded_gdal_cache, raster_paths
+from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.roof_faces.crops import building_crops, picture_crops
 from footprint_cli.roof_faces.finder import RoofFinder

@@ -18,7 +18,8 @@ from footprint_cli.elevation.rasters import read_metres
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import HEIGHT
 from footprint_cli.pipeline.scene import Scene, place_of, read_with_height
-from footprint_cli.raster.file import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
+from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows
 from footprint_cli.raster.strips import StripsByFile
 from footprint_cli.vector.read import polygon_parts, read_polygons

@@ -15,7 +15,7 @@ from footprint_cli.datasets.example import Entry, Example, Supervision, identify
 from footprint_cli.datasets.labelled import labelled_image
 from footprint_cli.datasets.source_settings import BoxSource, EmptySource, WeakSource
 from footprint_cli.errors import FootprintError
-from footprint_cli.raster.file import raster_paths
+from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
 
 Box = tuple[float, float, float, float]

@@ -13,7 +13,8 @@ from footprint_cli.core.grid import horizontal, parse_crs, reproject
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.elevation.height_file import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
 from footprint_cli.errors import FootprintError
-from footprint_cli.raster.file import RASTER_SUFFIXES, Raster, raster_paths
+from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
+from footprint_cli.raster.listing import raster_paths
 
 log = logging.getLogger(__name__)
 

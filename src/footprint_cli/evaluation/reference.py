@@ -22,7 +22,7 @@ from footprint_cli.evaluation.offset import aligned
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import FlatPolygons
 from footprint_cli.evaluation.tiles import Tiles, picture
-from footprint_cli.raster.file import raster_paths
+from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import LayerSource, read_area
 

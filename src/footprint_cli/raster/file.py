@@ -1,12 +1,10 @@
 """One raster file, on its own grid."""
 
-import logging
-import os
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +14,15 @@ from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning, Raster
 from rasterio.io import DatasetReader
 
 from footprint_cli.core.grid import Grid, shared_crs
-from footprint_cli.core.settings import Inputs, as_names
 from footprint_cli.core.window import Window
-from footprint_cli.errors import DamageError, FootprintError, ReadError, require
+from footprint_cli.errors import DamageError, FootprintError, ReadError
 from footprint_cli.raster.remote import http_status, is_remote, take_latest_status
 from footprint_cli.raster.vrt import VrtSources
+from footprint_cli.raster.zips import is_local_file, is_zip
 from footprint_cli.util.files import check_name
-from footprint_cli.util.http_settings import HTTP_SETTINGS
-
-log = logging.getLogger(__name__)
+from footprint_cli.util.http_settings import http_settings
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img")
-OTHER_RASTER_SUFFIXES = (".ecw", ".sid", ".ntf", ".nitf", ".j2k", ".bil", ".bsq", ".bip", ".webp", ".bmp", ".gtiff")
-"""In a folder, these are named and not read."""
 # GDAL would otherwise fill 5% of the machine's memory with blocks that are never read again.
 GDAL_SETTINGS = {
     "GDAL_CACHEMAX": 96 << 20,
@@ -42,7 +36,7 @@ warnings.filterwarnings("ignore", category=NodataShadowWarning)
 
 
 def _gdal_settings() -> dict[str, object]:
-    return GDAL_SETTINGS | {name: value for name, value in HTTP_SETTINGS.items() if get_gdal_config(name) is None}
+    return GDAL_SETTINGS | http_settings(partial(get_gdal_config, normalize=False))
 
 
 def bounded_gdal_cache() -> rasterio.Env:
@@ -55,45 +49,6 @@ def bound_gdal_for_good() -> None:
         set_gdal_config(name, value)
 
 
-def _files_under(folder: str) -> Iterator[Path]:
-    """In subfolders too, linked ones included, but not the hidden ones or a run's work folder."""
-
-    def fail(error: OSError) -> None:
-        raise FootprintError(f"Cannot list {error.filename}: {error.strerror}.") from error
-
-    seen = set()
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not (name.startswith(".") or name.endswith(".work")))
-        yield from (Path(parent, name) for name in names if not name.startswith("."))
-
-
-def _rasters_under(folder: str, suffixes: tuple[str, ...]) -> list[str]:
-    files = list(_files_under(folder))
-    if others := sorted(str(file) for file in files if file.suffix.lower() in OTHER_RASTER_SUFFIXES):
-        log.warning(
-            "Left out %s and any others in that format, %d in all. Name such files themselves, or convert them.",
-            *(others[0], len(others)),
-        )
-    if found := [str(file) for file in files if file.suffix.lower() in suffixes]:
-        return found
-    wanted = "rasters or points" if ".las" in suffixes else "rasters"
-    raise FootprintError(f"The folder {folder} holds no {wanted}.")
-
-
-def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) -> list[str]:
-    """Files and URLs as they are, and the rasters under each folder."""
-    paths = []
-    for name in as_names(inputs):
-        # Path.is_dir raises on a long URL.
-        paths += _rasters_under(name, suffixes) if os.path.isdir(name) else [name]  # noqa: PTH112
-    require(paths, "Name at least one image.")
-    return sorted(set(paths))
-
-
 def _reason(error: Exception, path: str) -> str:
     message = str(error.__cause__ or error).removeprefix(f"{path}: ")
     if is_remote(path):
@@ -102,12 +57,21 @@ def _reason(error: Exception, path: str) -> str:
     return http_status(message) or " ".join(message.split()).rstrip(".")
 
 
+def _advice(path: str) -> str:
+    """For a file that exists and does not open."""
+    if not is_local_file(path):
+        return ""
+    if is_zip(path):
+        return " Is it a whole zip?"
+    return f" If it is a list of names, give it as @{path}." if path.lower().endswith((".txt", ".lst", ".csv")) else ""
+
+
 def open_dataset(path: str) -> DatasetReader:
     check_name(path)
     try:
         dataset = rasterio.open(path)
     except RasterioError as error:
-        raise ReadError(f"Cannot read {path}: {_reason(error, path)}.") from None
+        raise ReadError(f"Cannot read {path}: {_reason(error, path)}.{_advice(path)}") from None
     if not dataset.count:
         raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets.")
     return dataset

@@ -20,8 +20,8 @@ from footprint_cli.core.window import Window
 from footprint_cli.errors import DamageError, FootprintError, ReadError, require, without_secrets
 from footprint_cli.raster.aligned_group import AlignedGroup, SheetReader, aligned_groups
 from footprint_cli.raster.delivery import choose_imagery
-from footprint_cli.raster.file import raster_paths
 from footprint_cli.raster.fill import lay_under
+from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.masks import SCAN_SIDE, trace_windows
 from footprint_cli.raster.resampling import resample
 from footprint_cli.raster.salvage import lose_or_raise

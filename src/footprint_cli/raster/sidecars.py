@@ -1,7 +1,6 @@
 """Files beside a raster that place it, and that GDAL passes over."""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,6 +10,7 @@ from affine import Affine
 
 from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError
+from footprint_cli.raster.zips import is_local_file, outermost, read_local_file
 
 log = logging.getLogger(__name__)
 
@@ -18,31 +18,30 @@ SLACK = 1.0
 """Pixels by which two placements of one raster may differ."""
 
 
-def _beside(path: str, *suffixes: str) -> Path | None:
+def _beside(path: str, *suffixes: str) -> str | None:
     stem = path.removesuffix(Path(path).suffix)
     names = (stem + case(suffix) for suffix in suffixes for case in (str, str.lower, str.upper))
-    # Path.is_file raises on a long URL.
-    return next((Path(name) for name in dict.fromkeys(names) if os.path.isfile(name)), None)  # noqa: PTH113
+    return next(filter(is_local_file, dict.fromkeys(names)), None)
 
 
-def _world_file(path: str, ending: str = "") -> Path | None:
+def _world_file(path: str, ending: str = "") -> str | None:
     suffix = Path(path).suffix
     return _beside(path, f"{suffix[:2]}{suffix[-1:]}w{ending}", f"{suffix}w{ending}", f".wld{ending}")
 
 
-def _read_world_file(file: Path) -> Affine | None:
+def _read_world_file(file: str) -> Affine | None:
     try:
-        a, d, b, e, x, y = map(float, file.read_text("utf-8-sig").replace(",", ".").split()[:6])
+        a, d, b, e, x, y = map(float, read_local_file(file).decode("utf-8-sig").replace(",", ".").split()[:6])
     except ValueError:
         return None
     transform = Affine(a, b, x, d, e, y) @ Affine.translation(-0.5, -0.5)
     return transform if np.isfinite([a, b, d, e, x, y]).all() and not transform.is_degenerate else None
 
 
-def _esri_correction(file: Path) -> ElementTree.Element | None:
+def _esri_correction(file: str) -> ElementTree.Element | None:
     """What ArcGIS saves when a raster is georeferenced anew."""
     try:
-        found = ElementTree.parse(file).find(".//GeodataXform")
+        found = ElementTree.fromstring(read_local_file(file)).find(".//GeodataXform")
     except ElementTree.ParseError:
         return None
     return None if found is None or any("IdentityXform" in value for value in found.attrib.values()) else found
@@ -80,7 +79,7 @@ def _pixels_apart(grid: Grid, transform: Affine) -> float:
     return np.hypot(*np.subtract(transform @ corners, grid.transform @ corners)).max() / _pixel_side(grid)
 
 
-def corrected(path: str, grid: Grid) -> tuple[Grid, Path | None]:
+def corrected(path: str, grid: Grid) -> tuple[Grid, str | None]:
     """The grid where ArcGIS would draw the raster, and the file that moves it there, if any does."""
     if grid.transform.is_identity or grid.transform.is_degenerate:
         return grid, None
@@ -124,11 +123,12 @@ def why_no_position(path: str) -> str | None:
             "in plain ASCII without a byte order mark; the pixel size must not be 0."
         )
     if file := _world_file(path, "x"):
-        return f"GDAL does not read {file}. Copy it to {str(file)[:-1]}."
+        return f"GDAL does not read {file}. Copy it to {file[:-1]}."
     return None
 
 
 def how_to_give_crs(path: str) -> str:
     if file := _beside(path, ".prj", f"{Path(path).suffix}.prj"):
-        return f"GDAL does not read the .prj beside it, so give --src-crs {file}"
+        unzipped = file if outermost(file) == file else f"{Path(file).name}, once you have unzipped that"
+        return f"GDAL does not read the .prj beside it, so give --src-crs {unzipped}"
     return "Give it with --src-crs."

@@ -1,7 +1,6 @@
 """One file of imagery: its colours, and where it has any."""
 
 import math
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +26,7 @@ from footprint_cli.raster.saved_fields import FORMAT_TAG
 from footprint_cli.raster.sidecars import corrected
 from footprint_cli.raster.stretch import Stretch, to_bytes
 from footprint_cli.raster.strips import StripsByFile, windowed
+from footprint_cli.raster.zips import is_local_file, outermost
 
 USUAL_RESOLUTION = 0.3
 """Metres a pixel that a file without a CRS is taken to have, in looking for its collar."""
@@ -50,7 +50,7 @@ class RasterSource:
     covered: list[Window]
     """Outside these it is blank."""
     files: list[str]
-    """Itself, its sidecars and its sources. Listing those of a URL would cost dozens of requests."""
+    """Itself, its sidecars and its sources, or their zips. Listing those of a URL would cost dozens of requests."""
     band_count: int
     is_saved_field: bool
     """Whether `infer --save-rasters` wrote it."""
@@ -68,7 +68,7 @@ class RasterSource:
             grid, sidecar = corrected(path, raster.grid)
             if not grid.transform.is_identity and (crs := crs or grid.crs):
                 grid = replace(grid, crs=horizontal(crs))
-            files = dataset.files if os.path.isfile(path) else []  # noqa: PTH113
+            files = list(map(outermost, dataset.files)) if is_local_file(path) else []
             is_bytes = dtype == "uint8" or dataset.colorinterp[chosen[0] - 1] == ColorInterp.palette
             return cls(
                 path,
@@ -78,7 +78,7 @@ class RasterSource:
                 is_bytes,
                 not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
                 covered_windows(raster, chosen),
-                [*files, str(sidecar)] if sidecar else files,
+                [*files, outermost(sidecar)] if sidecar else files,
                 dataset.count,
                 FORMAT_TAG in dataset.tags(),
                 zero_is_data,

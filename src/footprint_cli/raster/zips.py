@@ -1,0 +1,66 @@
+"""Files inside zips, under the names that GDAL reads them by. Nothing is unpacked."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+_MEMBER = re.compile(r"/vsizip/\{(.+)\}(/.+)?", re.DOTALL)
+UNREADABLE = (OSError, zipfile.BadZipFile, RuntimeError)
+"""RuntimeError is for a password, or a compression that Python lacks."""
+
+
+def is_zip(name: str) -> bool:
+    """GDAL opens a zipped GeoPackage or SRTM tile by its own name, so those do not count."""
+    return bool(re.search(r"(?<!\.gpkg)(?<!\.hgt)\.zip(\?[^}]*)?$", name, re.IGNORECASE))
+
+
+def root_of(archive: str) -> str:
+    """The braces tell GDAL where the zip's name ends, so that it may be a URL or lie in another zip."""
+    return f"/vsizip/{{{archive}}}"
+
+
+def outermost(name: str) -> str:
+    """The outermost zip that holds a file. Any other name is returned as it is."""
+    return outermost(inside[1]) if (inside := _MEMBER.fullmatch(name)) else name
+
+
+@contextmanager
+def _opened(archive: str) -> Iterator[zipfile.ZipFile]:
+    with ExitStack() as stack:
+        if inside := _MEMBER.fullmatch(archive):
+            outer = stack.enter_context(_opened(inside[1]))
+            yield stack.enter_context(zipfile.ZipFile(outer.open(members(inside[1])[archive])))
+        else:
+            yield stack.enter_context(zipfile.ZipFile(archive))
+
+
+def members(archive: str) -> dict[str, str]:
+    """The files in a local zip: GDAL's name for each, and the zip's own."""
+    status = Path(outermost(archive)).stat()
+    return _members(archive, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=4)
+def _members(archive: str, _version: object) -> dict[str, str]:
+    with _opened(archive) as opened:
+        stored = [name for name in opened.namelist() if not name.endswith(("/", "\\"))]
+    paths = (PurePosixPath(name.replace("\\", "/")) for name in stored)
+    return {f"{root_of(archive)}/{path}": name for path, name in zip(paths, stored, strict=True)}
+
+
+def is_local_file(name: str) -> bool:
+    """Whether it is a file on disk, or in a zip there."""
+    inside = _MEMBER.fullmatch(name)
+    # Path.is_file raises on a long URL.
+    return os.path.isfile(outermost(name)) and (not inside or name in members(inside[1]))  # noqa: PTH113
+
+
+def read_local_file(name: str) -> bytes:
+    if not (inside := _MEMBER.fullmatch(name)):
+        return Path(name).read_bytes()
+    with _opened(inside[1]) as opened:
+        return opened.read(members(inside[1])[name])
