@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 LIBRARIES = ["pytest", "typer", "tqdm", "filelock", "geopandas", "pyogrio", "scipy.spatial", "scipy.sparse.csgraph"]
 # OpenVINO is left out, because its core does not survive a fork.
 PACKAGE = ["footprint_cli.cli", "footprint_cli.commands.infer", "footprint_cli.commands.evaluate"]
-NUMBA = ["numba.cpython.builtins", "numba.np.arraymath", "numba.np.arrayobj", "numba.np.linalg"]
+NUMBA = ["numba"]
 TRAINING = ["torch", "torch._dynamo", "onnxscript", "matplotlib.figure", "footprint_cli.training.run"]
 
 

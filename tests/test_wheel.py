@@ -25,7 +25,7 @@ def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, t
         subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
         for _ in range(2)
     )
-    assert f"data saved to '{tmp_path}" in first.stdout
+    assert f"data loaded from '{tmp_path}" in first.stdout and "data saved" not in first.stdout, "others compiled"
     assert "Compiling" in first.stderr and not second.stderr
     assert "data loaded" in second.stdout and "data saved" not in second.stdout
     assert json.loads(second.stdout.splitlines()[-1])["buildings"] > 30

@@ -190,9 +190,9 @@ def double(number):
 
 def run():
     compiled = kernel(double)
-    double.__qualname__ = "double"
     assert compiled(21) == 42
-    print("loaded" if compiled.stats.cache_hits else "compiled")
+    double.__qualname__ = "double"
+    print("loaded" if compiled.dispatcher.stats.cache_hits else "compiled")
 
 run()
 run()

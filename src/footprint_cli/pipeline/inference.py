@@ -14,6 +14,7 @@ from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
 from footprint_cli.pipeline.job import Summary, write_buildings
 from footprint_cli.pipeline.plan import describe_plan, predicted_fields
+from footprint_cli.pipeline.polygonizer import start_loading_kernels
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.saved_fields import check_fields_folder, fields_writer
@@ -98,6 +99,7 @@ class Inference:
         with ExitStack() as stack:
             checkpoints = workers = sink = None
             drafts = folder / DRAFTS if folder else None
+            start_loading_kernels(self.predictor.workers)
             if pipeline.planned and not self.running.scheduler:
                 self.predictor.start(min(self.predictor.workers, len(pipeline.planned)))
             if folder:

@@ -1,5 +1,6 @@
 """From groups of raster cells to buildings on the map."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,20 @@ from footprint_cli.polygonizer.outline import outline_groups
 from footprint_cli.polygonizer.rules import pixel_rules
 
 COLUMNS = {"score": "float", "area_m2": "float", "cut": "bool", "confidence": "float"}
+
+_FIRST_RUN = threading.Lock()
+
+
+def start_loading_kernels(cores: int) -> None:
+    """Load or compile the polygonizer in a thread, while the network starts and runs. Only the first call does so."""
+
+    def load() -> None:
+        from footprint_cli.polygonizer.precompile import load_kernels
+
+        load_kernels(cores)
+
+    if _FIRST_RUN.acquire(blocking=False):
+        threading.Thread(target=load, name="kernels").start()
 
 
 @dataclass(frozen=True)

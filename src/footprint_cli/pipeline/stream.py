@@ -20,7 +20,7 @@ from footprint_cli.pipeline.blocks import Block, BlockWork, FieldSource
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
 from footprint_cli.pipeline.coverage import examined_area
 from footprint_cli.pipeline.interior import InteriorStore
-from footprint_cli.pipeline.polygonizer import Polygonizer
+from footprint_cli.pipeline.polygonizer import Polygonizer, start_loading_kernels
 from footprint_cli.pipeline.seams import MAX_GROUP_PIXELS, SQUARE, PendingGroup, Seams, joined_group
 from footprint_cli.util.packing import unpack
 from footprint_cli.util.progress import Reporter, silent
@@ -108,6 +108,7 @@ class Pipeline:
         workers: Workers | None = None,
     ) -> Generator[Footprints, None, None]:
         """Blocks go to `workers`, or else to the threads, which also outline the groups on seams."""
+        start_loading_kernels(threads)
         pool, seams = ThreadPoolExecutor(threads), Seams(self.source.blocks)
         own = Threads(pool, self.work, threads)
 

@@ -40,7 +40,7 @@ class Group:
 
     @property
     def bounds(self) -> Window:
-        top, left, bottom, right = _extent(self.cells)
+        top, left, bottom, right = extent(self.cells)
         return Window(*(self.cell_size * side for side in (top, left, bottom + 1, right + 1)))
 
     def within(self, window: Window) -> "Group":
@@ -65,7 +65,7 @@ def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> 
     """`fields` cover the window, whose sides are multiples of the cell size, and its halo."""
     rows, columns = window.shape[0] // size, window.shape[1] // size
     inner = window.within(window.grown(HALO))
-    occupied = _occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * FRINGE_SHARE)
+    occupied = occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * FRINGE_SHARE)
     labels = cv2.connectedComponents(occupied, connectivity=8)[1]
     cells = np.argwhere(occupied)
     cells = cells[np.argsort(labels[tuple(cells.T)], kind="stable")]
@@ -79,9 +79,7 @@ def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> 
 
 
 @kernel
-def _occupied_cells(
-    data: np.ndarray, valid: np.ndarray, rows: int, columns: int, size: int, floor: float
-) -> np.ndarray:
+def occupied_cells(data: np.ndarray, valid: np.ndarray, rows: int, columns: int, size: int, floor: float) -> np.ndarray:
     occupied = np.zeros((rows, columns), np.uint8)
     for y in range(rows * size):
         for column in range(columns):
@@ -93,7 +91,7 @@ def _occupied_cells(
 
 
 @kernel
-def _extent(cells: np.ndarray) -> tuple[int, int, int, int]:
+def extent(cells: np.ndarray) -> tuple[int, int, int, int]:
     top, left, bottom, right = cells[0, 0], cells[0, 1], cells[0, 0], cells[0, 1]
     for cell in range(len(cells)):
         top, bottom = min(top, cells[cell, 0]), max(bottom, cells[cell, 0])
@@ -106,7 +104,7 @@ def spread_out(cells: np.ndarray, data: np.ndarray, valid: np.ndarray) -> tuple[
     """A group as dense fields, the territory of each of their pixels, and their origin on the grid."""
     size = data.shape[1]
     half = size // 2
-    top, left, bottom, right = _extent(cells)
+    top, left, bottom, right = extent(cells)
     height, width = (bottom - top + 2) * size, (right - left + 2) * size
     dense = np.zeros((height, width, CHANNELS), np.uint8)
     territory = np.zeros((height, width), np.uint8)
