@@ -254,7 +254,7 @@ def test_whole_trees_open_and_blanked_ones_are_refused(has_checksum, model, tmp_
 
 def test_trees_grow_alike_in_a_process_without_torch(tmp_path, monkeypatch):
     rows = np.random.default_rng(0).integers(0, 256, (2000, 4), np.uint8)
-    learner = fitting.classifier(XGBoost(n_estimators=3, reg_alpha=0), 0, 1)
+    learner = fitting.Classifier(XGBoost(n_estimators=3, reg_alpha=0), 0, 1)
     expected = learner.fit(rows, rows[:, 0] > 100)[0].sums(rows)
     (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

@@ -21,25 +21,21 @@ def _number(name: str) -> int:
 
 def inria(root: Path, split: Split, resolution: float) -> list[Entry]:
     """Inria Aerial Image Labeling. Its test labels are withheld, so each city's first five scenes validate."""
-    scenes = [
-        entry for city in find(root, "train/gt/[a-z]*[a-z]1.tif")[:1] for entry in pairs(city.parents[1], resolution)
-    ]
+    found = find(root, "train/gt/[a-z]*[a-z]1.tif")
+    scenes = pairs(found[0].parents[1], resolution) if found else []
     return [scene for scene in scenes if (_number(scene.name) <= INRIA_VALIDATION_SCENES) == (split == "val")]
 
 
 def whu(root: Path, split: Split, resolution: float) -> list[Entry]:
     """The WHU aerial building data set, with its own split. Its tiles are read as pixels."""
-    return [
-        entry
-        for labels in find(root, f"{split}/label")[:1]
-        for entry in pairs(labels.parent, resolution, as_pixels=True)
-    ]
+    found = find(root, f"{split}/label")
+    return pairs(found[0].parent, resolution, as_pixels=True) if found else []
 
 
 def mapai(root: Path, split: Split, resolution: float) -> list[Entry]:
     """NORA's "MapAI: Precision in Building Segmentation", with its own split. Its tiles are read as pixels."""
     found = find(root, "train/masks" if split == "train" else "validation/masks")
-    return [entry for masks in found[:1] for entry in pairs(masks.parent, resolution, as_pixels=True)]
+    return pairs(found[0].parent, resolution, as_pixels=True) if found else []
 
 
 def _spacenet_cities(root: Path) -> list[tuple[Path, Path]]:

@@ -13,6 +13,7 @@ from pycocotools import mask as coco_mask
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster.masks import trace
+from footprint_cli.util.files import parsing
 
 MAX_COORDINATE = 1_000_000
 MAX_OUTLINE = 10_000_000
@@ -65,14 +66,10 @@ def read_coco(path: str | Path, category: int | None = None) -> Coco | None:
     """Read a COCO file, or return None for other JSON, such as GeoJSON. Of several categories, buildings are kept."""
     if Path(path).suffix.lower() != ".json":
         return None
-    try:
+    with parsing(path):
         document = msgspec.json.decode(
             Path(path).read_text("utf-8-sig"), type=_Document | list[Annotation], strict=False
         )
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        raise FootprintError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    except RecursionError as error:
-        raise FootprintError(f"Cannot read {path}: its values are nested too deeply.") from error
     if isinstance(document, list):
         document = _Document(document)
     if document.annotations is None:

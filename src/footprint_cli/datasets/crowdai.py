@@ -18,6 +18,7 @@ from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster.mosaic import decode_picture
+from footprint_cli.util.files import parsing
 from footprint_cli.vector.read import polygon_parts
 
 
@@ -36,11 +37,8 @@ def crowdai(root: Path, split: Split, resolution: float) -> list[Entry]:
     found = find(root, f"{split}/annotation.json") or find(root, f"{split}/annotation-small.json")
     if not found:
         return []
-    try:
-        with found[0].open("rb") as file:
-            document = msgspec.json.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), type=_Document)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise FootprintError(f"Cannot read {found[0]}: {error}.") from error
+    with parsing(found[0]), found[0].open("rb") as file:
+        document = msgspec.json.decode(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), type=_Document)
     labels = defaultdict(list)
     identity = identify(found[0])
     folder = found[0].with_name("images")
@@ -57,11 +55,9 @@ def _example(folder: Path, image: coco.Picture, labels: list[msgspec.Raw]) -> Ab
     shape = (image.height, image.width)
 
     def polygons() -> np.ndarray:
-        try:
+        with parsing(f"the labels of {path}"):
             rows = [{"image_id": image.id, "segmentation": msgspec.json.decode(label)} for label in labels]
             annotations = msgspec.convert(rows, list[coco.Annotation])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise FootprintError(f"Cannot read the labels of {path}: {error}.") from error
         if fault := next(filter(None, map(coco.fault_of, annotations)), None):
             raise FootprintError(f"The labels of {path} have {fault}.")
         shapes = [coco.geometry(annotation)[0] for annotation in annotations]

@@ -1,7 +1,6 @@
 """Examples with heights."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -87,8 +86,5 @@ def labelled_heights(labels: Path, settings: HeightSettings, resolution: float, 
     def on_grid() -> np.ndarray:
         return polygon_parts(labels_on(scene.grid, polygons, crs))[0]
 
-    @contextmanager
-    def opened() -> Iterator[Example]:
-        yield Example(scene.grid, scene.read, on_grid, merged or is_mask)
-
-    return Entry(labels.name, identity, opened)
+    example = Example(scene.grid, scene.read, on_grid, merged or is_mask)
+    return Entry(labels.name, identity, partial(nullcontext, example))

@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import rasterio.features
 import shapely
-from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid
@@ -52,17 +51,13 @@ class Example:
 
         def moved(polygons: Callable[[], np.ndarray]) -> np.ndarray:
             found = polygons()
-            near = shapely.intersects(found, shapely.box(window.left, window.top, window.right, window.bottom))
+            near = shapely.intersects(found, window.box)
             return shapely.transform(found[near], lambda points: points - (window.left, window.top))
 
         straightened = self.straightened and partial(moved, self.straightened)
         grid = self.grid.cropped(window)
         labels = partial(moved, self.labels)
         return Example(grid, read, labels, self.merged, straightened, supervision=self.supervision)
-
-    def as_boxes(self) -> "Example":
-        """A copy in which each polygon stands only for the upright box around it."""
-        return replace(self, supervision="boxes")
 
     def relabelled(self, polygons: np.ndarray) -> "Example":
         return replace(self, labels=lambda: polygons, straightened=None)
@@ -72,7 +67,7 @@ class Example:
         index = shapely.STRtree(polygons)
 
         def read(window: Window) -> Tile:
-            near = polygons[index.query(shapely.box(window.left, window.top, window.right, window.bottom))]
+            near = polygons[index.query(window.box)]
             return _masked(self.read(window), window, near, keeps_inside=False) if len(near) else self.read(window)
 
         return replace(self, read=read)
@@ -88,8 +83,7 @@ class Example:
 
 
 def _masked(tile: Tile, window: Window, shapes: Iterable[shapely.Geometry], keeps_inside: bool) -> Tile:
-    place = Affine.translation(window.left, window.top)
-    valid = tile.valid & rasterio.features.geometry_mask(shapes, window.shape, place, invert=keeps_inside)
+    valid = tile.valid & rasterio.features.geometry_mask(shapes, window.shape, window.transform, invert=keeps_inside)
     return Tile(tile.pixels * valid[..., None], valid)
 
 
@@ -117,7 +111,7 @@ class Entry:
 def labels_on(grid: Grid, polygons: np.ndarray, crs: CRS | None) -> np.ndarray:
     """The polygons that meet a grid, in its pixel coordinates."""
     in_pixels = grid.to_pixels(polygons, crs)
-    return in_pixels[shapely.intersects(in_pixels, shapely.box(0, 0, *grid.shape[::-1]))]
+    return in_pixels[shapely.intersects(in_pixels, grid.window.box)]
 
 
 def identify(*files: Path) -> str:

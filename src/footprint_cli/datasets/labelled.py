@@ -33,17 +33,10 @@ def labelled_image(
     as_pixels: bool = False,
 ) -> Entry:
     """The entry of an image with a mask or a layer as its labels, at `resolution` metres a pixel."""
-    opener = (
-        partial(_with_mask, as_pixels=as_pixels)
-        if labels.suffix.lower() in RASTER_SUFFIXES
-        else partial(_with_polygons, merged=merged)
-    )
-    return Entry(
-        image.name,
-        f"{identify(image, labels)} {resolution} {reading} {merged} {as_pixels}",
-        partial(opener, image, labels, resolution, reading),
-        image,
-    )
+    identity = f"{identify(image, labels)} {resolution} {reading} {merged} {as_pixels}"
+    if labels.suffix.lower() in RASTER_SUFFIXES:
+        return Entry(image.name, identity, partial(_with_mask, image, labels, resolution, reading, as_pixels), image)
+    return Entry(image.name, identity, partial(_with_polygons, image, labels, resolution, reading, merged), image)
 
 
 @contextmanager
@@ -87,7 +80,7 @@ def _with_mask(
             """Cut buildings run on past the imagery's edge, so that no wall is taught along it."""
             outer = window.grown(OVERHANG)
             inside = outer & whole
-            (pixels, imaged) = np.zeros((2, *outer.shape), np.uint8)
+            pixels, imaged = np.zeros((2, *outer.shape), np.uint8)
             imaged[inside.within(outer)] = True if fitted else tile.valid[inside.within(whole)]
             pixels[inside.within(outer)] = buildings(inside) & imaged[inside.within(outer)]
             grown = cv2.dilate(pixels, np.ones((2 * OVERHANG + 1,) * 2, np.uint8))

@@ -20,6 +20,7 @@ from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster.mosaic import decode_picture
+from footprint_cli.util.files import parsing
 from footprint_cli.vector.read import polygon_parts
 
 VALIDATION_EVERY = 10
@@ -45,12 +46,10 @@ def roofopt(root: Path, split: Split, resolution: float) -> list[Entry]:
 
 
 def _from_json(file: Path, split: Split) -> dict[str, Entry | None]:
-    try:
+    with parsing(file):
         text = file.read_text("utf-8-sig")
         roofs = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
         listings = msgspec.json.decode(text, type=dict[str, _Listing | None])
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise FootprintError(f"Cannot read {file}: {error}.") from error
     entries: dict[str, Entry | None] = dict.fromkeys(roofs)
     for name, listing in listings.items():
         if listing and listing.faces:
@@ -94,8 +93,7 @@ def _entry(image: Path, labels: list[Path], read: Callable[[], _Roof]) -> Entry:
 
     @contextmanager
     def opened() -> Iterator[Example]:
-        pixels = decode_picture(image)
-        tile = Tile.all_valid(pixels)
+        tile = Tile.all_valid(decode_picture(image))
         yield Example(Grid(Affine.identity(), tile.valid.shape, None), tile.crop, faces)
 
     return Entry(image.name, identify(image, *labels), opened)

@@ -39,9 +39,7 @@ def _whole_scene(source: SceneSource, root: Path, resolution: float, inputs: Mod
     return with_heights(read_imagery(), settings)
 
 
-def scene_entry(
-    source: SceneSource, root: Path, resolution: float, inputs: ModelInputs = "imagery", quiet: bool = False
-) -> Entry:
+def scene_entry(source: SceneSource, root: Path, resolution: float, inputs: ModelInputs, quiet: bool = False) -> Entry:
     """A scene as one data set entry, cut to its labelled area and to the part of the split that `source` names."""
     entry = _whole_scene(source, root, resolution, inputs)
     labels = root / source.labels
@@ -49,7 +47,7 @@ def scene_entry(
         grid, polygons = example.grid, example.polygons
     if not len(polygons):
         raise FootprintError(f"{labels} holds no buildings.")
-    whole = shapely.box(0, 0, *grid.shape[::-1])
+    whole = grid.window.box
     area = _labelled_area(source, root, grid, polygons) & whole
     polygons = polygons[shapely.intersects(area, polygons)]
     if not len(polygons):
@@ -57,12 +55,8 @@ def scene_entry(
     if source.part != "held-out" and not quiet:
         _log_label_faults(labels)
         if source.labelled_area == "hull" and area.area < 0.9 * whole.area:
-            share = area.area / whole.area
-            log.info(
-                "The labels span %.0f%% of %s, and only that is used. See --labelled-area.",
-                100 * share,
-                entry.image or "the heights",
-            )
+            share, scene = f"{area.area / whole.area:.0%}", entry.image or "the heights"
+            log.info("The labels span %s of %s, and only that is used. See --labelled-area.", share, scene)
     if source.part != "all":
         if len(polygons) < MIN_BUILDINGS_TO_SPLIT:
             raise FootprintError(
@@ -82,7 +76,7 @@ def _log_label_faults(labels: Path) -> None:
 
 def _labelled_area(source: SceneSource, root: Path, grid: Grid, polygons: np.ndarray) -> shapely.Geometry:
     if source.labelled_area == "all":
-        return shapely.box(0, 0, *grid.shape[::-1])
+        return grid.window.box
     if source.labelled_area == "hull":
         return shapely.MultiPolygon(list(polygons)).convex_hull.buffer(HULL_MARGIN, join_style="mitre")
     areas, crs = read_polygons(root / source.labelled_area)

@@ -68,7 +68,6 @@ def dataset_entries(
     reading: ImagerySettings = AS_SAVED,
 ) -> list[Entry]:
     """The entries of one split of a data set in one of LAYOUTS. Finding none is an error."""
-    require(name in LAYOUTS, f"The data set must be one of: {', '.join(LAYOUTS)}.")
     require(
         name == "folder" or not reading,
         f"{name} is read as it is published, without --src-crs, --res, --bands or --stretch.",

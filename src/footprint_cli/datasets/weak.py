@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from footprint_cli.datasets.source_settings import BoxSource, EmptySource, WeakS
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.util.files import parsing
 
 Box = tuple[float, float, float, float]
 NO_BOXES = np.empty((0, 4))
@@ -49,7 +51,8 @@ def weak_entries(source: WeakSource, root: Path, resolution: float) -> list[Entr
     if labels.suffix.lower() != ".json":
         if len(images) > 1:
             raise FootprintError(f"A layer of boxes goes with one image. Join {root / source.image} with gdalbuildvrt.")
-        return [labelled_image(images[0], labels, resolution, source.reading).changed("boxes", Example.as_boxes)]
+        entry = labelled_image(images[0], labels, resolution, source.reading)
+        return [entry.changed("boxes", partial(replace, supervision="boxes"))]
     boxes = _read_boxes(labels)
     name, count = Counter(image.name for image in images).most_common(1)[0]
     if count > 1:
@@ -64,14 +67,12 @@ def weak_entries(source: WeakSource, root: Path, resolution: float) -> list[Entr
 
 def _read_boxes(path: Path) -> dict[str, np.ndarray]:
     """The left, top, right and bottom of each box, by the file name of its image."""
-    try:
+    with parsing(f"the boxes in {path}"):
         content = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict)
         if "annotations" in content:
             listed = _coco_boxes(msgspec.convert(content, _Coco))
         else:
             listed = msgspec.convert(content, dict[str, list[Box]])
-    except (OSError, ValueError, KeyError, RecursionError, msgspec.DecodeError) as error:
-        raise FootprintError(f"Cannot read the boxes in {path}: {getattr(error, 'strerror', error)}.") from error
     boxes = {Path(name).name: np.reshape(corners, (-1, 4)) for name, corners in listed.items()}
     for name, corners in boxes.items():
         if (corners[:, 2:] < corners[:, :2]).any():

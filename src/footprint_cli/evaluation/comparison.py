@@ -1,23 +1,16 @@
-"""Layers, models and methods, scored against one reference."""
+"""The result of an evaluation: several entries' scores against one reference."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeGuard, get_args
 
-from footprint_cli.core.inputs import AnyModel, Entry, LoadedModel, MemoryLayer
-from footprint_cli.core.settings import Method, NetworkSettings, ScoringSettings
-from footprint_cli.errors import require, without_secrets
-from footprint_cli.evaluation.bootstrap import Interval, intervals
-from footprint_cli.evaluation.inputs import EvaluationInputs
+from footprint_cli.errors import without_secrets
+from footprint_cli.evaluation.bootstrap import Interval
 from footprint_cli.evaluation.metrics import METRICS
-from footprint_cli.evaluation.reference import Reference, read_reference
+from footprint_cli.evaluation.reference import Reference
 from footprint_cli.evaluation.roofs import describe_roofs
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.vector.read import FAULTS, LayerSource, describe_faults
+from footprint_cli.vector.read import FAULTS, describe_faults
 
 NOTABLE_OFFSET = 1.5
 """In the papers' pixels."""
@@ -79,11 +72,9 @@ class Comparison:
     @cached_property
     def roofs(self) -> dict[str, float]:
         tiles = self.reference.tiles
-        return (
-            describe_roofs(tiles, self.reference.truth.polygons)
-            if tiles and self.reference.dataset == "roofopt"
-            else {}
-        )
+        if not tiles or self.reference.dataset != "roofopt":
+            return {}
+        return describe_roofs(tiles, self.reference.truth.polygons)
 
     def summary(self, entry: int = 0) -> dict[str, object]:
         """One flat object. Shares run from 0 to 1, and an undefined metric is None."""
@@ -94,48 +85,3 @@ class Comparison:
             | repairs
             | {f"truth_{key}": value for key, value in self.roofs.items()}
         )
-
-
-def _is_run(entry: Entry, network: NetworkSettings) -> TypeGuard[AnyModel]:
-    """Whether an entry is a model or a method, and not a layer."""
-    if isinstance(entry, str):
-        return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
-    return isinstance(entry, LoadedModel)
-
-
-def _as_layer(entry: Entry) -> LayerSource:
-    return entry if isinstance(entry, MemoryLayer) else str(entry)
-
-
-def score_entries(
-    entries: Sequence[Entry],
-    inputs: EvaluationInputs,
-    network: NetworkSettings,
-    settings: ScoringSettings,
-    progress: Reporter = silent,
-) -> Comparison:
-    """Score each entry: a layer of predictions, a model, or a polygonization method."""
-    runs = [entry for entry in entries if _is_run(entry, network)]
-    where = inputs.where
-    if where.dataset:
-        has_layers = len(runs) < len(entries) and where.dataset != "roofopt"
-        require(
-            not (has_layers or where.image or where.aoi or inputs.heights),
-            "With --dataset, give only models and methods, and no area or heights.",
-        )
-    elif runs:
-        require(where.image or inputs.heights, "A model or a method needs an --image or a --dataset.")
-    with bounded_gdal_cache():
-        scores: dict[str, Score] = {}
-        if inputs.truth:
-            reference = read_reference(inputs, settings, list(map(_as_layer, entries)))
-        if runs or where.dataset:
-            # Scoring files alone needs none of the pipeline.
-            from footprint_cli.evaluation.runners import score_on_dataset, score_on_scene
-
-            if where.dataset:
-                reference, scores = score_on_dataset(runs, network, inputs, settings, progress)
-            else:
-                scores = score_on_scene(runs, network, reference, inputs, progress)
-        ordered = [scores.get(str(entry)) or Score(reference.read(_as_layer(entry)), reference) for entry in entries]
-    return Comparison(reference, ordered, intervals(ordered))

@@ -52,17 +52,12 @@ def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return chunked(lambda a, b: shapely.area(shapely.intersection(a, b)), first, second)
 
 
-def iou_of(first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    """The intersection over union of paired polygons, given the areas that they share."""
-    return shared / (shapely.area(first) + shapely.area(second) - shared)
-
-
 def overlaps(first: np.ndarray, second: np.ndarray) -> Pairs:
     """Every pair of polygons, one from each set, that share some area."""
     a, b = shapely.STRtree(second).query(first, "intersects")
     shared = shared_area(first[a], second[b])
     a, b, shared = a[shared > 0], b[shared > 0], shared[shared > 0]
-    return Pairs(a, b, shared, iou_of(first[a], second[b], shared))
+    return Pairs(a, b, shared, shared / (shapely.area(first[a]) + shapely.area(second[b]) - shared))
 
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -81,6 +76,10 @@ def dissolve(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if end > start + 1:
             unions[label] = shapely.union_all(ranked[start:end])
     return unions, labels
+
+
+def centroids(polygons: np.ndarray) -> np.ndarray:
+    return chunked(lambda some: shapely.get_coordinates(shapely.centroid(some)), polygons)
 
 
 def anchors(polygons: np.ndarray) -> np.ndarray:

@@ -23,6 +23,17 @@ class EvaluationInputs:
             "--src-crs, --res, --bands and --stretch need --image or --dataset.",
         )
 
+    def check_suits(self, has_runs: bool, has_layers: bool) -> None:
+        """Refuse entries that cannot be scored on these inputs. Runs are models and methods."""
+        if self.where.dataset:
+            is_unfit = has_layers and self.where.dataset != "roofopt"
+            require(
+                not (is_unfit or self.where.image or self.where.aoi or self.heights),
+                "With --dataset, give only models and methods, and no area or heights.",
+            )
+        elif has_runs:
+            require(self.where.image or self.heights, "A model or a method needs an --image or a --dataset.")
+
     @property
     def names(self) -> list[object]:
         """Everything that may name an input file."""

@@ -1,7 +1,7 @@
 """Buildings to score, whichever kind of file they came from."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
@@ -35,9 +35,6 @@ class ScoredLayer:
     def polygons(self) -> np.ndarray:
         return self.buildings.polygons
 
-    def with_buildings(self, buildings: Footprints) -> "ScoredLayer":
-        return replace(self, buildings=buildings)
-
 
 def unscored(polygons: np.ndarray, crs: CRS | None) -> Footprints:
     """Polygons as buildings that all have the score 1."""
@@ -51,12 +48,17 @@ def in_parts(buildings: Footprints, geometries: np.ndarray) -> Footprints:
     return Footprints(parts, columns, buildings.crs)
 
 
-def projected(buildings: Footprints, crs: CRS | None) -> Footprints:
-    polygons = chunked(lambda some: reproject(some, buildings.crs, crs), buildings.polygons)
+def to_crs(polygons: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
+    """Reproject polygons. Valid ones stay valid."""
+    moved = chunked(lambda some: reproject(some, source, target), polygons)
     # Reprojection can fold a wall over a vertex that lay exactly on it.
-    if buildings.crs != crs and (broken := ~shapely.is_valid(polygons) & np.isfinite(shapely.area(polygons))).any():
-        polygons[broken] = shapely.make_valid(polygons[broken], method="structure", keep_collapsed=False)
-    return Footprints(polygons, buildings.columns, crs)
+    if source != target and (broken := ~shapely.is_valid(moved) & np.isfinite(shapely.area(moved))).any():
+        moved[broken] = shapely.make_valid(moved[broken], method="structure", keep_collapsed=False)
+    return moved
+
+
+def projected(buildings: Footprints, crs: CRS | None) -> Footprints:
+    return Footprints(to_crs(buildings.polygons, buildings.crs, crs), buildings.columns, crs)
 
 
 def clipped(buildings: Footprints, area: shapely.Geometry) -> Footprints:

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from footprint_cli.core.footprints import Footprints
-from footprint_cli.evaluation.geometry import Pairs, chunked, shifted
+from footprint_cli.evaluation.geometry import Pairs, centroids, shifted
 from footprint_cli.evaluation.layer import ScoredLayer
 
 MIN_PAIRS = 10
@@ -16,17 +16,13 @@ REACH = 20
 """In the papers' pixels: 6 metres."""
 
 
-def _centres(polygons: np.ndarray) -> np.ndarray:
-    return chunked(lambda some: shapely.get_coordinates(shapely.centroid(some)), polygons)
-
-
 def median_offset(predicted: np.ndarray, truth: np.ndarray, pairs: Pairs) -> np.ndarray:
     """From the reference's buildings to the predictions of about their size that overlap them. NaN with too few."""
     ratios = shapely.area(predicted)[pairs.first] / shapely.area(truth)[pairs.second]
     alike = (pairs.iou >= MIN_IOU) & (abs(np.log(ratios)) < np.log(MAX_AREA_RATIO))
     if alike.sum() < MIN_PAIRS:
         return np.full(2, np.nan)
-    return np.median(_centres(predicted[pairs.first[alike]]) - _centres(truth[pairs.second[alike]]), axis=0)
+    return np.median(centroids(predicted[pairs.first[alike]]) - centroids(truth[pairs.second[alike]]), axis=0)
 
 
 def aligned(layer: ScoredLayer, truth: np.ndarray, pixel: float) -> ScoredLayer:

@@ -56,20 +56,14 @@ def _scores(path: LayerSource, table: "Table", name: str, if_null: float) -> np.
     return np.where(np.isnan(scores), if_null, scores)
 
 
-def _read_mask(path: str | Path) -> ScoredLayer:
+def _read_mask(path: str) -> ScoredLayer:
     with Raster(path) as raster:
         grid = raster.grid
         polygons = grid.to_map(trace_windows(grid.window, building_pixels(raster)))
         extent = grid.to_map(np.array([valid_area(raster)]))[0]
     pixel = grid.resolution if grid.crs else abs(grid.transform.determinant) ** 0.5
-    return ScoredLayer(
-        str(path),
-        unscored(polygons, grid.crs),
-        Counter(features=len(polygons)),
-        merged=True,
-        staircase=STAIRCASE * pixel,
-        extent=extent,
-    )
+    buildings, repairs = unscored(polygons, grid.crs), Counter(features=len(polygons))
+    return ScoredLayer(path, buildings, repairs, merged=True, staircase=STAIRCASE * pixel, extent=extent)
 
 
 def coco_layer(file: Coco, images: list[Picture], with_masks: bool = True) -> ScoredLayer:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -17,7 +17,16 @@ from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.geometry import anchors, dissolve
 from footprint_cli.evaluation.inputs import EvaluationInputs
-from footprint_cli.evaluation.layer import COLLINEAR, ScoredLayer, clipped, dissolved, middle, projected, unscored
+from footprint_cli.evaluation.layer import (
+    COLLINEAR,
+    ScoredLayer,
+    clipped,
+    dissolved,
+    middle,
+    projected,
+    to_crs,
+    unscored,
+)
 from footprint_cli.evaluation.offset import aligned
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import FlatPolygons
@@ -103,7 +112,7 @@ class Reference:
             check_overlap(layer, buildings.polygons, self.truth, self.area)
         if self.truth.merged or self.settings.dissolve:
             buildings = dissolved(buildings)
-        layer = layer.with_buildings(buildings)
+        layer = replace(layer, buildings=buildings)
         if self.settings.align:
             require(not self.tiles, "--align needs a reference on one map, not a data set's or COCO's images.")
             layer = aligned(layer, self.truth.polygons, self.pixel)
@@ -111,7 +120,7 @@ class Reference:
 
     def _trimmed(self, layer: ScoredLayer) -> ScoredLayer:
         buildings = layer.buildings if self.area is None else clipped(layer.buildings, self.area)
-        return layer.with_buildings(buildings[shapely.area(buildings.polygons) >= self.settings.min_area])
+        return replace(layer, buildings=buildings[shapely.area(buildings.polygons) >= self.settings.min_area])
 
 
 def check_same_kind(layer: ScoredLayer, other_name: str, other_crs: CRS | None) -> None:
@@ -130,7 +139,7 @@ def check_overlap(
     first, second = shapely.total_bounds(on_plane), shapely.total_bounds(others)
     if np.isfinite(first).all() and (first[:2] <= second[2:]).all() and (second[:2] <= first[2:]).all():
         return
-    there = projected(unscored(others, other.buildings.crs), layer.buildings.crs).polygons
+    there = to_crs(others, other.buildings.crs, layer.buildings.crs)
     extents = [
         " ".join(f"{round(value, 6):.10g}" for value in shapely.total_bounds(part)) for part in (layer.polygons, there)
     ]
@@ -176,35 +185,24 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
                 imagery.check_georeferencing()
             areas.append(imagery.imaged_area(plane))
     if truth.extent is not None:
-        areas.append(projected(unscored(np.array([truth.extent]), crs), plane).polygons[0])
+        areas.append(to_crs(np.array([truth.extent]), crs, plane)[0])
     if aoi:
         limits = ScoredLayer(str(aoi), unscored(*read_area(aoi, crs)))
         check_same_kind(limits, truth.name, crs)
         areas.append(shapely.union_all(projected(limits.buildings, plane).polygons))
-    truth = truth.with_buildings(projected(truth.buildings, plane))
+    truth = replace(truth, buildings=projected(truth.buildings, plane))
     area = shapely.intersection_all(areas) if areas else None
     if area is not None and area.is_empty:
         raise FootprintError("No ground is left to score: the area of interest, the imagery and the mask do not meet.")
     if area is not None:
         check_overlap(ScoredLayer("the area to score", unscored(np.array([area]), plane)), np.array([area]), truth)
-    return Reference(
-        truth,
-        settings,
-        plane is not None,
-        crs,
-        area,
-        rasters=rasters,
-        reading=reading,
-        backdrop=partial(_shown, imagery),
-    )
+    backdrop = partial(_shown, imagery)
+    return Reference(truth, settings, plane is not None, crs, area, rasters=rasters, reading=reading, backdrop=backdrop)
 
 
 def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading: ImagerySettings) -> Reference:
-    tiles = Tiles(
-        np.array([(image.width, image.height) for image in file.images]),
-        np.ones(len(file.images)),
-        [str(image.id) for image in file.images],
-    )
+    sizes = np.array([(image.width, image.height) for image in file.images])
+    tiles = Tiles(sizes, np.ones(len(sizes)), [str(image.id) for image in file.images])
     truth, by_name = coco_layer(file, file.images), {Path(raster).stem: raster for raster in rasters}
 
     def backdrop(grid: Grid) -> np.ndarray | None:
@@ -214,9 +212,8 @@ def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading
         with Mosaic(raster, None, reading) as image:
             return picture(image.read, view)
 
-    return Reference(
-        truth.with_buildings(tiles.lay_out(truth.buildings)), settings, False, tiles=tiles, coco=file, backdrop=backdrop
-    )
+    truth = replace(truth, buildings=tiles.lay_out(truth.buildings))
+    return Reference(truth, settings, False, tiles=tiles, coco=file, backdrop=backdrop)
 
 
 def _shown(imagery: Mosaic | None, grid: Grid) -> np.ndarray | None:

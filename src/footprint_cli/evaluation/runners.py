@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import get_args
 
@@ -39,17 +39,21 @@ from footprint_cli.vector.read import count_faults
 
 @dataclass(frozen=True)
 class ModelRunner:
+    """A model that finds buildings or, with a `roof_finder`, roof faces."""
+
     name: str
     predictor: NetworkPredictor
     method: Method = OutlineSettings.method
     keeps_features: bool = False
+    roof_finder: RoofFinder | None = None
 
     @classmethod
-    def named(cls, name: AnyModel, network: NetworkSettings) -> "ModelRunner":
+    def named(cls, name: AnyModel, network: NetworkSettings, for_roofs: bool = False) -> "ModelRunner":
         """`name` is a model, or a polygonization method for the model in `network`."""
-        method = next((method for method in get_args(Method) if method == name), None)
-        settings = network if method else replace(network, model=name)
-        return cls(str(name), NetworkPredictor(settings, workers=core_count(None)), method or OutlineSettings.method)
+        method = next((method for method in get_args(Method) if method == name), OutlineSettings.method)
+        settings = network if name == method else replace(network, model=name)
+        predictor = NetworkPredictor(settings, workers=core_count(None))
+        return cls(str(name), predictor, method, roof_finder=RoofFinder.using(predictor, method) if for_roofs else None)
 
     def _find(self, fields: PredictedFields, workers: int, progress: Reporter = silent) -> Footprints:
         pipeline = Pipeline(
@@ -70,6 +74,9 @@ class ModelRunner:
 
     def warm_up(self) -> None:
         """Loading the compiled polygonizer must not count against whichever entry comes first."""
+        if self.roof_finder:
+            self.roof_finder([generate_town(0, (256, 256)).pixels])
+            return
         self.predictor.check_for_buildings(True, True)
         with town_example(0, self.predictor.resolution, 256) as town:
             self._find_in_example(town)
@@ -78,11 +85,9 @@ class ModelRunner:
         with open_scene(inputs.where.image, inputs.reading, inputs.heights, self.predictor.card) as scene:
             return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
 
-    @property
-    def _entries_per_task(self) -> int:
-        return 1
-
     def _find_in(self, entries: list[Entry]) -> list[Footprints]:
+        if self.roof_finder:
+            return self.roof_finder([_whole_picture(entry) for entry in entries])
         with entries[0].open() as example:
             found = self._find_in_example(example)
             return [Footprints(example.grid.to_pixels(found.polygons), found.columns)]
@@ -90,7 +95,7 @@ class ModelRunner:
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> ScoredLayer:
         """The buildings come in the pixel coordinates of their `tile` in the reference."""
         parts: list[Footprints] = []
-        cores, step = core_count(None), self._entries_per_task
+        cores, step = core_count(None), ROOFS_PER_BATCH if self.roof_finder else 1
         tasks = (partial(self._find_in, entries[first : first + step]) for first in range(0, len(entries), step))
         with ThreadPoolExecutor(cores) as pool:
             for found in chain.from_iterable(in_order(pool, tasks, 2 * cores)):
@@ -99,27 +104,9 @@ class ModelRunner:
         return self._layer(Footprints.joined(parts))
 
 
-@dataclass(frozen=True)
-class RoofModelRunner(ModelRunner):
-    given_finder: RoofFinder | None = None
-
-    @cached_property
-    def finder(self) -> RoofFinder:
-        return self.given_finder or RoofFinder.using(self.predictor, self.method)
-
-    def warm_up(self) -> None:
-        self.finder([generate_town(0, (256, 256)).pixels])
-
-    def _find_in(self, entries: list[Entry]) -> list[Footprints]:
-        pictures = []
-        for entry in entries:
-            with entry.open() as example:
-                pictures.append(example.read(example.grid.window).pixels)
-        return self.finder(pictures)
-
-    @property
-    def _entries_per_task(self) -> int:
-        return ROOFS_PER_BATCH
+def _whole_picture(entry: Entry) -> np.ndarray:
+    with entry.open() as example:
+        return example.read(example.grid.window).pixels
 
 
 def _timed(runner: ModelRunner, run: Callable[[], ScoredLayer], reference: Reference) -> Score:
@@ -147,7 +134,7 @@ def score_on_dataset(
     progress: Reporter,
 ) -> tuple[Reference, dict[str, Score]]:
     dataset, root = inputs.where.dataset or "", inputs.where.root
-    runners = [(RoofModelRunner if dataset == "roofopt" else ModelRunner).named(name, network) for name in names]
+    runners = [ModelRunner.named(name, network, dataset == "roofopt") for name in names]
     for runner in runners:
         runner.warm_up()
     cards = [runner.predictor.card for runner in runners]

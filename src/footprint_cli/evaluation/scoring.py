@@ -167,8 +167,8 @@ class Score:
 
         def band_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             """Each band is made once for all of its pairs in a chunk, and then let go."""
-            (a, at_a) = np.unique(first, return_inverse=True)
-            (b, at_b) = np.unique(second, return_inverse=True)
+            a, at_a = np.unique(first, return_inverse=True)
+            b, at_b = np.unique(second, return_inverse=True)
             own_bands, true_bands = band(own[a]), band(true[b])
             shared = shapely.area(shapely.intersection(own_bands[at_a], true_bands[at_b]))
             return np.column_stack([shared, shapely.area(own_bands)[at_a], shapely.area(true_bands)[at_b]])

@@ -63,8 +63,8 @@ def corner_statistics(outlines: FlatPolygons) -> np.ndarray:
         for corner in range(count):
             turn = (ring[corner + 1] - ring[corner]) * (ring[corner] - ring[(corner + count - 1) % count]).conjugate()
             degrees = np.degrees(np.arctan2(turn.imag, turn.real))
-            total = total + degrees
-            squares = squares + degrees**2
+            total += degrees
+            squares += degrees**2
             statistics[polygon, 1] += abs(abs(degrees) - 90) < RIGHT_ANGLE_SLACK
         statistics[polygon, 0] = count
         statistics[polygon, 2] = np.sqrt(max(squares / count - (total / count) ** 2, 0))
@@ -189,7 +189,7 @@ def _farthest(ring: np.ndarray, other: np.ndarray, known: float) -> float:
                 done, step = done + step, 2 * step
             else:
                 known = max(known, length(_project(far, other)[0] - far))
-                step = step / 2
+                step /= 2
     return known
 
 

@@ -1,17 +1,14 @@
 """One page with a picture of each change, the most urgent first."""
 
-import base64
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 import shapely
 
 from footprint_cli.evaluation.geometry import shifted
-from footprint_cli.evaluation.reports.cases import svg_path, view_of
-from footprint_cli.raster.drawing import encode
+from footprint_cli.evaluation.reports.html import jpeg_base64, render, svg_path, view_of
 from footprint_cli.raster.salvage import salvaging
 from footprint_cli.register.identifiers import id_fields
 from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
@@ -61,7 +58,7 @@ def _cards(result: Result, rows: np.ndarray, register: Buildings, plans: np.ndar
         if survey.imagery:
             with salvaging([]):
                 pixels = survey.imagery.on_grid(grid).read(grid.window).pixels
-            image = base64.b64encode(encode(pixels, ".jpg")).decode()
+            image = jpeg_base64(pixels)
         row = {name: changes.columns[name][index].as_py() for name in ("change", "priority", "changed_m2", "remark")}
         return Card(
             row | {"fid": changes.ids[index]},
@@ -83,13 +80,9 @@ def write_report(path: Path, result: Result, register: Buildings, plans: np.ndar
     rows = np.flatnonzero(np.isin(kinds, CHANGES))
     rows = rows[np.lexsort((-area[rows], -priority[rows]))]
     counts = Counter(kinds.tolist())
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = templates.get_template("report.html").render(
+    page = render(
+        __package__,
+        "report.html",
         register=Path(register.name.partition("?")[0]).name,
         counts={kind: counts[kind] for kind in KINDS if counts[kind]},
         colours={kind: "#{:02x}{:02x}{:02x}".format(*colour) for kind, colour in COLOURS.items()},

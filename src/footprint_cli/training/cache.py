@@ -200,11 +200,8 @@ class _Writer(ExitStack):
         shares = []
         for strip in whole.split(max(STRIP_PIXELS // whole.right // CELL, 1) * CELL, whole.right):
             tile = example.read(strip)
-            self._write(
-                "pixels",
-                scene["pixels"][0] + 4 * strip.top * whole.right,
-                np.dstack([tile.pixels[..., :3], tile.valid * np.uint8(255)]),
-            )
+            with_validity = np.dstack([tile.pixels[..., :3], tile.valid * np.uint8(255)])
+            self._write("pixels", scene["pixels"][0] + 4 * strip.top * whole.right, with_validity)
             if tile.pixels.shape[2] > 3:
                 if strip.top == 0:
                     scene["height"] = self._reserve("height", whole.area)

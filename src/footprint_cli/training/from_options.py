@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from footprint_cli.core.settings import HeightSettings, ImagerySettings
@@ -12,18 +13,14 @@ from footprint_cli.core.training_settings import (
     ScheduleSettings,
     TrainingDataSettings,
 )
-from footprint_cli.errors import require
-from footprint_cli.training.presets import (
-    Changes,
-    build_recipe,
-    data_settings,
-    merged,
-    read_recipe,
-    weak_sources,
-    with_more_sources,
-)
+from footprint_cli.datasets.source_settings import AnySource
+from footprint_cli.errors import FootprintError, require
+from footprint_cli.training.presets import Changes, build_recipe, data_settings, merged, read_recipe
 from footprint_cli.training.recipe import Recipe
 from footprint_cli.util.files import absolute
+
+WEAK_WEIGHTS = {"empty": 0.25, "unlabelled": 0.5, "boxes": 1.0}
+"""Of the sources that options add, against 1 for the outlined ones."""
 
 
 def recipe_from_options(
@@ -49,12 +46,11 @@ def recipe_from_options(
         **vars(schedule),
     )
     how = _given(**vars(reading) | {"src_crs": _located(reading.src_crs)})
-    boxed = [(absolute(data.image), absolute(str(data.boxes)))] if data.image and data.boxes else []
-    weak = weak_sources(list(map(absolute, data.empty)), list(map(absolute, data.unlabelled)), boxed, **how)
+    weak = [source | how for source in _weak_sources(data)]
     outlined = {}
     if data.dataset or data.labels or not weak:
         outlined = data_settings(data.dataset, root, _scene(data, heights) if data.labels else {}, **how)
-    return build_recipe(model.preset, with_more_sources(merged(*map(read_recipe, files), outlined), weak), changes)
+    return build_recipe(model.preset, _with_more_sources(merged(*map(read_recipe, files), outlined), weak), changes)
 
 
 def validation_recipe(
@@ -80,6 +76,32 @@ def _check_sources(data: TrainingDataSettings, heights: HeightSettings) -> None:
     )
     require(data.labels or not data.labelled_area, "--labelled-area needs --labels.")
     require(data.labels or not data.align, "--align needs --labels.")
+
+
+def _weak_sources(data: TrainingDataSettings) -> list[Changes]:
+    """The sources for imagery without buildings, without labels, and with boxes. Each kind has one weight in all."""
+    kinds = {
+        "empty": [{"image": _located(image)} for image in data.empty],
+        "unlabelled": [{"image": _located(image)} for image in data.unlabelled],
+        "boxes": [{"image": _located(data.image), "boxes": _located(data.boxes)}] if data.boxes else [],
+    }
+    return [
+        source | {"dataset": kind, "weight": WEAK_WEIGHTS[kind] / len(sources)}
+        for kind, sources in kinds.items()
+        for source in sources
+    ]
+
+
+def _with_more_sources(changes: Changes, sources: list[Changes]) -> Changes:
+    """The changes with further training sources, whose weights count against all the others together."""
+    own = changes.get("train", [])
+    if not sources or not isinstance(own, list):
+        return changes
+    try:
+        total = sum(source.weight for source in msgspec.convert(own, list[AnySource])) or 1
+    except msgspec.ValidationError as error:
+        raise FootprintError(f"Invalid training source: {error}.") from error
+    return changes | {"train": own + [source | {"weight": source["weight"] * total} for source in sources]}
 
 
 def _scene(data: TrainingDataSettings, heights: HeightSettings) -> Changes:

@@ -98,11 +98,8 @@ class TrainingLoop:
             self.progress("Training", round(done * self.steps), self.steps)
             if (epoch := math.floor(done * epochs + 1e-9)) > state.epoch:
                 terms = self.world.mean(torch.stack(recent).mean(dim=0)).tolist()
-                self._end_epoch(
-                    epoch,
-                    dict(zip(self.trainer.objective.names, terms, strict=True))
-                    | {"learning_rate": self.trainer.learning_rate(done)},
-                )
+                row = dict(zip(self.trainer.objective.names, terms, strict=True))
+                self._end_epoch(epoch, row | {"learning_rate": self.trainer.learning_rate(done)})
                 recent, saved = [], time.monotonic()
             elif time.monotonic() - saved > CHECKPOINT_SECONDS:
                 self._save_checkpoint()
@@ -130,21 +127,14 @@ class TrainingLoop:
             validated = self.validation.measure(self.trainer.kept, self.card, str(self.world.device))
             figures = validated.figures
             if self.recipe.keep != "best" or selection_score(figures) >= selection_score(state.best):
-                save_model(
-                    self.files.output,
-                    self.trainer.kept,
-                    replace(self.card, training_steps=state.step, figures=figures, confidence=validated.confidence),
-                )
+                card = replace(self.card, training_steps=state.step, figures=figures, confidence=validated.confidence)
+                save_model(self.files.output, self.trainer.kept, card)
                 state.best, state.best_step = figures, state.step
             row |= {f"{key} on {name}": value for name, values in figures.items() for key, value in values.items()}
             self.last_validation = time.monotonic() - began
             self.validating_seconds += self.last_validation
-        log.info(
-            "Epoch %d of %d: %s",
-            epoch,
-            self.recipe.epochs,
-            ", ".join(f"{key} {value:.3g}" for key, value in row.items()),
-        )
+        line = ", ".join(f"{key} {value:.3g}" for key, value in row.items())
+        log.info("Epoch %d of %d: %s", epoch, self.recipe.epochs, line)
         state.history.append({"epoch": epoch, "step": state.step, "seconds": round(began - self.started, 1)} | row)
         write_history(state.history, self.files.log, self.files.curves)
         self._save_checkpoint()

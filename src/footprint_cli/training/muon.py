@@ -40,7 +40,7 @@ class Muon(torch.optim.Optimizer):
                 if not self.state[kernel]:
                     self.state[kernel]["momentum"] = torch.zeros_like(kernel)
             gradients = [kernel.grad for kernel in kernels]
-            momenta = [self.state[k]["momentum"] for k in kernels]
+            momenta = [self.state[kernel]["momentum"] for kernel in kernels]
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
             torch._foreach_lerp_(gradients, momenta, MOMENTUM)
             # Channels last, as the kernels lie in memory.

@@ -1,13 +1,11 @@
 """From a preset, recipe files and options to one recipe."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
 from footprint_cli.core.settings import Arch
-from footprint_cli.datasets.source_settings import AnySource
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.model.card import (
     INPUT_BANDS,
@@ -21,6 +19,7 @@ from footprint_cli.model.card import (
 )
 from footprint_cli.model.model_file import read_card
 from footprint_cli.training.recipe import Augmentation, LossWeights, Recipe, Targets
+from footprint_cli.util.files import parsing
 
 Changes = dict[str, Any]
 
@@ -70,8 +69,6 @@ ROOFS: Changes = {
     "licence": "CC BY-NC 4.0: non-commercial use only",
     "credits": [Credit("RoofOpt (Ren et al. 2021)", "CC BY-NC 4.0")],
 }
-WEAK_WEIGHTS = {"empty": 0.25, "unlabelled": 0.5, "boxes": 1.0}
-"""Of the sources that options add, against 1 for the outlined ones."""
 FINE_TUNING: Changes = {"epochs": 10, "steps_per_epoch": 150, "learning_rate": 3e-4, "losses": {"ramp_epochs": 0}}
 
 
@@ -92,39 +89,9 @@ def data_settings(dataset: str | None, root: Path, scene: Changes, **reading: An
     return {"train": train, "validation": validation} if train else {}
 
 
-def weak_sources(
-    empty: Sequence[str], unlabelled: Sequence[str], boxed: Sequence[tuple[str, str]], **reading: Any
-) -> list[Changes]:
-    """The sources for imagery without buildings, without labels, and with boxes. Each kind has one weight in all."""
-    kinds = {
-        "empty": [{"image": image} for image in empty],
-        "unlabelled": [{"image": image} for image in unlabelled],
-        "boxes": [{"image": image, "boxes": boxes} for image, boxes in boxed],
-    }
-    return [
-        source | reading | {"dataset": kind, "weight": WEAK_WEIGHTS[kind] / len(sources)}
-        for kind, sources in kinds.items()
-        for source in sources
-    ]
-
-
-def with_more_sources(changes: Changes, sources: list[Changes]) -> Changes:
-    """The changes with further training sources, whose weights count against all the others together."""
-    own = changes.get("train", [])
-    if not sources or not isinstance(own, list):
-        return changes
-    try:
-        total = sum(source.weight for source in msgspec.convert(own, list[AnySource])) or 1
-    except msgspec.ValidationError as error:
-        raise FootprintError(f"Invalid training source: {error}.") from error
-    return changes | {"train": own + [source | {"weight": source["weight"] * total} for source in sources]}
-
-
 def read_recipe(path: Path) -> Changes:
-    try:
+    with parsing(f"the recipe {path}"):
         return msgspec.toml.decode(path.read_text("utf-8-sig"))
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise FootprintError(f"Cannot read the recipe {path}: {getattr(error, 'strerror', error)}.") from error
 
 
 def merged(*changes: Changes) -> Changes:

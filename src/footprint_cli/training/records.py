@@ -15,18 +15,8 @@ SAMPLES_PER_ROW = 6
 PANELS_PER_ROW = 4
 
 
-def _save_picture(picture: np.ndarray, path: Path) -> None:
-    with staged(path) as draft:
-        draft.write_bytes(encode(picture, ".png"))
-
-
-def _grid(pictures: list[np.ndarray], across: int) -> np.ndarray:
-    pictures = pictures + [np.full_like(pictures[0], 255)] * (-len(pictures) % across)
-    return np.vstack([np.hstack(pictures[start : start + across]) for start in range(0, len(pictures), across)])
-
-
 def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
-    """Each crop, and its heights, above its targets: roofs grey, walls coloured by direction, no loss black."""
+    """Whole rows of crops, and their heights, above the targets: roofs grey, walls by direction, no loss black."""
     pictures = []
     for sample in samples:
         edge, valid = sample.edge[..., None], sample.valid[..., None]
@@ -39,7 +29,9 @@ def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
         pictures.append(
             np.pad(np.vstack([*outlined, targets]).astype(np.uint8), [(3, 3), (3, 3), (0, 0)], constant_values=255)
         )
-    _save_picture(_grid(pictures, SAMPLES_PER_ROW), path)
+    rows = [np.hstack(pictures[start : start + SAMPLES_PER_ROW]) for start in range(0, len(pictures), SAMPLES_PER_ROW)]
+    with staged(path) as draft:
+        draft.write_bytes(encode(np.vstack(rows), ".png"))
 
 
 def write_history(history: list[dict[str, float]], log: Path, plot: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from footprint_cli.errors import require
 from footprint_cli.model.card import Trees
-from footprint_cli.model.trees.fitting import classifier
+from footprint_cli.model.trees.fitting import Classifier
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import distributed_context
@@ -26,16 +26,12 @@ def run_training(
     """Train a model, or resume the run that was aimed at `output`. The recipe's paths start at `root`."""
     started = time.monotonic()
     card = card_for(recipe)
-    shallow = isinstance(card.architecture, Trees)
+    config = card.architecture
+    learner = Classifier(config, recipe.seed, core_count(None)) if isinstance(config, Trees) else None
     with ExitStack() as stack:
-        world = stack.enter_context(distributed_context("cpu" if shallow else device))
+        world = stack.enter_context(distributed_context("cpu" if learner else device))
         stack.enter_context(bounded_gdal_cache())
-        require(world.size == 1 or not shallow, "Trees are trained in one process. Leave out torchrun.")
-        learner = (
-            classifier(card.architecture, recipe.seed, core_count(None))
-            if isinstance(card.architecture, Trees)
-            else None
-        )
+        require(world.size == 1 or not learner, "Trees are trained in one process. Leave out torchrun.")
         data = TrainingData(recipe, card, root)
         files = RunFiles(output)
         resuming = files.check(data, overwrite)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from footprint_cli.core.training_settings import TrainingDataSettings
 from footprint_cli.errors import require
 from footprint_cli.model.predictor import file_digest
 from footprint_cli.raster.memory import is_in_memory
-from footprint_cli.util.files import scratch_folder
+from footprint_cli.util.files import remove_if_empty, scratch_folder
 from footprint_cli.util.workspace import work_folder
 from footprint_cli.vector.read import read_table, require_crs
 from footprint_cli.vector.write import Destination
@@ -45,8 +45,7 @@ def saved_inputs(
         if files and not work_folder(output).exists():
             for file in files:
                 file.unlink(missing_ok=True)
-            with suppress(OSError):
-                folder.rmdir()
+            remove_if_empty(folder)
 
 
 def _save_layer(source: MemoryLayer, folder: Path) -> Path:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.runners import ModelRunner
-from footprint_cli.model.card import ModelCard, Trees
+from footprint_cli.model.card import ModelCard
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.model.trees.engine import TreeEngine
 from footprint_cli.model.trees.features import feature_names, features
@@ -46,8 +46,7 @@ def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporte
 def train_trees(
     learner: Classifier, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
 ) -> Figures:
-    config = card.architecture
-    assert isinstance(config, Trees)
+    config = learner.config
     rows, labels = sample_pixels(crops, card, config.pixels, progress)
     held_out = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
     if not all(0 < labels[part, 0].mean() < 1 for part in (held_out, ~held_out)):
@@ -58,9 +57,6 @@ def train_trees(
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
     validated = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
-    save_forest(
-        output,
-        forest,
-        replace(card, figures=validated.figures, importances=importances, confidence=validated.confidence),
-    )
+    card = replace(card, figures=validated.figures, importances=importances, confidence=validated.confidence)
+    save_forest(output, forest, card)
     return validated.figures

@@ -8,7 +8,7 @@ import numpy as np
 from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.settings import NetworkSettings, ScoringSettings
 from footprint_cli.datasets.example import Entry, Example
-from footprint_cli.evaluation.runners import ModelRunner, RoofModelRunner, dataset_reference
+from footprint_cli.evaluation.runners import ModelRunner, dataset_reference
 from footprint_cli.evaluation.scoring import Score
 from footprint_cli.model.card import ModelCard
 from footprint_cli.model.devices import torch_threads
@@ -80,12 +80,14 @@ class Validation:
     def measure(self, network: Network, card: ModelCard, device: str) -> Validated:
         if not self.samples:
             return Validated({})
-        settings, runner = NetworkSettings(), RoofModelRunner if card.roof_size else ModelRunner
         with torch_threads(1):
             if isinstance(network, PolyRoof):
-                finder = RoofFinder(card, GraphFaces(network, device, core_count(None)))
-                return self.of(RoofModelRunner("model", NetworkPredictor(settings, card), given_finder=finder))
-            return self.of(runner("model", NetworkPredictor(settings, card, TorchEngine(network, device))))
+                predictor = NetworkPredictor(NetworkSettings(), card)
+                finder: RoofFinder | None = RoofFinder(card, GraphFaces(network, device, core_count(None)))
+            else:
+                predictor = NetworkPredictor(NetworkSettings(), card, TorchEngine(network, device))
+                finder = RoofFinder.using(predictor) if card.roof_size else None
+            return self.of(ModelRunner("model", predictor, roof_finder=finder))
 
     def of(self, runner: ModelRunner, progress: Reporter = silent) -> Validated:
         runner = replace(runner, keeps_features=True)

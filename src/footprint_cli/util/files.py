@@ -9,7 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from footprint_cli.errors import FootprintError
+import msgspec
+
+from footprint_cli.errors import FootprintError, ReadError
 
 
 def absolute(name: str | Path) -> str:
@@ -25,6 +27,17 @@ def check_name(path: str | Path) -> None:
     except UnicodeEncodeError as error:
         shown = os.fsencode(path).decode(errors="backslashreplace")
         raise FootprintError(f"The name {shown} is not UTF-8. Rename it.") from error
+
+
+@contextmanager
+def parsing(what: object) -> Iterator[None]:
+    """Around the reading of JSON or TOML: turn a failure into one line that names `what` was being read."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, msgspec.DecodeError) as error:
+        raise ReadError(f"Cannot read {what}: {getattr(error, 'strerror', error)}.") from error
+    except RecursionError as error:
+        raise ReadError(f"Cannot read {what}: its values are nested too deeply.") from error
 
 
 def is_same_file(first: str | Path, second: str | Path) -> bool:

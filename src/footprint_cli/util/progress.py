@@ -8,4 +8,3 @@ Reporter = Callable[[str, int, int], None]
 
 def silent(stage: str, done: int, total: int) -> None:
     """The reporter that shows nothing."""
-    pass

@@ -1,18 +1,14 @@
 """Typical and worst cases, as crops with every entry's outlines."""
 
-import base64
 from typing import NamedTuple
 
 import numpy as np
 import shapely
-from affine import Affine
-from pyproj import CRS
 
-from footprint_cli.core.grid import Grid
 from footprint_cli.evaluation.comparison import Comparison
 from footprint_cli.evaluation.matching import AT_50
+from footprint_cli.evaluation.reports.html import jpeg_base64, svg_path, view_of
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.raster.drawing import encode
 
 SIDE = 260
 CASES_PER_SECTION = 4
@@ -63,28 +59,7 @@ def cases(comparison: Comparison) -> dict[str, list[Case]]:
             svg_path(grid.to_pixels(polygons[tree.query(grid.outline())]), SIDE)
             for polygons, tree in zip(layers, trees, strict=True)
         ]
-        return Case(
-            caption,
-            None if imagery is None else base64.b64encode(encode(imagery, ".jpg")).decode(),
-            paths[0],
-            paths[1:],
-        )
+        return Case(caption, None if imagery is None else jpeg_base64(imagery), paths[0], paths[1:])
 
     chosen = _chosen(comparison.scores[0], comparison.unit)
     return {title: [case(*one) for one in found] for title, found in chosen.items() if found}
-
-
-def view_of(building: shapely.Geometry, min_length: float, side: int, plane: CRS | None) -> Grid:
-    """A square of `side` pixels around a building, which shows at least `min_length` of the plane."""
-    left, low, right, high = building.bounds
-    step = max(1.5 * (right - left), 1.5 * (high - low), min_length) / side
-    # North is up on a map, and y runs down in an image.
-    scale = Affine.scale(step, -step if plane else step)
-    centre = Affine.translation((left + right) / 2, (low + high) / 2)
-    return Grid(centre @ scale @ Affine.translation(-side / 2, -side / 2), (side, side), plane)
-
-
-def svg_path(polygons: np.ndarray, side: int) -> str:
-    """The outlines, in pixels, as far as a square picture shows them."""
-    lines = shapely.get_parts(shapely.clip_by_rect(shapely.boundary(polygons), -2, -2, side + 2, side + 2))
-    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line.coords) for line in lines)

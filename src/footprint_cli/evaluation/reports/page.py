@@ -4,13 +4,13 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 import shapely
 
 from footprint_cli.evaluation.comparison import Comparison
 from footprint_cli.evaluation.metrics import LEVELS, RECALL_STEPS
 from footprint_cli.evaluation.reports.cases import SIDE, cases
+from footprint_cli.evaluation.reports.html import render
 from footprint_cli.evaluation.reports.tables import footnotes, sections
 from footprint_cli.util.files import staged
 
@@ -55,14 +55,10 @@ def _charts(comparison: Comparison) -> list[Chart]:
 
 
 def write_page(comparison: Comparison, path: Path) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
     tables = sections(comparison)
-    page = templates.get_template("page.html").render(
+    page = render(
+        __package__,
+        "page.html",
         truth=comparison.truth_name,
         names=comparison.names,
         colours=[COLOURS[entry % len(COLOURS)] for entry in range(len(comparison.names))],

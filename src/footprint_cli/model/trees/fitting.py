@@ -23,6 +23,12 @@ class Classifier:
     seed: int
     threads: int
 
+    def __post_init__(self) -> None:
+        """Fail at once if the library is missing, without importing it."""
+        with extra("shallow", f"Training {self.config.name}"):
+            if not find_spec(module := MODULES[self.config.name]):
+                raise ModuleNotFoundError(name=module)
+
     def fit(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Forest, np.ndarray]:
         """Fit to (N, features) bytes and (N,) labels. Returns the forest and each feature's importance."""
         if not NEEDS_OWN_PROCESS:
@@ -39,14 +45,6 @@ class Classifier:
     def fit_here(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Forest, np.ndarray]:
         fitted = estimator(self.config, self.seed, self.threads).fit(rows.astype(np.float32), labels)
         return forest_of(self.config, fitted), fitted.feature_importances_.astype(float)
-
-
-def classifier(config: Trees, seed: int, threads: int) -> Classifier:
-    """A classifier for this config. It fails at once if the library is missing, without importing it."""
-    with extra("shallow", f"Training {config.name}"):
-        if not find_spec(module := MODULES[config.name]):
-            raise ModuleNotFoundError(name=module)
-    return Classifier(config, seed, threads)
 
 
 if __name__ == "__main__":

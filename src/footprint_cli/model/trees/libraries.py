@@ -1,7 +1,6 @@
 """The estimators of scikit-learn, XGBoost and LightGBM, and their trees as a `Forest`."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -64,12 +63,6 @@ def _from_lightgbm(fitted: Any) -> list[Tree]:
     return trees
 
 
-READERS: dict[str, Callable[[Any], list[Tree]]] = {
-    "random-forest": _from_sklearn,
-    "xgboost": _from_xgboost,
-    "lightgbm": _from_lightgbm,
-}
-
-
 def forest_of(config: Trees, fitted: Any) -> Forest:
-    return Forest.of(READERS[config.name](fitted))
+    readers = {"random-forest": _from_sklearn, "xgboost": _from_xgboost, "lightgbm": _from_lightgbm}
+    return Forest.of(readers[config.name](fitted))
