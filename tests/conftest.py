@@ -8,6 +8,18 @@ def town():
     return generate_town(3, (640, 704))
 
 
+@pytest.fixture
+def unprepared(monkeypatch):
+    """Run models with torch, for a test that is not about the CPU's engine. Preparing one for that takes 10 s."""
+    from footprint_cli.model.engines.torch_engine import TorchEngine
+    from footprint_cli.model.storage import load_model
+
+    def torch_engine(path, *_):
+        return TorchEngine(load_model(path)[0], "cpu", in_float32=True)
+
+    monkeypatch.setattr("footprint_cli.model.engines.cpu_engine.CpuEngine", torch_engine)
+
+
 @pytest.fixture(scope="session")
 def town_files(town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("town")

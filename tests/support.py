@@ -39,11 +39,11 @@ def footprint(*arguments, code=0, cwd=None, as_on_windows=False, **options):
     `as_on_windows` fails the test if the command replaces or removes a file that it has open or mapped.
     """
     arguments = list(map(str, arguments))
-    if options or as_on_windows:
+    if options:
         command = [sys.executable, Path(__file__).with_name("windows_rules.py")] if as_on_windows else [COMMAND]
         done = subprocess.run([*command, *arguments], cwd=cwd, capture_output=True, text=True, **options)
     else:
-        done = run_forked(arguments, cwd)
+        done = run_forked(arguments, cwd, as_on_windows)
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -36,7 +36,10 @@ def among_examples(example_files, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_lists_its_parameters_and_its_example_runs(name, among_examples):
+def test_a_function_lists_its_parameters_and_its_example_runs(name, among_examples, monkeypatch):
+    if name == "export":
+        # An export takes 10 s, and the tests of the engines check a real one.
+        monkeypatch.setattr("footprint_cli.model.engines.onnx_export.as_onnx", lambda _: b"")
     function = getattr(footprint_cli, name)
     listed = re.findall(r"^    (\w+): ", inspect.getdoc(function).partition("\nArgs:")[2], re.MULTILINE)
     assert sorted(listed) == sorted(inspect.signature(function).parameters)

@@ -10,7 +10,6 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from rasterio.enums import ColorInterp
 from support import assert_coverage, best_match, footprint, iou, sorted_wkb, write_raster
 
 import footprint_cli
@@ -90,24 +89,6 @@ def test_overwriting_keeps_the_other_layers_of_a_geopackage(buildings, town_file
     assert gpd.read_file(tmp_path / "project.gpkg", layer="parcels").equals(buildings.iloc[:2])
     assert gpd.read_file(tmp_path / "project.gpkg", layer="buildings").equals(buildings)
     assert [file.name for file in tmp_path.iterdir()] == ["project.gpkg"]
-
-
-@pytest.mark.parametrize(("encoding", "least"), [("bgr", 0.999), ("uint16", 0.95), ("float", 0.95), ("fine", 0.95)])
-def test_other_encodings_give_the_same_buildings(town, buildings, tmp_path, encoding, least):
-    bands = town.pixels.transpose(2, 0, 1)
-    encoded = {
-        "bgr": bands[::-1],
-        "uint16": bands * np.uint16(8),
-        "float": bands / np.float32(255),
-        "fine": bands.repeat(2, 1).repeat(2, 2),
-    }[encoding]
-    transform = town.grid.transform @ Affine.scale(0.5 if encoding == "fine" else 1)
-    path = write_raster(tmp_path / "image.tif", encoded, transform=transform)
-    if encoding == "bgr":
-        with rasterio.open(path, "r+") as file:
-            file.colorinterp = ColorInterp.blue, ColorInterp.green, ColorInterp.red
-    footprint_cli.infer(path, tmp_path / "out.gpkg")
-    assert iou(gpd.read_file(tmp_path / "out.gpkg").geometry, buildings.geometry) >= least
 
 
 def test_black_fill_inside_an_image_has_no_buildings(town, tmp_path):

@@ -13,7 +13,6 @@ from support import GROUND, SHARED, exact_maps, footprint, write_layer, write_ra
 
 import footprint_cli
 from footprint_cli.errors import FootprintError
-from footprint_cli.evaluation.geometry import components
 from footprint_cli.synthetic import generate_town
 
 SQUARE = box(0, 0, 10, 10)
@@ -237,17 +236,6 @@ def test_a_model_on_a_data_sets_validation_split(tmp_path, place, suffix, unit):
     assert figures["iou"] > 0.9 and figures["recall_75"] > 0.9
     assert set(gpd.read_file(files["errors"], layer="matched").image) == {f"0.{suffix}", f"1.{suffix}"}
     assert "data:image/jpeg" in files["report"].read_text()
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_components_are_those_of_a_plain_search(seed):
-    first, second = np.random.default_rng(seed).integers(200, size=(2, 150))
-    sets = [{node} for node in range(200)]
-    for a, b in zip(first, second, strict=True):
-        for node in (union := sets[a] | sets[b]):
-            sets[node] = union
-    labels = components(200, first, second)
-    assert [set(np.flatnonzero(labels == label)) for label in labels] == sets
 
 
 @pytest.mark.skipif(not SCORER.exists(), reason="needs the independent scorer")

@@ -6,7 +6,6 @@ import resource
 import subprocess
 import sys
 
-import geopandas as gpd
 import numpy as np
 import pytest
 import torch
@@ -18,11 +17,10 @@ import footprint_cli
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import EADBFFNConfig, ModelCard
 from footprint_cli.model.engines import cpu_cache
-from footprint_cli.model.engines.openvino_runtime import openvino, operations
+from footprint_cli.model.engines.openvino_runtime import core, openvino, operations
 from footprint_cli.model.engines.torch_engine import TorchEngine
 from footprint_cli.model.model_file import BUNDLED_MODEL, read_card, read_header
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
-from footprint_cli.model.predictor import file_digest
 from footprint_cli.model.storage import load_model, save_model, write_tensors
 from footprint_cli.roof_faces.graph_faces import GraphFaces
 
@@ -150,31 +148,29 @@ def test_a_card_past_its_limits_is_refused(change, cause, tmp_path):
         footprint_cli.export(model, tmp_path / "m.onnx")
 
 
-def test_a_damaged_cpu_cache_is_rebuilt(image, tmp_path, monkeypatch):
-    footprint_cli.infer(image, tmp_path / "first.gpkg", device="cpu")
-    digest = file_digest(BUNDLED_MODEL)[:24]
-    (tmp_path / "footprint").mkdir()
-    for file in cpu_cache.user_cache_path("footprint").glob(f"{digest}*"):
-        (tmp_path / "footprint" / file.name).write_bytes(file.read_bytes())
-    for file in (tmp_path / "footprint").glob("*.bin"):
-        blank(file, 0.3, 65536)
+def adder():
+    values = operations.parameter([9999], np.float32)
+    return openvino.Model([operations.add(values, np.arange(9999, dtype=np.float32))], [values])
+
+
+@pytest.mark.parametrize("part", ["*.bin", "*.xml"])
+def test_a_damaged_cpu_cache_is_rebuilt_once(part, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    footprint_cli.infer(image, tmp_path / "second.gpkg", device="cpu")
-    first, second = (gpd.read_file(tmp_path / name).geometry for name in ("first.gpkg", "second.gpkg"))
-    assert len(first) and sorted_wkb(first) == sorted_wkb(second)
-    assert not footprint("infer", image, "-o", tmp_path / "third.gpkg", "--device", "cpu").stderr
+    cpu_cache.cached_model("name", adder)
+    (file,) = (tmp_path / "footprint").glob(part)
+    blank(file, 0.3, 64)
+    for derive in (adder, lambda: pytest.fail("It was derived again.")):
+        model = cpu_cache.cached_model("name", derive)
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        assert np.array_equal(compiled(np.zeros(9999, np.float32))[0], np.arange(9999))
 
 
 def test_a_full_cpu_cache_stores_nothing_and_stops_nothing(tmp_path, monkeypatch, caplog):
-    def derive():
-        values = operations.parameter([9999], np.float32)
-        return openvino.Model([operations.add(values, np.arange(9999, dtype=np.float32))], [values])
-
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (39_000, limits[1]))
     try:
-        model = cpu_cache.cached_model("name", derive)
+        model = cpu_cache.cached_model("name", adder)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert model.inputs and "Cannot write in" in caplog.text and not list((tmp_path / "footprint").iterdir())

@@ -21,7 +21,7 @@ from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import EADBFFNConfig, ModelCard
-from footprint_cli.model.engines import quantisation
+from footprint_cli.model.engines import calibration, quantisation
 from footprint_cli.model.engines.accelerator import Accelerator
 from footprint_cli.model.engines.openvino_runtime import core
 from footprint_cli.model.engines.torch_engine import TorchEngine
@@ -72,7 +72,10 @@ def test_the_cpus_cells_are_spread_over_the_right_pixels(picture, expected):
     assert abs(fields.data - expected).max() < 1.5
 
 
-def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path):
+def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path, monkeypatch):
+    monkeypatch.setattr(calibration, "SIDE", 128)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    picture = np.ascontiguousarray(picture[:64, :128])
     torch.manual_seed(0)
     card = ModelCard(EADBFFNConfig("resnet18", "unet", 64), 0.3)
     save_model(tmp_path / "m", EADBFFN(card), card)
@@ -109,11 +112,15 @@ def test_ranges_that_do_not_fit_the_imagery_are_noticed(exported, picture):
     assert not quantisation.agree(exact, quantisation.quantised(exact, [np.full_like(picture, 120)]), [picture])
 
 
-def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(town_files, tmp_path, monkeypatch, caplog):
+def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(
+    exported, picture, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("footprint_cli.model.engines.onnx_export.as_onnx", lambda *_, **__: exported.read_bytes())
+    monkeypatch.setattr(calibration, "SIDE", 128)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(quantisation, "agree", lambda *_: False)
     for name in ("first.gpkg", "second.gpkg"):
-        footprint_cli.infer(town_files[0], tmp_path / name, device="cpu")
+        footprint_cli.infer(picture, tmp_path / name, res=0.3, device="cpu")
         assert '"precision": "float32"' in pyogrio.read_info(tmp_path / name)["layer_metadata"]["DESCRIPTION"]
     assert caplog.text.count("runs in float32") == 2
 

@@ -22,6 +22,7 @@ from footprint_cli.errors import FootprintError
 from footprint_cli.model.model_file import BUNDLED_MODEL, copy_with_card, read_card
 
 SMALL_BLOCKS = {"tile_size": 256, "device": "cpu"}
+CORNER = (500_000, 5_299_990, 500_010, 5_300_000)
 
 
 class Stop(Exception):
@@ -68,7 +69,7 @@ def unbroken(town_files, tmp_path_factory):
 @pytest.fixture(scope="module")
 def large(town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("large")
-    image = write_raster(folder / "large.tif", np.tile(town.pixels.transpose(2, 0, 1), (1, 3, 3)), tiled=True)
+    image = write_raster(folder / "large.tif", np.tile(town.pixels.transpose(2, 0, 1), (1, 2, 2)), tiled=True)
     footprint_cli.infer(image, folder / "whole.gpkg", **SMALL_BLOCKS)
     return ["infer", image, "-o", "out.gpkg", "--tile-size", 256, "--device", "cpu"], gpd.read_file(
         folder / "whole.gpkg"
@@ -108,7 +109,7 @@ def test_the_same_command_finishes_a_run_that_a_signal_stopped(large, tmp_path, 
 
 def test_a_run_goes_on_once_a_full_disk_has_room(large, tmp_path):
     def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     assert "disk full" in footprint(*large[0], cwd=tmp_path, code=1, preexec_fn=limit_file_size).stderr
     assert json.loads(footprint(*large[0], "--json", cwd=tmp_path).stdout)["resumed_blocks"]
@@ -152,11 +153,14 @@ def test_a_run_with_a_mistyped_setting_loses_no_work(sheets, tmp_path):
     assert not (tmp_path / "out.gpkg.work").exists()
 
 
-def test_another_model_under_the_same_name_starts_anew(sheets, tmp_path):
+@pytest.mark.parametrize("replaced", [False, True])
+def test_another_model_under_the_same_name_starts_anew(sheets, tmp_path, unprepared, replaced):
     model = shutil.copy(BUNDLED_MODEL, tmp_path / "m.safetensors")
-    stopped_after(9, sheets, tmp_path / "out.gpkg", model=model)
-    copy_with_card(BUNDLED_MODEL, model, replace(read_card("default"), training_steps=1))
-    assert not footprint_cli.infer(sheets, tmp_path / "out.gpkg", model=model, **SMALL_BLOCKS).resumed_blocks
+    options = SMALL_BLOCKS | {"model": model, "bounds": CORNER}
+    stopped_after(1, sheets, tmp_path / "out.gpkg", **options)
+    if replaced:
+        copy_with_card(BUNDLED_MODEL, model, replace(read_card("default"), training_steps=1))
+    assert bool(footprint_cli.infer(sheets, tmp_path / "out.gpkg", **options).resumed_blocks) != replaced
 
 
 @pytest.mark.parametrize("through_vrt", [False, True])

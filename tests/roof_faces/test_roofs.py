@@ -246,7 +246,7 @@ def test_polyroof_learns_a_few_roofs_and_roofs_takes_it(data, tmp_path):
 
 
 @pytest.mark.parametrize("config", [{"arch": "polyroof", "attention": False}, {"encoder": "resnet18"}])
-def test_either_network_trains_is_fine_tuned_and_is_compared(config, data, tmp_path):
+def test_either_network_trains_is_fine_tuned_and_is_compared(config, data, tmp_path, unprepared):
     quick = {"epochs": 1, "steps_per_epoch": 1, "batch_size": 2, "imagenet": False, "losses": {"area": 0}}
     quick |= data_settings("roofopt", data, {})
     first, second = tmp_path / "first.safetensors", tmp_path / "second.safetensors"

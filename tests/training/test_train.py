@@ -35,11 +35,17 @@ TINY = {
 QUICK = ["--no-imagenet", "--epochs", 1, "--steps-per-epoch", 2, "--batch-size", 2, "--crop-size", 64]
 
 
+@pytest.fixture(autouse=True)
+def without_curves(monkeypatch):
+    """They take longer to draw than a tiny epoch does to train. The runs of the command line draw them."""
+    monkeypatch.setattr("footprint_cli.training.loop.plot_curves", lambda *_: None)
+
+
 def scene(files):
     return {"train": [{"dataset": "scene", "image": str(files[0]), "labels": str(files[1])}]}
 
 
-def test_a_recipe_trains_a_model_that_learns_and_that_infer_takes(tmp_path, town_files):
+def test_a_recipe_trains_a_model_that_learns_and_that_infer_takes(tmp_path, town_files, unprepared):
     (tmp_path / "recipe.toml").write_text(
         """
         train = [{ dataset = "towns", count = 3 }]

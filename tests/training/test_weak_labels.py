@@ -106,7 +106,7 @@ def test_a_teachers_faint_answer_away_from_roofs_carries_no_loss():
     assert weight[[20, 20, 50, 70], [20, 31, 50, 70]].tolist() == [1, 1, 1, 0]
 
 
-def test_a_source_takes_a_pattern_and_a_teacher_of_its_own(tmp_path, village):
+def test_a_source_takes_a_pattern_and_a_teacher_of_its_own(tmp_path, village, unprepared):
     network, card = load_model("default")
     network.decoder.mask.output.bias.data += 1000
     save_model(tmp_path / "all-roof.safetensors", network, card)
@@ -147,7 +147,7 @@ def test_crops_are_drawn_where_the_starting_model_is_wrong(tmp_path, village):
     assert shares[0] < 0.4 and shares[1] > 0.65
 
 
-def test_the_options_add_each_kind_of_imagery(tmp_path, village):
+def test_the_options_add_each_kind_of_imagery(tmp_path, village, unprepared):
     folder, town = village
     write_raster(tmp_path / "field.tif", np.full((3, 96, 96), 90, np.uint8))
     write_raster(tmp_path / "more.tif", town.pixels[:128, :128].transpose(2, 0, 1))

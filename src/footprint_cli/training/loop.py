@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from footprint_cli.model.storage import save_model
 from footprint_cli.training.allocator import keep_freed_memory
 from footprint_cli.training.crops import Samples
-from footprint_cli.training.records import write_history
+from footprint_cli.training.records import plot_curves, write_log
 from footprint_cli.training.run_files import RunFiles
 from footprint_cli.training.trainer import Trainer
 from footprint_cli.training.validation import Figures, Validation, selection_score
@@ -136,5 +136,6 @@ class TrainingLoop:
         line = ", ".join(f"{key} {value:.3g}" for key, value in row.items())
         log.info("Epoch %d of %d: %s", epoch, self.recipe.epochs, line)
         state.history.append({"epoch": epoch, "step": state.step, "seconds": round(began - self.started, 1)} | row)
-        write_history(state.history, self.files.log, self.files.curves)
+        write_log(state.history, self.files.log)
+        plot_curves(state.history, self.files.curves)
         self._save_checkpoint()

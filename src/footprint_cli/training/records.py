@@ -34,19 +34,21 @@ def write_samples(samples: list[Sample[np.ndarray]], path: Path) -> None:
         draft.write_bytes(encode(np.vstack(rows), ".png"))
 
 
-def write_history(history: list[dict[str, float]], log: Path, plot: Path) -> None:
-    columns = list(dict.fromkeys(key for row in reversed(history) for key in row))
-    with staged(log) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns)
+def _columns(history: list[dict[str, float]]) -> list[str]:
+    return list(dict.fromkeys(key for row in reversed(history) for key in row))
+
+
+def write_log(history: list[dict[str, float]], path: Path) -> None:
+    with staged(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, _columns(history))
         writer.writeheader()
         writer.writerows(history)
-    plotted = [column for column in columns if column not in ("epoch", "step", "seconds")]
-    _plot(history, plotted, plot)
 
 
-def _plot(history: list[dict[str, float]], columns: list[str], path: Path) -> None:
+def plot_curves(history: list[dict[str, float]], path: Path) -> None:
     from matplotlib.figure import Figure
 
+    columns = [column for column in _columns(history) if column not in ("epoch", "step", "seconds")]
     rows = max(math.ceil(len(columns) / PANELS_PER_ROW), 1)
     figure = Figure((3 * PANELS_PER_ROW, 2 * rows))
     figure.subplots_adjust(0.05, 0.15 / rows, 0.98, 1 - 0.15 / rows, 0.3, 0.45)
