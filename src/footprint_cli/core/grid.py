@@ -32,7 +32,10 @@ def _metres_a_unit(crs: CRS) -> float:
 
 @lru_cache(maxsize=16)
 def transformer(source: CRS, target: CRS) -> Transformer:
-    """Site grids have no place on Earth, so any two are taken to be one, apart from their units."""
+    """The transformer of (x, y) coordinates between two CRSs.
+
+    Site grids have no place on Earth, so any two are taken to be one, apart from their units.
+    """
     if source.is_engineering and target.is_engineering:
         scale = _metres_a_unit(source) / _metres_a_unit(target)
         return Transformer.from_pipeline(f"+proj=affine +s11={scale!r} +s22={scale!r}")
@@ -54,7 +57,7 @@ def _horizontal(wkt: str) -> CRS:
 
 
 def horizontal(crs: CRS) -> CRS:
-    """Without a vertical axis, which flat polygons have no use for."""
+    """The CRS without its vertical axis, which flat polygons have no use for."""
     return _horizontal(crs.to_wkt()) if len(crs.axis_info) > 2 else crs
 
 
@@ -68,7 +71,7 @@ def parse_crs(text: str | None) -> CRS | None:
 
 
 def reproject(geometries: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
-    """A polygon across the antimeridian stays in one piece, with longitudes past 180°."""
+    """The geometries in the target CRS. One across the antimeridian stays in one piece, with longitudes past 180°."""
     if source is None or target is None or source is target or source == target:
         return geometries
     moved = shapely.transform(geometries, transformer(source, target).transform, interleaved=False)
@@ -150,7 +153,7 @@ class Grid:
 
     @cached_property
     def local_crs(self) -> CRS | None:
-        """None without a CRS, or when the grid is no place on Earth."""
+        """A projection in ground metres around the grid's centre, or None if the grid has no place on Earth."""
         return self.crs and local_crs(self.transform @ (self.shape[1] / 2, self.shape[0] / 2), self.crs)
 
     @cached_property

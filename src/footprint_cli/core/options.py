@@ -61,6 +61,6 @@ def options_of(group: Any) -> list[Option]:
 
 
 def without_none(annotation: Any) -> Any:
-    """`X` for `X | None`, and any other annotation as it is."""
+    """The annotation `X` for `X | None`, and any other annotation as it is."""
     parts = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
     return parts[0] if parts[1:] == (NoneType,) else annotation

@@ -87,4 +87,4 @@ def labelled_heights(labels: Path, settings: HeightSettings, resolution: float, 
         return polygon_parts(labels_on(scene.grid, polygons, crs))[0]
 
     example = Example(scene.grid, scene.read, on_grid, merged or is_mask)
-    return Entry(labels.name, identity, partial(nullcontext, example))
+    return Entry(labels.name, identity, lambda: nullcontext(example))

@@ -63,7 +63,7 @@ class Example:
         return replace(self, labels=lambda: polygons, straightened=None)
 
     def without(self, polygons: np.ndarray) -> "Example":
-        """With no imagery, and so no loss, in these polygons."""
+        """A copy with no imagery, and so no loss, in these polygons."""
         index = shapely.STRtree(polygons)
 
         def read(window: Window) -> Tile:

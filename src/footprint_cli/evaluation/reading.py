@@ -27,7 +27,10 @@ SCORE_FIELDS = ("score", "confidence")
 
 
 def read_layer(path: LayerSource, layer: str | None = None, scored: bool = True) -> ScoredLayer:
-    """A reference is not `scored`: a field of its that is called `score` may mean anything."""
+    """The buildings of a vector layer or a mask, with their scores.
+
+    A reference is not `scored`, because its field called `score` may mean anything.
+    """
     if Path(path).suffix.lower() in RASTER_SUFFIXES:
         return _read_mask(str(path))
     table = read_table(path, layer, SCORE_FIELDS if scored else ())
@@ -46,7 +49,7 @@ def read_layer(path: LayerSource, layer: str | None = None, scored: bool = True)
 
 
 def _scores(path: LayerSource, table: "Table", name: str, if_null: float) -> np.ndarray:
-    """Without a field of this name, every score is 1."""
+    """The numbers in the field of this name, or ones if there is no such field."""
     if (values := table.find(name)) is None:
         return np.ones(len(table))
     try:

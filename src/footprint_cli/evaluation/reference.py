@@ -132,7 +132,10 @@ def check_same_kind(layer: ScoredLayer, other_name: str, other_crs: CRS | None) 
 def check_overlap(
     layer: ScoredLayer, on_plane: np.ndarray, other: ScoredLayer, area: shapely.Geometry | None = None
 ) -> None:
-    """`other` and `area` are on the plane. The message gives both extents in `layer`'s own CRS."""
+    """Refuse a layer whose extent meets neither `other` nor `area`, which are on the plane.
+
+    The message gives both extents in the layer's own CRS.
+    """
     others = other.polygons if area is None or area.is_empty else np.append(other.polygons, area)
     if not (len(on_plane) and len(others)):
         return

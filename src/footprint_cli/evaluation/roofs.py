@@ -14,7 +14,7 @@ POINT_TOLERANCE = 8 / 256
 
 
 class RoofMetrics(NamedTuple):
-    """Each field has one value for each image, which shows one roof."""
+    """The PolyRoof paper's metrics, with one value for each image of a roof."""
 
     building_f1: np.ndarray
     segment_f1: np.ndarray

@@ -49,7 +49,7 @@ class ModelRunner:
 
     @classmethod
     def named(cls, name: AnyModel, network: NetworkSettings, for_roofs: bool = False) -> "ModelRunner":
-        """`name` is a model, or a polygonization method for the model in `network`."""
+        """The runner of a model, or of a polygonization method with the model in `network`."""
         method = next((method for method in get_args(Method) if method == name), OutlineSettings.method)
         settings = network if name == method else replace(network, model=name)
         predictor = NetworkPredictor(settings, workers=core_count(None))
@@ -73,7 +73,7 @@ class ModelRunner:
         return ScoredLayer(self.name, found, count_faults(found.polygons))
 
     def warm_up(self) -> None:
-        """Loading the compiled polygonizer must not count against whichever entry comes first."""
+        """Run once untimed, so that loading the compiled code does not count against the first entry."""
         if self.roof_finder:
             self.roof_finder([generate_town(0, (256, 256)).pixels])
             return

@@ -166,7 +166,7 @@ class Score:
             return shapely.difference(regions, shapely.buffer(regions, -width, quad_segs=4))
 
         def band_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            """Each band is made once for all of its pairs in a chunk, and then let go."""
+            """For each pair, the area that its two boundary bands share, and the area of each."""
             a, at_a = np.unique(first, return_inverse=True)
             b, at_b = np.unique(second, return_inverse=True)
             own_bands, true_bands = band(own[a]), band(true[b])

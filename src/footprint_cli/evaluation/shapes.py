@@ -22,7 +22,10 @@ class FlatPolygons(NamedTuple):
 
     @classmethod
     def of(cls, polygons: np.ndarray, tolerance: float) -> "FlatPolygons":
-        """Vertices within `tolerance` of a straight wall are dropped. A multipolygon's largest part stands for it."""
+        """The polygons' rings as flat arrays.
+
+        Vertices within `tolerance` of a straight wall are dropped. A multipolygon's largest part stands for it.
+        """
         points = [np.empty((0, 2))]
         ring_sizes = [np.zeros(1, int)]
         ring_counts = [np.zeros(1, int)]

@@ -47,7 +47,7 @@ class Samples(Dataset[Any]):
         return self.stores[source], drawn - self.first_scenes[source]
 
     def drawn(self, index: int) -> Sample[np.ndarray]:
-        """With its targets as maps."""
+        """The sample of this index, with its targets as maps."""
         raise NotImplementedError
 
     def __getitem__(self, index: int) -> Any:
@@ -135,7 +135,7 @@ class Crops(Samples):
 
 
 def _happens(rng: np.random.Generator, chance: float) -> bool:
-    """It draws nothing for a chance of 0, so that a setting which is off changes no other crop."""
+    """True with this chance. A chance of 0 draws nothing, so that a setting which is off changes no other crop."""
     return chance > 0 and rng.random() < chance
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -138,6 +138,7 @@ class TrainingData:
     def _models(self) -> list[Path]:
         return list(map(model_path, self.recipe.parent_models))
 
+    @cached_property
     def fingerprint(self) -> DataFingerprint:
         entries = [(entry.name, entry.identity) for own in [*self.sources, *self.held_out.values()] for entry in own]
         digest = hashlib.sha256(repr([entries, list(map(file_digest, self._models))]).encode()).hexdigest()

@@ -18,7 +18,9 @@ COURT_SHARE = 0.25
 ATTEMPTS = 6
 
 
-class Patch(NamedTuple):
+class Coat(NamedTuple):
+    """One coat of paint."""
+
     shape: shapely.Geometry
     """In metres around the origin."""
     colour: np.ndarray
@@ -32,7 +34,7 @@ def _rectangle(length: float, width: float) -> shapely.Polygon:
     return shapely.box(-length / 2, -width / 2, length / 2, width / 2)
 
 
-def _pool(rng: Generator) -> list[Patch]:
+def _pool(rng: Generator) -> list[Coat]:
     length = rng.uniform(6, 13)
     width = length * rng.uniform(0.4, 0.65)
     if rng.random() < 0.5:
@@ -45,14 +47,14 @@ def _pool(rng: Generator) -> list[Patch]:
     water = _tint(rng, WATERS)
     deepening = rng.uniform(0.95, 0.99)
     depths = [
-        Patch(basin & affinity.translate(basin.buffer(-0.15 * step), 0.06 * step * length), water * deepening**step)
+        Coat(basin & affinity.translate(basin.buffer(-0.15 * step), 0.06 * step * length), water * deepening**step)
         for step in range(7)
     ]
     shaded_side = basin - affinity.translate(basin, *rng.normal(0, 0.4, 2))
-    return [Patch(deck, _tint(rng, PAVINGS)), *depths, Patch(shaded_side, water * 0.7)]
+    return [Coat(deck, _tint(rng, PAVINGS)), *depths, Coat(shaded_side, water * 0.7)]
 
 
-def _court(rng: Generator) -> list[Patch]:
+def _court(rng: Generator) -> list[Coat]:
     doubles = _rectangle(23.8, 11)
     singles = _rectangle(23.8, 8.2)
     service = _rectangle(12.8, 8.2)
@@ -60,21 +62,19 @@ def _court(rng: Generator) -> list[Patch]:
     surround = _tint(rng, SURFACES)
     surface = surround if rng.random() < 0.4 else _tint(rng, SURFACES)
     return [
-        Patch(_rectangle(rng.uniform(30, 37), rng.uniform(15, 18)), surround),
-        Patch(doubles, surface),
-        Patch(lines.buffer(rng.uniform(0.04, 0.1), 1), np.full(3, 240)),
-        Patch(_rectangle(0.25, 12.5), surface * 0.5),
+        Coat(_rectangle(rng.uniform(30, 37), rng.uniform(15, 18)), surround),
+        Coat(doubles, surface),
+        Coat(lines.buffer(rng.uniform(0.04, 0.1), 1), np.full(3, 240)),
+        Coat(_rectangle(0.25, 12.5), surface * 0.5),
     ]
 
 
-def _painted(
-    rng: Generator, ground: np.ndarray, patches: list[Patch], resolution: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The square of ground with the patches on it at some angle, and how much they cover of each pixel."""
+def _painted(rng: Generator, ground: np.ndarray, coats: list[Coat], resolution: float) -> tuple[np.ndarray, np.ndarray]:
+    """The square of ground with the coats on it at some angle, and how much they cover of each pixel."""
     angle = rng.uniform(0, 360)
     middle = len(ground) * resolution / 2
     canvas = Canvas(np.dstack([ground, np.zeros_like(ground[..., 0])]), resolution)
-    for shape, colour in patches:
+    for shape, colour in coats:
         if not shape.is_empty:
             placed = affinity.translate(affinity.rotate(shape, angle, (0, 0)), middle, middle)
             canvas.fill(placed, np.append(colour, 255))
@@ -91,12 +91,12 @@ def with_decoys(rng: Generator, sample: Sample[np.ndarray], resolution: float) -
     pixels = sample.pixels.copy()
     taken = (sample.interior > 0) | (sample.valid == 0)
     for _ in range(ATTEMPTS):
-        patches = (_court if rng.random() < COURT_SHARE else _pool)(rng)
-        side = int(2 * np.hypot(*shapely.get_coordinates(patches[0].shape).T).max() / resolution) + 4
+        coats = (_court if rng.random() < COURT_SHARE else _pool)(rng)
+        side = int(2 * np.hypot(*shapely.get_coordinates(coats[0].shape).T).max() / resolution) + 4
         if side < len(pixels):
             top, left = rng.integers(len(pixels) - side, size=2)
             square = np.s_[top : top + side, left : left + side]
-            paint, cover = _painted(rng, pixels[square][..., :3], patches, resolution)
+            paint, cover = _painted(rng, pixels[square][..., :3], coats, resolution)
             if not (taken[square] & (cover > 64)).any():
                 np.copyto(pixels[square][..., :3], paint, where=cover[..., None] > 0)
                 taken[square] |= cover > 0

@@ -14,7 +14,7 @@ from footprint_cli.training.crops import Samples
 from footprint_cli.training.records import plot_curves, write_log
 from footprint_cli.training.run_files import RunFiles
 from footprint_cli.training.trainer import Trainer
-from footprint_cli.training.validation import Figures, Validation, selection_score
+from footprint_cli.training.validation import MetricsBySource, Validation, selection_score
 from footprint_cli.util.progress import Reporter
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,8 @@ class TrainingSummary:
     output: str
     steps: int
     seconds: float
-    figures: Figures
-    """The saved model's, on each validation source."""
+    figures: MetricsBySource
+    """The saved model's metrics on each validation source."""
 
 
 class TrainingLoop:
@@ -125,12 +125,12 @@ class TrainingLoop:
         hurried = self.recipe.max_minutes and self.validating_seconds > MAX_VALIDATING_SHARE * (began - self.started)
         if not hurried or epoch == self.recipe.epochs:
             validated = self.validation.measure(self.trainer.kept, self.card, str(self.world.device))
-            figures = validated.figures
-            if self.recipe.keep != "best" or selection_score(figures) >= selection_score(state.best):
-                card = replace(self.card, training_steps=state.step, figures=figures, confidence=validated.confidence)
+            metrics = validated.metrics
+            if self.recipe.keep != "best" or selection_score(metrics) >= selection_score(state.best):
+                card = replace(self.card, training_steps=state.step, figures=metrics, confidence=validated.confidence)
                 save_model(self.files.output, self.trainer.kept, card)
-                state.best, state.best_step = figures, state.step
-            row |= {f"{key} on {name}": value for name, values in figures.items() for key, value in values.items()}
+                state.best, state.best_step = metrics, state.step
+            row |= {f"{key} on {name}": value for name, values in metrics.items() for key, value in values.items()}
             self.last_validation = time.monotonic() - began
             self.validating_seconds += self.last_validation
         line = ", ".join(f"{key} {value:.3g}" for key, value in row.items())

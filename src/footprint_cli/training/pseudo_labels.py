@@ -29,7 +29,7 @@ WALL_REACH = np.ones((7, 7), np.uint8)
 
 
 class PseudoLabels(NamedTuple):
-    """(H, W) arrays."""
+    """A teacher's targets for some imagery, as (H, W) arrays."""
 
     interior: np.ndarray
     edge: np.ndarray

@@ -32,6 +32,8 @@ class RoofObjective(nn.Module):
         self.network = network
         self.dice = recipe.losses.dice
         self.precision = precision
+        # There is no teacher to project features onto.
+        self.projection = nn.Identity()
         self.names: tuple[str, ...] = ("interior", "edge", "vertex", "matching", "refinement")
         if recipe.losses.area > 0:
             self.names += ("area",)

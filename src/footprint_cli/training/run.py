@@ -47,10 +47,10 @@ def run_training(
             if world.is_main and not resuming:
                 files.show_samples(crops)
             if learner:
-                figures = train_trees(learner, crops, validation, card, output, progress)
-                summary = TrainingSummary(str(output), 0, round(time.monotonic() - started, 1), figures)
+                metrics = train_trees(learner, crops, validation, card, output, progress)
+                summary = TrainingSummary(str(output), 0, round(time.monotonic() - started, 1), metrics)
             else:
-                trainer = Trainer(recipe, card, world, data.fingerprint())
+                trainer = Trainer(recipe, card, world, data.fingerprint)
                 summary = TrainingLoop(trainer, crops, validation, files, started, progress).finish(resuming)
         if world.is_main:
             files.clean_up()

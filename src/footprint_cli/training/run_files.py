@@ -43,7 +43,7 @@ class RunFiles:
         if not self.checkpoint.exists():
             return False
         try:
-            difference = TrainingState.read(self.checkpoint).difference(data.recipe, data.fingerprint())
+            difference = TrainingState.read(self.checkpoint).difference(data.recipe, data.fingerprint)
         except FootprintError:
             if overwrite:
                 return False

@@ -49,7 +49,7 @@ def saved_inputs(
 
 
 def _save_layer(source: MemoryLayer, folder: Path) -> Path:
-    """Each file is named by its content and written once, so that the same call finds its data unchanged."""
+    """Write a layer to a file that is named by its content, so that the same call finds its data unchanged."""
     table = read_table(source, fields=())
     require_crs(source, table.crs)
     digest = hashlib.sha256(b"".join([str(table.crs).encode(), *filter(None, table.wkb)])).hexdigest()

@@ -17,7 +17,7 @@ from footprint_cli.model.trees.features import feature_names, features
 from footprint_cli.model.trees.fitting import Classifier
 from footprint_cli.model.trees.forest import save_forest
 from footprint_cli.training.crops import Samples
-from footprint_cli.training.validation import Figures, Validation
+from footprint_cli.training.validation import MetricsBySource, Validation
 from footprint_cli.util.progress import Reporter
 
 PIXELS_PER_CROP = 500
@@ -45,7 +45,7 @@ def sample_pixels(crops: Samples, card: ModelCard, count: int, progress: Reporte
 
 def train_trees(
     learner: Classifier, crops: Samples, validation: Validation, card: ModelCard, output: Path, progress: Reporter
-) -> Figures:
+) -> MetricsBySource:
     config = learner.config
     rows, labels = sample_pixels(crops, card, config.pixels, progress)
     held_out = np.arange(len(rows)) % round(1 / CALIBRATING_SHARE) == 0
@@ -57,6 +57,6 @@ def train_trees(
     shares = dict(zip(feature_names(card), (gains / (gains.sum() or 1)).round(4).tolist(), strict=True))
     validated = validation.of(ModelRunner("model", NetworkPredictor(NetworkSettings(), card, TreeEngine(forest, card))))
     importances = dict(sorted(shares.items(), key=lambda share: -share[1]))
-    card = replace(card, figures=validated.figures, importances=importances, confidence=validated.confidence)
+    card = replace(card, figures=validated.metrics, importances=importances, confidence=validated.confidence)
     save_forest(output, forest, card)
-    return validated.figures
+    return validated.metrics

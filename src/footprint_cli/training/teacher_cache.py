@@ -87,6 +87,15 @@ class _Strip(NamedTuple):
     cell_weights: np.ndarray
 
 
+class _Truth(NamedTuple):
+    """The (H, W) masks that the student is judged against."""
+
+    roofs: np.ndarray
+    known: np.ndarray
+    far_from_walls: np.ndarray
+    """Within roofs, where the student must see no wall."""
+
+
 class Teacher:
     """Labels the sources of a recipe, and mines them with the model that the run starts from."""
 
@@ -144,24 +153,12 @@ class Teacher:
 
         views = self.ensemble.views(tile) if is_taught else []
         if is_taught:
-            labels = mean_of_views(views)
-            if supervision == "boxes":
-                boxes = [box.shifted(-window.top, -window.left) for box in store.boxes(scene, window)]
-                labels = corrected_by_boxes(labels, boxes)
+            labels = _pseudo_labels(views, store, scene, window)
             planes = _as_bytes(labels, 1 if has_outlines else SHARPENING)[inner]
-        if has_outlines:
-            walls = store.walls(scene, window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
-            outlines = distance_maps(walls, window.shape, WALL_REACH + 1)
-            roofs, known = outlines.coverage > 0.5, tile.valid
-        else:
-            roofs, known = labels.interior > 0.5, tile.valid & (labels.weight > 0)
-        weights = np.where(cell_shares(roofs[inner]) > 0, BUILT_UP_PREFERENCE, 1)
+        truth = _truth_of_outlines(store, scene, window, tile) if has_outlines else _truth_of_labels(labels, tile)
+        weights = np.where(cell_shares(truth.roofs[inner]) > 0, BUILT_UP_PREFERENCE, 1)
         if self.student:
-            seen = self._student_view(tile, views) > 127
-            wrong = cv2.morphologyEx(((seen[..., INTERIOR] != roofs) & known).view(np.uint8), cv2.MORPH_OPEN, SLIVER)
-            if has_outlines and not store.scenes["merged"][scene]:
-                false_walls = seen[..., EDGE] & roofs & (outlines.nearest > WALL_REACH)
-                wrong = cv2.max(wrong, cv2.dilate(false_walls.view(np.uint8), SLIVER))
+            wrong = _mistakes(self._student_view(tile, views), truth)
             weights += self.settings.mining * (cell_shares(wrong[inner]) / HARD_SHARE).clip(0, 1)
         return _Strip(planes, imaged**2 * weights)
 
@@ -170,6 +167,36 @@ class Teacher:
         if teacher_views and (self.ensemble.digest, self.ensemble.scales[0]) == (self.student.digest, 1):
             return teacher_views[0]
         return self.student.views(tile)[0]
+
+
+def _pseudo_labels(views: list[np.ndarray], store: DatasetCache, scene: int, window: Window) -> PseudoLabels:
+    labels = mean_of_views(views)
+    if store.supervision(scene) != "boxes":
+        return labels
+    return corrected_by_boxes(labels, [box.shifted(-window.top, -window.left) for box in store.boxes(scene, window)])
+
+
+def _truth_of_outlines(store: DatasetCache, scene: int, window: Window, tile: Tile) -> _Truth:
+    walls = store.walls(scene, window).moved(np.array([[1, 0, -window.left], [0, 1, -window.top]]))
+    outlines = distance_maps(walls, window.shape, WALL_REACH + 1)
+    roofs = outlines.coverage > 0.5
+    has_party_walls = not store.scenes["merged"][scene]
+    return _Truth(roofs, tile.valid, roofs & (outlines.nearest > WALL_REACH) & has_party_walls)
+
+
+def _truth_of_labels(labels: PseudoLabels, tile: Tile) -> _Truth:
+    return _Truth(labels.interior > 0.5, tile.valid & (labels.weight > 0), np.zeros_like(tile.valid))
+
+
+def _mistakes(fields: np.ndarray, truth: _Truth) -> np.ndarray:
+    """A mask of where a student's (H, W, 6) bytes have the roofs wrong, slivers aside, or a wall within a roof."""
+    seen = fields > 127
+    wrong_roofs = (seen[..., INTERIOR] != truth.roofs) & truth.known
+    false_walls = seen[..., EDGE] & truth.far_from_walls
+    return cv2.max(
+        cv2.morphologyEx(wrong_roofs.view(np.uint8), cv2.MORPH_OPEN, SLIVER),
+        cv2.dilate(false_walls.view(np.uint8), SLIVER),
+    )
 
 
 def _as_bytes(labels: PseudoLabels, sharpening: float) -> np.ndarray:

@@ -164,10 +164,6 @@ class Trainer:
     def _parameters(self) -> dict[str, Tensor]:
         return {name.removeprefix("network."): value for name, value in self.objective.named_parameters()}
 
-    @property
-    def _projection(self) -> torch.nn.Module:
-        return self.objective.projection if isinstance(self.objective, Objective) else torch.nn.Identity()
-
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         return next(
             optimizer.state[parameter]
@@ -182,7 +178,7 @@ class Trainer:
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
             "mean": {} if self.kept is self.average else self.kept.state_dict(),
-            "translator": self._projection.state_dict(),
+            "translator": self.objective.projection.state_dict(),
             "loss": {"norms": self.norms},
         }
         parts |= {f"optimiser:{name}": self._state_of(value) for name, value in self._parameters.items()}
@@ -200,7 +196,7 @@ class Trainer:
         self.network.load_state_dict(parts["network"])
         self.average.load_state_dict(parts["average"])
         self.kept.load_state_dict(parts.get("mean", parts["average"]))
-        self._projection.load_state_dict(parts.get("translator", {}))
+        self.objective.projection.load_state_dict(parts.get("translator", {}))
         self.norms = parts["loss"]["norms"].to(self.device)
         self.progress = progress
         for name, parameter in self._parameters.items():

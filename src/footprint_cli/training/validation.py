@@ -22,17 +22,17 @@ from footprint_cli.training.confidence import JudgedOutlines, fit_confidence
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
 
-FIGURES = ("iou", "f1_50", "f1_75")
-ROOF_FIGURES = ("segment_f1", "reconstruction", "point_f1", "point_rmse")
+METRICS = ("iou", "f1_50", "f1_75")
+ROOF_METRICS = ("segment_f1", "reconstruction", "point_f1", "point_rmse")
 SELECTION_METRICS = ("iou", "f1_50", "segment_f1", "point_f1")
 MAX_SIDE = 2048
 
-Figures = dict[str, dict[str, float]]
+MetricsBySource = dict[str, dict[str, float]]
 
 
 @dataclass(frozen=True)
 class Validated:
-    figures: Figures
+    metrics: MetricsBySource
     outlines: JudgedOutlines | None = None
     confidence: ConfidenceModel | None = None
     """Fitted on the outlines, if they are enough."""
@@ -67,11 +67,11 @@ class Validation:
         for_roofs: bool,
         earlier: ConfidenceModel | None = None,
     ) -> None:
-        """`earlier` is the confidence model that fitting starts from."""
+        """Sample each source and read its reference. `earlier` is the confidence model that fitting starts from."""
         self.for_roofs = for_roofs
         self.earlier = earlier
         self.samples = {name: _sample(entries, megapixels) for name, entries in sources.items()}
-        self.keys = ROOF_FIGURES if for_roofs else FIGURES
+        self.keys = ROOF_METRICS if for_roofs else METRICS
         self.references = {
             name: dataset_reference(name, entries, ScoringSettings(), silent, "roofopt" if for_roofs else "")
             for name, entries in self.samples.items()
@@ -91,19 +91,19 @@ class Validation:
 
     def of(self, runner: ModelRunner, progress: Reporter = silent) -> Validated:
         runner = replace(runner, keeps_features=True)
-        figures, judged = {}, []
+        metrics, judged = {}, []
         for name, reference in self.references.items():
             score = Score(reference.adopt(runner.on_dataset(self.samples[name], progress)), reference)
-            figures[name] = {key: round(score.metrics[key] or 0, 4) for key in self.keys}
+            metrics[name] = {key: round(score.metrics[key] or 0, 4) for key in self.keys}
             if not self.for_roofs:
                 judged.append(JudgedOutlines.of(score))
         if not judged:
-            return Validated(figures)
+            return Validated(metrics)
         outlines = JudgedOutlines.joined(judged)
-        return Validated(figures, outlines, fit_confidence(outlines, self.earlier))
+        return Validated(metrics, outlines, fit_confidence(outlines, self.earlier))
 
 
-def selection_score(figures: Figures) -> float:
+def selection_score(metrics: MetricsBySource) -> float:
     """What the best model has most of. Without validation data it is always 0, so the latest model is kept."""
-    counted = [value for source in figures.values() for key, value in source.items() if key in SELECTION_METRICS]
+    counted = [value for source in metrics.values() for key, value in source.items() if key in SELECTION_METRICS]
     return sum(counted) / max(len(counted), 1)

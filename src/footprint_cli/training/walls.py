@@ -12,7 +12,7 @@ SNAP_GAP = 1.0
 
 
 class Walls(NamedTuple):
-    """Points are x + iy in pixel coordinates. The walls of one building are consecutive."""
+    """Buildings' walls, with points as x + iy in pixel coordinates. The walls of one building are consecutive."""
 
     start: np.ndarray
     end: np.ndarray

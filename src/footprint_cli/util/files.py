@@ -31,7 +31,7 @@ def check_name(path: str | Path) -> None:
 
 @contextmanager
 def parsing(what: object) -> Iterator[None]:
-    """Around the reading of JSON or TOML: turn a failure into one line that names `what` was being read."""
+    """Turn a failure to read JSON or TOML into one line that names `what` was being read."""
     try:
         yield
     except (OSError, ValueError, KeyError, msgspec.DecodeError) as error:
