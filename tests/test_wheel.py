@@ -19,13 +19,13 @@ def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, t
         package.with_name("__pycache__").touch()
 
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
-    environment = os.environ | home | {"PYTHONPATH": str(site), "NUMBA_DEBUG_CACHE": "1", "HF_HUB_OFFLINE": "1"}
-    command = [sys.executable, "-m", "footprint_cli", "infer", town_files[0], "-o", "out.gpkg", "--overwrite", "--json"]
+    environment = os.environ | home | {"PYTHONPATH": str(site), "HF_HUB_OFFLINE": "1"}
+    command = ["-m", "footprint_cli", "infer", town_files[0], "-o", "out.gpkg", "--overwrite", "--json"]
     first, second = (
-        subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
-        for _ in range(2)
+        subprocess.run(python + command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        for python in ([sys.executable, "-X", "importtime"], [sys.executable])
     )
-    assert f"data loaded from '{tmp_path}" in first.stdout and "data saved" not in first.stdout, "others compiled"
+    assert list(tmp_path.glob("cache/footprint/*.kernel"))
     assert "Compiling" in first.stderr and not second.stderr
-    assert "data loaded" in second.stdout and "data saved" not in second.stdout
-    assert json.loads(second.stdout.splitlines()[-1])["buildings"] > 30
+    assert "numba.np.arraymath" not in first.stderr, "Numba's compiler ran only in the other processes"
+    assert json.loads(second.stdout)["buildings"] > 30

@@ -187,17 +187,12 @@ def double(number):
 def run():
     compiled = kernel(double)
     assert compiled(21) == 42
-    double.__qualname__ = "double"
     print("loaded" if compiled.dispatcher.stats.cache_hits else "compiled")
 
 run()
 run()
-for pattern, damage in (
-    ("*.nbi", lambda _: b""),
-    ("*.nbi", lambda data: data[:30]),
-    ("*.nbc", lambda data: data[:900] + bytes(200) + data[1100:]),
-):
-    (file,) = Path("cache").rglob(pattern)
+(file,) = Path("cache").iterdir()
+for damage in (lambda _: b"", lambda data: data[:30], lambda data: data[:900] + bytes(200) + data[1100:]):
     file.write_bytes(damage(file.read_bytes()))
     run()
     run()

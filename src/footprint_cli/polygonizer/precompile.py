@@ -27,7 +27,7 @@ from footprint_cli.polygonizer.records import EDGE, FACE, JOINT, LEG, NODE, PATH
 from footprint_cli.polygonizer.rings import assemble_rings
 from footprint_cli.polygonizer.skeleton import trace
 from footprint_cli.polygonizer.walls import fit_walls
-from footprint_cli.util.dispatchers import awaits_caching, explain_the_wait
+from footprint_cli.util.dispatchers import explain_the_wait, generate_code_only_for
 
 MAX_PROCESSES = 4
 """`partition` alone is over a quarter of the work, so more would only take memory."""
@@ -68,7 +68,7 @@ def load_kernels(processes: int) -> None:
     """Load every kernel. Whatever the other processes fail to cache is compiled in this one."""
     # Threads that call a kernel meanwhile wait at this lock, and do not compile it a second time.
     with global_compiler_lock:
-        missing = [number for number, signature in enumerate(SIGNATURES) if awaits_caching(*signature)]
+        missing = [number for number, (kernel, types) in enumerate(SIGNATURES) if kernel._cache.awaits(types)]
         # In a program that embeds Python, such as QGIS, `sys.executable` may be that program.
         if missing and Path(sys.executable or "").name.lower().startswith("python"):
             explain_the_wait()
@@ -97,6 +97,7 @@ def _compile_in_processes(numbers: list[int], count: int) -> None:
 
 if __name__ == "__main__":
     gc.disable()
+    generate_code_only_for([dispatcher for dispatcher, _ in SIGNATURES])
     while number := os.read(sys.stdin.fileno(), 1):
         dispatcher, types = SIGNATURES[number[0]]
         dispatcher.compile(types)
