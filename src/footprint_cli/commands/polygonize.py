@@ -19,6 +19,7 @@ from footprint_cli.pipeline.job import Summary, write_buildings
 from footprint_cli.pipeline.stored import StoredFields, open_stored
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.util.allocator import reuse_freed_tiles
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
 from footprint_cli.util.workspace import DRAFTS, workspace
@@ -69,5 +70,6 @@ def polygonize(
         pipeline = Pipeline(source, outlines, crs=crs, confidence=source.confidence)
         if isinstance(destination, Destination):
             destination = replace(destination, drafts=stack.enter_context(workspace(destination.path)) / DRAFTS)
+        reuse_freed_tiles()
         results = pipeline.run(core_count(running.threads), progress)
         return destination.result(write_buildings(pipeline, results, destination, started))

@@ -62,8 +62,7 @@ class ModelRunner:
             confidence=self.predictor.confidence,
             keeps_features=self.keeps_features,
         )
-        found = pipeline.run(workers, lambda _, done, total: progress(self.name, done, total))
-        return Footprints.joined([pipeline.polygonizer.buildings([]), *found])
+        return pipeline.all_buildings(workers, lambda _, done, total: progress(self.name, done, total))
 
     def _find_in_example(self, example: Example) -> Footprints:
         tile_size = self.predictor.settings.tile_size

@@ -64,7 +64,7 @@ def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) 
     near = shape & grid.cropped(grid.window.grown(REACH)).outline(crs).envelope
     step = grid.outline(crs).length / (2 * sum(grid.shape)) * 256
     surroundings = shapely.make_valid(grid.to_pixels(np.array([near.segmentize(step)]), crs)[0])
-    if not surroundings.intersects(shapely.box(0, 0, *grid.shape[::-1])):
+    if not surroundings.intersects(grid.window.box):
         spans = [" ".join(f"{value:.9g}" for value in part.bounds) for part in (shape, grid.outline(crs))]
         raise FootprintError(f"The area of interest ({spans[0]}) does not meet the imagery ({spans[1]}).")
     if shapely.get_num_coordinates(surroundings) > MAX_BUFFERED_VERTICES:

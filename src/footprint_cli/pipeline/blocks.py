@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 import rasterio.features
 import shapely
-from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.core.fields import Fields
@@ -40,7 +39,7 @@ class FieldSource(Protocol):
     """Those that may have any data."""
 
     def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:
-        """A digest of the block's input, and what makes its fields, apron included. Several threads call this."""
+        """A digest of the block's input, and what makes its fields, halo included. Several threads call this."""
 
 
 class Block(msgspec.Struct, frozen=True):
@@ -94,11 +93,10 @@ class BlockWork:
         by_file, grid = defaultdict(list), self.source.grid
         for loss in losses:
             by_file[loss.path].append(loss)
-        top, left, bottom, right = window & grid.window
         lost = []
         for own in by_file.values():
             places = grid.to_pixels(np.array([loss.place.outline() for loss in own]), own[0].place.crs)
-            area = shapely.union_all(places, grid_size=1 / 64) & shapely.box(left, top, right, bottom)
+            area = shapely.union_all(places, grid_size=1 / 64) & (window & grid.window).box
             lost.append((own[0].reason, area.simplify(0.1).wkb))
         return lost
 
@@ -109,9 +107,8 @@ class BlockWork:
             part = shapely.clip_by_rect(area.shape, *outline.bounds).segmentize(outline.length / 64)
             if not part.area:
                 return 0
-            corner = Affine.translation(window.left, window.top)
             shapes = grid.to_pixels(np.array([part]), area.crs)
-            valid = valid & rasterio.features.geometry_mask(shapes, window.shape, corner, invert=True)
+            valid = valid & rasterio.features.geometry_mask(shapes, window.shape, window.transform, invert=True)
         return int(np.count_nonzero(valid))
 
     def _outlined(self, index: int, digest: bytes, fields: Fields, losses: list[Loss]) -> Block:

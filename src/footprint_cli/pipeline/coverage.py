@@ -1,5 +1,6 @@
 """The ground that a run examined: its blocks' valid pixels, within the area of interest."""
 
+import cv2
 import numpy as np
 import shapely
 from pyproj import CRS
@@ -7,7 +8,7 @@ from pyproj import CRS
 from footprint_cli.core.grid import Grid, reproject
 from footprint_cli.core.window import Window
 from footprint_cli.pipeline.area import Area
-from footprint_cli.raster.masks import trace
+from footprint_cli.raster.masks import bounds_of, trace
 
 CELL = 4
 """Pixels a side of the cells whose outline is traced. A cell counts when all of it is valid."""
@@ -16,15 +17,18 @@ SEGMENT = 256
 
 
 def valid_outline(valid: np.ndarray, window: Window, whole: Window) -> bytes:
-    """Where a block has imagery, as WKB in the pixels of the grid, whose window is `whole`."""
+    """Where a block has imagery, as WKB in the pixels of the grid, whose window is `whole`. Empty if nowhere."""
     inside = window & whole
-    valid, extent = valid[inside.within(window)], shapely.box(inside.left, inside.top, inside.right, inside.bottom)
+    valid = valid[inside.within(window)]
     if valid.all():
-        return extent.wkb
-    padded = np.pad(valid, [(0, -side % CELL) for side in valid.shape], mode="edge")
-    cells = np.asarray(padded.reshape(len(padded) // CELL, CELL, -1, CELL).all(axis=(1, 3)))
-    traced = shapely.MultiPolygon(list(trace(cells)))
-    return (shapely.transform(traced, lambda points: points * CELL + (inside.left, inside.top)) & extent).wkb
+        return inside.box.wkb
+    cells = cv2.erode(valid.view(np.uint8), np.ones((CELL, CELL), np.uint8), anchor=(0, 0))[::CELL, ::CELL]
+    bounds = bounds_of(cells)
+    cells = cells[bounds.within(Window(0, 0, *cells.shape))]
+    if not cells.size:
+        return b""
+    traced = bounds.box if cells.all() else shapely.MultiPolygon(list(trace(cells, bounds.left, bounds.top)))
+    return (shapely.transform(traced, lambda points: points * CELL + (inside.left, inside.top)) & inside.box).wkb
 
 
 def examined_area(outlines: list[bytes], grid: Grid, area: Area | None, crs: CRS | None) -> shapely.Geometry:

@@ -18,6 +18,7 @@ from footprint_cli.pipeline.polygonizer import start_loading_kernels
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.saved_fields import check_fields_folder, fields_writer
+from footprint_cli.util.allocator import reuse_freed_tiles
 from footprint_cli.util.progress import Reporter
 from footprint_cli.util.workspace import DRAFTS, workspace
 from footprint_cli.vector.destinations import AnyDestination
@@ -99,6 +100,7 @@ class Inference:
         with ExitStack() as stack:
             checkpoints = workers = sink = None
             drafts = folder / DRAFTS if folder else None
+            reuse_freed_tiles()
             start_loading_kernels(self.predictor.workers)
             if pipeline.planned and not self.running.scheduler:
                 self.predictor.start(min(self.predictor.workers, len(pipeline.planned)))

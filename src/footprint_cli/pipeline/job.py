@@ -68,7 +68,7 @@ def write_buildings(
         destination.writer(pipeline.crs, columns, record, skipped, style=style, coverage=pipeline.coverage) as write,
         closing(results),
     ):
-        for buildings in results:
+        for buildings in filter(len, results):
             if meter:
                 with stage("heights"):
                     metres = meter.measure(buildings.polygons, buildings.crs)

@@ -53,7 +53,15 @@ class Polygonizer:
     def rules(self) -> np.record:
         return pixel_rules(self.settings, self.resolution)
 
+    @cached_property
+    def nothing(self) -> Footprints:
+        """No buildings, but all the columns."""
+        return self._outlined([], None)
+
     def buildings(self, groups: Sequence[Group], within: Window | None = None) -> Footprints:
+        return self._outlined(groups, within) if groups else self.nothing
+
+    def _outlined(self, groups: Sequence[Group], within: Window | None) -> Footprints:
         grid = self.grid
         found = outline_groups(groups, self.rules, within & grid.window if within else grid.window)
         if self.area:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise, product
 
 import msgspec
@@ -92,15 +93,16 @@ def sort_by_seams(
 ) -> tuple[list[Group], list[Piece]]:
     """A block's groups that are whole, and those that may go on in a neighbour or are too large."""
     window, whole, pieces = layout.window(block), [], []
+    block_at = cache(layout.block_at)
     for group in groups:
         size, bounds, contacts = group.cell_size, group.bounds, defaultdict(list)
         if any(own == limit for own, limit in zip(bounds, window, strict=True)):
             top, left, bottom, right = (side // size for side in window)
             on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
             for row, column in group.cells[on_rim].tolist():
-                for other in {layout.block_at(y * size, x * size) for y, x in _around(row, column)}:
-                    if other not in (None, block):
-                        contacts[other].append((row, column))
+                outside = ((y, x) for y, x in _around(row, column) if not (top <= y < bottom and left <= x < right))
+                for other in {block_at(y * size, x * size) for y, x in outside} - {None}:
+                    contacts[other].append((row, column))
         if contacts or bounds.area > MAX_GROUP_PIXELS:
             wanted = not area or area.is_near((group.cells[:, ::-1] + 0.5) * size)
             pieces.append(Piece(_packed(group), bounds, dict(contacts), wanted))

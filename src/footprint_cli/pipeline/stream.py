@@ -130,6 +130,10 @@ class Pipeline:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def all_buildings(self, threads: int, progress: Reporter = silent) -> Footprints:
+        """A whole run's result, in memory."""
+        return Footprints.joined([self.polygonizer.nothing, *self.run(threads, progress)])
+
     def coverage(self) -> shapely.Geometry:
         """The ground that the run has examined, in the buildings' CRS."""
         return examined_area(self.stats.imaged, self.source.grid, self.polygonizer.area, self.crs)
@@ -158,8 +162,7 @@ class Pipeline:
         for reason, lost in block.losses:
             self.stats.skipped += [(reason, part) for part in shapely.get_parts(shapely.from_wkb(lost)) if part.area]
         if block.failure:
-            top, left, bottom, right = self.source.layout.window(index) & self.source.grid.window
-            self.stats.skipped.append((block.failure, shapely.box(left, top, right, bottom)))
+            self.stats.skipped.append((block.failure, (self.source.layout.window(index) & self.source.grid.window).box))
         elif sink:
             sink(self.source.layout.window(index), Fields(*unpack(block.fields)))
 

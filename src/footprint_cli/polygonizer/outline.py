@@ -51,7 +51,7 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
     if levels is not None:
         by_label = np.append(0, levels)
         paths["level"] = np.max([paths["level"], by_label[paths["right"]], by_label[paths["left"].clip(0)]], axis=0)
-    ends = [(x - origin.real, y - origin.imag) for y, x in (limits[:2], limits[2:])]
+    low, high = np.array([(x - origin.real, y - origin.imag) for y, x in (limits[:2], limits[2:])])
     for rounds_left in reversed(range(MAX_ROUNDS)):
         if not rounds_left:
             paths["level"] = TRACED
@@ -59,7 +59,7 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
         walls, joints, sides = fit_walls(nodes, paths, legs, faces, junctions, rules)
         vertices = join_walls(walls, joints, paths, rules)
         pairs = vertices.view(float).reshape(-1, 2)
-        np.clip(pairs, *ends, out=pairs)
+        np.minimum(np.maximum(pairs, low), high, out=pairs)
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
@@ -103,7 +103,11 @@ def _unsound(polygons: np.ndarray) -> np.ndarray:
 
 
 def _as_footprints(outlines: list[GroupEdges]) -> Footprints:
-    edges, points, faces, features = (np.concatenate(parts) for parts in zip(*outlines, strict=True))
+    edges, points, faces, features = (
+        # Without a dtype, numpy would compare the records' fields for every group.
+        np.concatenate(parts, dtype=parts[0].dtype, casting="no")
+        for parts in zip(*outlines, strict=True)
+    )
     group = np.repeat(np.arange(len(outlines)), [len(outline.edges) for outline in outlines])
     first_face = np.cumsum([0, *(len(outline.faces) for outline in outlines)])
     starts_ring = (np.diff(edges["ring"], prepend=-1) != 0) | (np.diff(group, prepend=-1) != 0)

@@ -21,6 +21,12 @@ GRADED_SHARE = 0.3
 """In probabilities, more than this share of the runs of one value along a row are a single pixel."""
 
 
+def bounds_of(mask: np.ndarray) -> Window:
+    """The smallest window that holds a mask's pixels."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return Window(top, left, top + height, left + width)
+
+
 def trace(mask: np.ndarray, left: int = 0, top: int = 0) -> np.ndarray:
     """The polygons of a mask's regions, along its pixels' edges. `left` and `top` are the mask's position."""
     mask = np.ascontiguousarray(mask, np.uint8)

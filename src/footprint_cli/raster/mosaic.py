@@ -38,6 +38,8 @@ MAX_SCALE_ERROR = 1.15
 SAMPLE_WINDOWS = 100
 SPECK = np.ones((5, 5), np.uint8)
 """No data that is narrower than this is a pixel that happens to equal the nodata value, or a crack between sheets."""
+SHEET_FRINGE = 4
+"""Pixels beyond a sheet's outline that rounding may still give its imagery."""
 HAIR = 1e-3
 ASK_FOR_RES = " Give its metres a pixel with --res, to work in pixels."
 
@@ -75,6 +77,7 @@ class Mosaic:
             if settings.bands and sheet.bands != tuple(settings.bands):
                 raise FootprintError(f"{sheet.path} has no band {max(settings.bands)}: it has {sheet.band_count}.")
         self.groups = aligned_groups(self.sheets)
+        self._sheet_bounds: dict[Grid, np.ndarray] = {}
         if len(self.sheets) > 1:
             self.check_georeferencing()
         if len(self.groups) > 1:
@@ -237,7 +240,7 @@ class Mosaic:
 
     def read(self, window: Window) -> Tile:
         """Any window of the grid. Where sheets overlap, the finest that has imagery counts."""
-        grid, inside = self.grid, window & self.grid.window
+        grid, inside = self.grid, self._near_sheets(window & self.grid.window)
         if not inside.area:
             return Tile.blank(window.shape)
         outer = inside.grown(len(SPECK)) & grid.window
@@ -250,6 +253,19 @@ class Mosaic:
             valid = _without_specks(first.valid)
             first = Tile(cv2.bitwise_and(first.pixels, first.pixels, mask=valid.view(np.uint8)), valid)
         return first.crop(window.shifted(-outer.top, -outer.left))
+
+    def _near_sheets(self, window: Window) -> Window:
+        """The part of a window that holds its imagery. Among scattered sheets, most of the window is blank."""
+        if len(self.sheets) == 1:
+            return window
+        if self.grid not in self._sheet_bounds:
+            self._sheet_bounds[self.grid] = shapely.bounds(self.sheet_outlines())[:, [1, 0, 3, 2]]
+        bounds, wide = self._sheet_bounds[self.grid], window.grown(SHEET_FRINGE)
+        near = bounds[(bounds[:, :2] < wide[2:]).all(axis=1) & (bounds[:, 2:] > wide[:2]).all(axis=1)]
+        if not len(near):
+            return Window(0, 0, 0, 0)
+        corners = np.append(near[:, :2].min(axis=0), near[:, 2:].max(axis=0)).clip(wide[:2] * 2, wide[2:] * 2)
+        return window & Window(*corners.astype(int).tolist()).grown(SHEET_FRINGE)
 
     @cached_property
     def _group_index(self) -> shapely.STRtree:

@@ -19,6 +19,8 @@ from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 
 SQUARE = 512
+ONE_WARP = 2048
+"""Without a change of projection, a window of up to this side needs no squares."""
 KERNEL_REACH = 6
 PIXEL_SIGMA = 0.5
 """The blur, in pixels, that an image without aliasing has."""
@@ -64,6 +66,8 @@ def resample(read: CellReader, source: Grid, grid: Grid, window: Window) -> Tile
         moved = np.array(to_cells @ corners) - corners
         if abs(moved - moved[:, :1].round()).max() < 1e-3:
             return read(window.shifted(round(moved[1, 0]), round(moved[0, 0])), factors)
+        if max(window.shape) <= ONE_WARP and not (source.crs and source.crs.is_geographic):
+            return _warp(read, source, to_source, window)
     tile = Tile.blank(window.shape)
     for square in window.snapped(SQUARE).split(SQUARE, SQUARE):
         if to_source := to_source_pixels(source, grid, square & grid.window):
@@ -78,6 +82,8 @@ def _warp(read: CellReader, source: Grid, to_source: Affine, window: Window) -> 
     if not needed.area:
         return Tile.blank(window.shape)
     cells = read(needed, factors)
+    if not cells.valid.any():
+        return Tile.blank(window.shape)
     sigmas = [PIXEL_SIGMA * math.sqrt(max(math.hypot(*row) ** 2 - 1, 1e-4)) for row in (to_cells[:2], to_cells[3:5])]
     pixels = cv2.GaussianBlur(cells.pixels, (5, 5), sigmas[0], sigmaY=sigmas[1]) if max(sigmas) > 0.25 else cells.pixels
     matrix = between_centres(to_cells, needed, window)

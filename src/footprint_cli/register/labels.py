@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import ChangeSettings, OutlineSettings
 from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Example, labels_on
@@ -35,7 +34,7 @@ def _compared(example: Example, predictor: NetworkPredictor, progress: Reporter)
     plane = example.grid.local_crs
     fields = PredictedFields(example, predictor, predictor.settings.tile_size)
     pipeline = Pipeline(fields, OutlineSettings(), crs=plane, keeps_interior=True)
-    found = Footprints.joined([pipeline.polygonizer.buildings([]), *pipeline.run(predictor.workers, progress)])
+    found = pipeline.all_buildings(predictor.workers, progress)
     survey = RoofSurvey(
         plane, found.polygons, None, found.columns["score"], pipeline.coverage(), None, pipeline.interior
     )

@@ -9,12 +9,12 @@ import torch
 from msgspec.structs import replace
 
 from footprint_cli.model.storage import save_model
-from footprint_cli.training.allocator import keep_freed_memory
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.records import plot_curves, write_log
 from footprint_cli.training.run_files import RunFiles
 from footprint_cli.training.trainer import Trainer
 from footprint_cli.training.validation import MetricsBySource, Validation, selection_score
+from footprint_cli.util.allocator import keep_freed_memory
 from footprint_cli.util.progress import Reporter
 
 log = logging.getLogger(__name__)

@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import TypeVar
 
-from footprint_cli.errors import require
-
 Result = TypeVar("Result")
 
 
 def core_count(threads: int | None) -> int:
     """The number of threads to use: as given, or else the cores that a scheduler allows this process."""
-    require(threads is None or threads > 0, "The number of threads must be 1 or more.")
     return threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 

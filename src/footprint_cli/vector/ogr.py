@@ -90,4 +90,5 @@ def _geometries(polygons: np.ndarray) -> list[Any]:
 
 def _features(buildings: Footprints) -> Iterator[fiona.Feature]:
     for geometry, row in zip(_geometries(buildings.polygons), buildings.records(), strict=True):
-        yield fiona.Feature(geometry, properties=fiona.Properties(**row))
+        # fiona.Properties copies itself for each field that is read, which takes a quarter of the writing.
+        yield fiona.Feature(geometry, properties=row)
