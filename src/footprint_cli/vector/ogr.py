@@ -83,7 +83,8 @@ def _geometries(polygons: np.ndarray) -> list[Any]:
         ]
     # Several times faster than asking each polygon for its mapping.
     _, coordinates, (ring_ends, polygon_ends) = shapely.to_ragged_array(polygons)
-    points = coordinates.tolist()
+    # The garbage collector stops following tuples of numbers, but would search lists again and again.
+    points = list(zip(*coordinates.T.tolist(), strict=True))
     rings = [points[start:end] for start, end in pairwise(ring_ends.tolist())]
     return [fiona.Geometry(rings[start:end], "Polygon") for start, end in pairwise(polygon_ends.tolist())]
 
