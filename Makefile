@@ -32,7 +32,7 @@ test-floors test-newest: test-%: $(ENVIRONMENTS)/%/.installed
 
 $(ENVIRONMENTS)/floors/.installed: pyproject.toml
 	test -d $(@D) || $(CREATE) --prefix $(abspath $(@D)) python=3.11 pip uv
-	sed -n 's/^ *"\([a-z0-9_-]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/floors.txt
+	sed -n 's/^ *"\([a-z0-9_-]*\)[][a-z]*>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/floors.txt
 	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --constraint $(@D)/floors.txt --editable ".[test]"
 	touch $@
 

@@ -1,3 +1,6 @@
+import os
+
+import postgis_server
 import pytest
 
 from footprint_cli.synthetic import generate_town
@@ -25,3 +28,13 @@ def town_files(town, tmp_path_factory):
     folder = tmp_path_factory.mktemp("town")
     town.save(folder / "town.tif", folder / "truth.gpkg")
     return folder / "town.tif", folder / "truth.gpkg"
+
+
+@pytest.fixture(scope="session")
+def postgis():
+    """A server of this session's own, with PostGIS."""
+    if not (programs := postgis_server.find_programs()):
+        give_up = pytest.fail if os.environ.get("REQUIRE_POSTGIS") else pytest.skip
+        give_up("PostgreSQL with PostGIS is not installed. On Debian: apt-get install postgresql postgresql-postgis")
+    with postgis_server.running(programs) as server:
+        yield server

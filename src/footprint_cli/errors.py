@@ -7,18 +7,23 @@ from contextlib import contextmanager
 # Path turns a URL's // into /, and GDAL's messages quote a bare file name with its query.
 _LOGIN = re.compile(r"(\w\w:/{1,2})[^\s/?]*@")
 _URL_QUERY = re.compile(r"""(\w\w:/[^\s?]*)\?\S*[^\s.,:;'")]""")
+# A database's password is often typed without percent-encoding.
+_DATABASE_LOGIN = re.compile(r"(postgres(?:ql)?(?:\+\w+)?:/{1,2})\S*@", re.IGNORECASE)
 _BARE_QUERY = re.compile(r"""\?[\w.-]+=\S*[^\s.,:;'")]""")
 _CONNECTION_PASSWORD = re.compile(r"\b(password|pwd|api_key)=('[^']*'|[^\s;]*)", re.IGNORECASE)
 
 
 def without_secrets(text: object) -> str:
     """A URL, or a message that may hold some, without queries and passwords."""
-    public = _URL_QUERY.sub(r"\1", _LOGIN.sub(r"\1", str(text)))
+    public = _URL_QUERY.sub(r"\1", _LOGIN.sub(r"\1", _DATABASE_LOGIN.sub(r"\1", str(text))))
     return _CONNECTION_PASSWORD.sub(r"\1=...", _BARE_QUERY.sub("", public))
 
 
 class FootprintError(Exception):
     """A failure whose message names the cause and, where there is one, the remedy. It never holds a URL's secrets."""
+
+    kind = "refused"
+    """What scripts tell failures apart by. `--json` prints it, and its values never change."""
 
     def __init__(self, message: str) -> None:
         super().__init__(without_secrets(message))
@@ -27,13 +32,47 @@ class FootprintError(Exception):
 class SettingError(FootprintError, ValueError):
     """An option or a recipe holds a value that cannot work."""
 
+    kind = "usage"
+
 
 class ReadError(FootprintError):
-    """A raster, or a part of it, is missing, damaged or out of reach."""
+    """An input, or a part of it, is missing, damaged or out of reach."""
+
+    kind = "unreadable"
 
 
 class DamageError(ReadError):
     """The fault lies in one part of a raster, so other parts are worth trying."""
+
+
+class WriteError(FootprintError):
+    """An output cannot be written where it is to go."""
+
+    kind = "unwritable"
+
+
+class OutputExistsError(FootprintError):
+    """An output is there already, and was not to be replaced."""
+
+    kind = "exists"
+
+
+class BusyError(FootprintError):
+    """Another program is using the output."""
+
+    kind = "busy"
+
+
+class DatabaseConnectionError(FootprintError):
+    """A database cannot be reached, refuses the login, or has ended the connection."""
+
+    kind = "connection"
+
+
+class MissingExtraError(FootprintError):
+    """An optional library is not installed."""
+
+    kind = "missing_extra"
 
 
 @contextmanager
@@ -42,7 +81,7 @@ def extra(name: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise FootprintError(
+        raise MissingExtraError(
             f'{purpose} needs {error.name}. Install it with: pip install "footprint-cli[{name}]"'
         ) from error
 

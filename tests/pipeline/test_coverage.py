@@ -6,7 +6,7 @@ from support import UTM, write_layer, write_raster
 
 import footprint_cli
 from footprint_cli.vector.coverage import read_coverage
-from footprint_cli.vector.editing import LayerEdit
+from footprint_cli.vector.editing import open_edit
 from footprint_cli.vector.read import read_table
 
 WEST, NORTH = UTM["transform"].c, UTM["transform"].f
@@ -41,7 +41,7 @@ def test_a_copy_with_heights_keeps_the_record_and_a_damaged_one_is_named(tmp_pat
     source = tmp_path / "a.shp"
     footprint_cli.infer(image, source)
     for name in ("b.shp", "c.gpkg", "d.parquet"):
-        LayerEdit(source, None, None, tmp_path / name, False).write({"height_m": np.empty(0)})
+        open_edit(source, None, None, tmp_path / name, False).write({"height_m": np.empty(0)})
         source = tmp_path / name
         assert round(recorded(source).area) == 900
     (tmp_path / "d.parquet.coverage").write_text('{"wkt": "POLY')

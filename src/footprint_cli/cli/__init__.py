@@ -2,8 +2,9 @@
 
 import gc
 import os
+import signal
 import sys
-import traceback
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -24,12 +25,12 @@ from footprint_cli.cli import (
     roofs,
     train,
 )
-from footprint_cli.cli.command import GroupedHelp
+from footprint_cli.cli.command import FootprintCommand
+from footprint_cli.cli.failures import Failure, failure_of, report_failure
 from footprint_cli.cli.signals import end_soon_after_signals
-from footprint_cli.errors import FootprintError, SettingError, without_secrets
 from footprint_cli.util.http_settings import HTTP_SETTINGS
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     infer.infer,
     info.info,
@@ -45,7 +46,7 @@ for command in (
     calibrate.calibrate,
     export.export,
 ):
-    app.command(cls=GroupedHelp)(command)
+    app.command(cls=FootprintCommand)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -60,23 +61,35 @@ def _describe(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Building polygons from aerial and satellite images."""
+    """Building polygons from aerial and satellite images.
+
+    Any option can come from a variable: --min-area from FOOTPRINT_MIN_AREA, or for one command from
+    FOOTPRINT_INFER_MIN_AREA.
+    """
+
+
+@cache
+def _report_interruption() -> None:
+    report_failure(app, Failure("interrupted", "The command was stopped by a signal.", text=""))
 
 
 def main() -> None:
     # The libraries hold half a million objects. Searching them for cycles, at exit too, takes a third of a short run.
     gc.set_threshold(50_000)
-    end_soon_after_signals()
+    end_soon_after_signals(_report_interruption)
     # The vector libraries each bring a GDAL of their own, and all read the environment.
     for name, value in HTTP_SETTINGS.items():
         os.environ.setdefault(name, value)
     try:
-        app(prog_name="footprint")
-    except (FootprintError, OSError) as error:
-        typer.echo(f"Error: {without_secrets(error)}", err=True)
-        sys.exit(2 if isinstance(error, SettingError) else 1)
-    except Exception:
-        typer.echo(without_secrets(traceback.format_exc()), err=True, nl=False)
-        sys.exit(1)
+        status = app(prog_name="footprint", standalone_mode=False)
+    except SystemExit as ending:
+        status = ending.code
+    except Exception as error:
+        failure = failure_of(error)
+        report_failure(app, failure)
+        status = failure.status
     finally:
         gc.freeze()
+    if status in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+        _report_interruption()
+    sys.exit(status)

@@ -4,7 +4,8 @@ from typer import Argument
 
 import footprint_cli
 from footprint_cli.cli.command import LayerOutput, command
-from footprint_cli.cli.console import Console, counted
+from footprint_cli.cli.console import Console
+from footprint_cli.cli.results import describe_counts
 from footprint_cli.core import settings
 
 
@@ -23,4 +24,4 @@ def apply(
 ) -> None:
     """Write the register with the accepted changes."""
     summary = footprint_cli.apply(register, changes, output, **options)
-    console.report(summary, f"Wrote {output}: {counted(summary)}.")
+    console.report(summary, f"Wrote {summary.output}: {describe_counts(summary)}.")

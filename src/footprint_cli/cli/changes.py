@@ -1,11 +1,11 @@
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import footprint_cli
-from footprint_cli.cli.command import command
-from footprint_cli.cli.console import Console, counted
+from footprint_cli.cli.command import command, layer_output
+from footprint_cli.cli.console import Console
+from footprint_cli.cli.results import describe_counts
 from footprint_cli.core import settings
 
 
@@ -23,10 +23,10 @@ from footprint_cli.core import settings
 def changes(
     console: Console,
     old: Annotated[str, Argument(help="The register, whose attributes are kept.")],
-    output: Annotated[Path, Option("--output", "-o", help="The GeoPackage to write.")],
+    output: Annotated[str, layer_output("A GeoPackage")],
     new: Annotated[str | None, Argument(help="Newer buildings. Without them, the model runs on --image.")] = None,
     **options: object,
 ) -> None:
     """List what was built, extended and demolished since a register was drawn."""
     summary = footprint_cli.changes(old, new, output, progress=console.progress, **options)
-    console.report(summary, f"Wrote {output}: {counted(summary)}.")
+    console.report(summary, f"Wrote {summary.output}: {describe_counts(summary)}.")

@@ -2,9 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
@@ -16,13 +16,19 @@ from footprint_cli.core.options import Option, options_of, settings_class, witho
 
 Command = Callable[..., None]
 
-LayerOutput = Annotated[Path, typer.Option("--output", "-o", help="A .gpkg, .shp, .geojson, .fgb or .parquet file.")]
-BuildingsOutput = Annotated[
-    Path, typer.Option("--output", "-o", help="A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file.")
-]
+ELSEWHERE = "a PostGIS table, as postgresql://user@host/database#schema.table; or - for GeoJSON on stdout."
+
+
+def layer_output(files: str) -> Any:
+    """The option that says where a layer goes. It is text, because a Path would change a URL."""
+    return typer.Option("--output", "-o", help=f"{files}; {ELSEWHERE}", metavar="PATH")
+
+
+LayerOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb or .parquet file")]
+BuildingsOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file")]
 Truth = Annotated[str | None, typer.Option(help="The reference: a vector file, a mask raster or COCO JSON.")]
 CONSOLE_OPTIONS = {
-    "as_json": typer.Option("--json", help="Print the result as JSON."),
+    "as_json": typer.Option("--json", help="Print the result, or the failure, as JSON."),
     "quiet": typer.Option("--quiet", "-q", help="Show no progress or notes."),
     "verbose": typer.Option("--verbose", "-v", help="At the end, say where the time went."),
 }
@@ -38,7 +44,7 @@ def command(*groups: Any, example: str) -> Callable[[Command], Command]:
     def decorate(function: Command) -> Command:
         @functools.wraps(function)
         def run(as_json: bool, quiet: bool, verbose: bool, **arguments: object) -> None:
-            with Console(as_json, quiet, verbose) as console:
+            with Console(as_json, quiet, verbose, arguments.get("output")) as console:
                 function(console, **arguments)
 
         _console, *parameters, _options = inspect.signature(function).parameters.values()
@@ -73,8 +79,30 @@ def _parameter(option: Option, heading: str) -> inspect.Parameter:
     return _keyword(option.keyword, Annotated[typed, about], default)
 
 
-class GroupedHelp(TyperCommand):
-    """Plain help with the options under their groups' headings. typer's own takes rich, which is slow to load."""
+def _lines_of_variable(option: Any, context: Any) -> list[str] | None:
+    """The values of an option that may be repeated. typer would split them at spaces, which paths may hold."""
+    text = option.resolve_envvar_value(context) or ""
+    return list(filter(None, text.splitlines())) or None
+
+
+class FootprintCommand(TyperCommand):
+    """Each option can come from a variable. The help has the options under their groups' headings, in plain text.
+
+    typer's own grouped help takes rich, which is slow to load.
+    """
+
+    def __init__(self, name: str, **arguments: Any) -> None:
+        super().__init__(name, **arguments)
+        options: list[Any] = [parameter for parameter in self.params if parameter.param_type_name == "option"]
+        for option in options:
+            word = option.opts[0].removeprefix("--").replace("-", "_")
+            option.envvar = [f"FOOTPRINT_{name}_{word}".upper(), f"FOOTPRINT_{word}".upper()]
+            option.show_envvar = False
+            if option.multiple:
+                option.value_from_envvar = functools.partial(_lines_of_variable, option)
+
+    def variables_in_use(self) -> list[str]:
+        return [name for parameter in self.params for name in parameter.envvar or () if os.environ.get(name)]
 
     def help_sections(self, context: Any) -> dict[str, list[tuple[str, str]]]:
         sections: dict[str, list[tuple[str, str]]] = defaultdict(list, Arguments=[], Options=[])

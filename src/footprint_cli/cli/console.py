@@ -3,10 +3,16 @@
 import dataclasses
 import json
 import logging
+import os
 import signal
+import stat
 import sys
-from typing import Any, Self
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TextIO
 
+from footprint_cli.core.inputs import STANDARD_OUTPUT
 from footprint_cli.errors import without_secrets
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.timing import describe_stages
@@ -14,6 +20,25 @@ from footprint_cli.util.timing import describe_stages
 BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
 LOG_LINE = "{desc} {percentage:3.0f}%, {elapsed} spent, {remaining} left"
 LOG_SECONDS = 30
+
+
+def as_note(text: str) -> str:
+    """The text without secrets and, if stderr is a file, after the time. What reads a pipe can add its own."""
+    text = without_secrets(text)
+    # A stream that stands in for stderr may have no descriptor.
+    with suppress(OSError):
+        if stat.S_ISREG(os.fstat(sys.stderr.fileno()).st_mode):
+            return f"{datetime.now().astimezone().isoformat(timespec='seconds')} {text}"
+    return text
+
+
+def note(text: str) -> None:
+    print(as_note(text), file=sys.stderr, flush=True)
+
+
+def results_stream(output: str | Path | None) -> TextIO:
+    """stdout, unless the command's features go there."""
+    return sys.stderr if output and Path(output) == STANDARD_OUTPUT else sys.stdout
 
 
 class _Progress:
@@ -46,7 +71,7 @@ class _Progress:
 
     def write(self, text: str) -> None:
         if text.strip():
-            print(text.strip(), file=sys.stderr, flush=True)
+            note(text.strip())
 
     def close(self) -> None:
         if self.bar is not None:
@@ -57,13 +82,15 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(without_secrets(record.getMessage()), file=sys.stderr)
+        tqdm.write(as_note(record.getMessage()), file=sys.stderr)
 
 
 class Console:
     """Shows a command's notes and progress while it runs, and prints its result."""
 
-    def __init__(self, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
+    def __init__(self, as_json: bool, quiet: bool, verbose: bool, output: Any) -> None:
+        self._results = results_stream(output)
+        self._quiet = quiet
         self.as_json = as_json
         self._verbose = verbose
         self._bar = _Progress()
@@ -80,7 +107,7 @@ class Console:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
         if self._verbose:
-            print(describe_stages(), file=sys.stderr)
+            note(describe_stages())
 
     def silence(self) -> None:
         self._log.setLevel(logging.WARNING)
@@ -88,7 +115,10 @@ class Console:
 
     def print(self, text: str) -> None:
         self._bar.close()
-        print(text)
+        if self.as_json or self._results is sys.stdout:
+            print(text, file=self._results)
+        elif not self._quiet:
+            note(text)
 
     def report(self, result: Any, text: str) -> None:
         """Print the result's fields with --json, and else the text."""
@@ -96,9 +126,3 @@ class Console:
 
         fields = dataclasses.asdict(result) if hasattr(result, "__dataclass_fields__") else msgspec.to_builtins(result)
         self.print(json.dumps(fields) if self.as_json else text)
-
-
-def counted(summary: Any) -> str:
-    """A summary's counts, such as `3 new, 1 not checked`."""
-    counts = {name: count for name, count in dataclasses.asdict(summary).items() if isinstance(count, int)}
-    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())

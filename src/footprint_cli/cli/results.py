@@ -1,7 +1,8 @@
 """Results as text for the terminal."""
 
+import dataclasses
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from footprint_cli.evaluation.comparison import Comparison
@@ -10,6 +11,12 @@ if TYPE_CHECKING:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def describe_counts(summary: Any) -> str:
+    """A summary's counts, such as `3 new, 1 not checked`."""
+    counts = {name: count for name, count in dataclasses.asdict(summary).items() if isinstance(count, int)}
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
 def describe_buildings(summary: "Summary") -> str:

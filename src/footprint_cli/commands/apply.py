@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.inputs import AnyLayer, AnyOutput
 from footprint_cli.core.settings import ApplySettings, LayerSettings, OverwriteSetting
 from footprint_cli.register.acceptance import read_accepted
 from footprint_cli.register.applying import updated_register
 from footprint_cli.register.inputs import Buildings
 from footprint_cli.register.kinds import CHANGES
 from footprint_cli.util.files import check_not_input
+from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
-from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, check_spares_layers
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -36,7 +36,7 @@ class ApplySummary:
 def apply(
     register: AnyLayer,
     changes: AnyLayer,
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     writing: OverwriteSetting,
     settings: ApplySettings,
@@ -55,20 +55,21 @@ def apply(
     Args:
         register: The register that was compared.
         changes: The output of `changes`, with `accept` set on the changes to make.
-        output: A .gpkg, .shp, .geojson, .fgb or .parquet file.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a PostGIS table's URL.
     """
-    if output:
+    if isinstance(output, Path):
         check_not_input(output, [str(register)])
-        check_layer_output(output, writing.overwrite, TABLE_SUFFIXES)
+    destination = destination_at(output) if output else None
     old = Buildings.read(register, source.layer, encoding=source.encoding)
     accepted = read_accepted(changes, old, settings)
-    if output:
-        check_spares_layers(output, [old.table.name], [(register, source.layer), (changes, accepted.table.name)])
+    if destination:
+        reads = [(register, source.layer), (changes, settings.changes_layer or accepted.table.name)]
+        destination.check_tables([old.table.name], writing.overwrite, reads)
     updated = updated_register(old, accepted, settings.id_field)
     counts = Counter(accepted.kinds.tolist())
     made = {kind: counts[kind] for kind in CHANGES}
     summary = ApplySummary(str(output or ""), len(updated), not_accepted=accepted.others, **made)
-    if not output:
+    if not destination:
         return with_summary(table_as_frame(updated), summary)
-    Destination(output).write_tables([updated], writing.overwrite)
+    destination.write_tables([updated], writing.overwrite)
     return summary

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from footprint_cli.core import inputs
+from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.inputs import LoadedModel, MemoryLayer
 from footprint_cli.core.options import options_of, settings_class, without_none
 from footprint_cli.errors import SettingError, require
@@ -112,6 +113,8 @@ class _Converter(ExitStack):
                 # --terrain 0 says that the heights are already above the ground.
                 rasters = _listed("0" if isinstance(value, int) and value == 0 else value)
                 return with_lists_read(self._rasters(name, rasters))
+            case inputs.AnyOutput:
+                return DatabaseTable.parse(_path(value)) or Path(_path(value))
             case inputs.AnyLayer:
                 return _layer(name, value)
             case inputs.AnyLayers:
@@ -175,8 +178,10 @@ def _split(value: Any) -> list[Any]:
     return re.findall(r"[^,\s]+", value) if isinstance(value, str) else _listed(_plain(value))
 
 
-def _layer(name: str, value: Any) -> str | MemoryLayer:
-    return MemoryLayer(f"<{name}>", value) if hasattr(value, "geom_type") else _path(value)
+def _layer(name: str, value: Any) -> inputs.GivenLayer:
+    if hasattr(value, "geom_type"):
+        return MemoryLayer(f"<{name}>", value)
+    return DatabaseTable.parse(_path(value)) or _path(value)
 
 
 def _crs(value: Any) -> str:

@@ -15,6 +15,7 @@ from footprint_cli.core.settings import (
 from footprint_cli.core.training_settings import LabelledDataSettings
 from footprint_cli.model.model_file import model_path
 from footprint_cli.training.from_options import validation_recipe
+from footprint_cli.training.saved_inputs import saved_inputs
 from footprint_cli.util.files import check_output
 from footprint_cli.util.progress import Reporter, silent
 
@@ -50,9 +51,10 @@ def calibrate(
     """
     check_output(output, writing.overwrite, inputs=[str(model_path(str(model))), *recipe])
     root = data.root or Path("data")
-    sources = validation_recipe(list(map(Path, recipe)), root, data, reading, elevation)
+    with saved_inputs(data, elevation, output) as (data, elevation):
+        sources = validation_recipe(list(map(Path, recipe)), root, data, reading, elevation)
 
-    # torch takes a second to load, which a mistake in the arguments should not cost.
-    from footprint_cli.training.calibration import calibrate_model
+        # torch takes a second to load, which a mistake in the arguments should not cost.
+        from footprint_cli.training.calibration import calibrate_model
 
-    return calibrate_model(replace(network, model=model), sources, root, output, progress)
+        return calibrate_model(replace(network, model=model), sources, root, output, progress)

@@ -3,11 +3,10 @@
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyLayer
+from footprint_cli.core.inputs import AnyLayer, AnyOutput
 from footprint_cli.core.settings import (
     ChangeInputSettings,
     ChangeRunSettings,
@@ -31,8 +30,8 @@ from footprint_cli.register.update import compare_with_register
 from footprint_cli.util.files import check_output, staged
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
+from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
-from footprint_cli.vector.write import Destination, check_layer_output, check_spares_layers
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -56,7 +55,7 @@ class ChangeSummary:
 def changes(
     old: AnyLayer,
     new: AnyLayer | None = None,
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     writing: OverwriteSetting,
     inputs: ChangeInputSettings,
@@ -81,7 +80,7 @@ def changes(
     Args:
         old: The register, whose attributes are kept.
         new: Newer buildings. Without them, the model finds them in `image`.
-        output: The GeoPackage to write.
+        output: A GeoPackage, or a PostGIS table's URL.
         progress: Called with the stage's name, the units done and the units in all.
     """
     require(new or inputs.image, "Give the newer imagery with --image, or a layer of newer buildings.")
@@ -91,10 +90,10 @@ def changes(
         not new or (runs_as_usual and not running.skip_errors and not running.scheduler),
         "With a layer of newer buildings no model runs. Leave out that layer, or the options for the model.",
     )
-    if output:
+    destination = destination_at(output) if output else None
+    if destination:
         reads = [(old, inputs.old_layer), (new, inputs.new_layer), (inputs.aoi, None)]
-        check_spares_layers(output, [LAYER, PARTS_LAYER], reads)
-        check_layer_output(output, writing.overwrite, suffixes=(".gpkg",))
+        destination.check_tables([LAYER, PARTS_LAYER], writing.overwrite, reads, suffixes=(".gpkg",))
     if settings.report:
         require(settings.report.suffix.lower() in (".html", ".htm"), f"End the name of {settings.report} in .html.")
         check_output(settings.report, writing.overwrite, [str(old), *inputs.image])
@@ -111,14 +110,14 @@ def changes(
             predictor = NetworkPredictor(network, workers=core_count(running.threads))
             predictor.check_for_buildings(True, bool(elevation))
             scene = stack.enter_context(open_scene(images, reading, elevation, predictor.card, running.skip_errors))
-            source = model_survey(register, scene, predictor, inputs, outlines, running, output, progress)
+            source = model_survey(register, scene, predictor, inputs, outlines, running, destination, progress)
         plans, survey, wanted = stack.enter_context(source)
         result = compare_with_register(register, plans, survey, wanted, settings)
         if settings.report:
             # The page takes its place last, so that a run that fails can be repeated as it is.
             write_report(stack.enter_context(staged(settings.report)), result, register, plans, survey)
-        if output:
-            Destination(output).write_tables([result.changes, result.parts], writing.overwrite, STYLES)
+        if destination:
+            destination.write_tables([result.changes, result.parts], writing.overwrite, STYLES)
     counts = Counter(result.changes.columns["change"].to_pylist())
     summary = ChangeSummary(str(output or ""), *(counts[kind] for kind in KINDS))
     return summary if output else with_summary(table_as_frame(result.changes), summary)

@@ -2,13 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyLayer, MemoryLayer
+from footprint_cli.core.inputs import AnyLayer, AnyOutput, MemoryLayer
 from footprint_cli.core.settings import HeightSettings, LayerSettings, OverwriteSetting
 from footprint_cli.elevation.files import layer_place
 from footprint_cli.elevation.heights import Heights
@@ -16,7 +15,7 @@ from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import require
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.vector.editing import LayerEdit
+from footprint_cli.vector.editing import open_edit
 from footprint_cli.vector.geodataframes import with_fields, with_summary
 from footprint_cli.vector.read import read_table, whole_polygons
 
@@ -36,7 +35,7 @@ class HeightSummary:
 @takes_options
 def heights(
     buildings: AnyLayer,
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     elevation: HeightSettings,
     writing: OverwriteSetting,
@@ -54,12 +53,12 @@ def heights(
 
     Args:
         buildings: A layer of building polygons.
-        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, which may be the buildings' own.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a table's URL. It may be the buildings' own.
         progress: Called with the stage's name, the units done and the units in all.
     """
     started = time.monotonic()
     require(elevation, "Give a surface model or LiDAR points with --height.")
-    edit = LayerEdit(buildings, source.layer, source.encoding, output, writing.overwrite) if output else None
+    edit = open_edit(buildings, source.layer, source.encoding, output, writing.overwrite) if output else None
     # A GeoDataFrame is copied as it is, whatever its columns hold.
     fields = () if isinstance(buildings, MemoryLayer) else None
     table = edit.table if edit else read_table(buildings, source.layer, fields, encoding=source.encoding)

@@ -1,11 +1,10 @@
 """`footprint infer`."""
 
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyRasters
+from footprint_cli.core.inputs import AnyOutput, AnyRasters
 from footprint_cli.core.settings import (
     AreaSettings,
     HeightSettings,
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 @takes_options
 def infer(
     images: AnyRasters = (),
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     writing: OutputSettings,
     area: AreaSettings,
@@ -56,7 +55,7 @@ def infer(
 
     Args:
         images: Images, folders of sheets, VRTs, URLs, open data sets or arrays. Together they are one mosaic.
-        output: A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file.
+        output: A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file, or a PostGIS table's URL.
         progress: Called with the stage's name, the units done and the units in all.
     """
     started = time.monotonic()

@@ -2,12 +2,10 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyRaster
+from footprint_cli.core.inputs import AnyOutput, AnyRaster
 from footprint_cli.core.settings import (
     OutlineSettings,
     OutputSettings,
@@ -22,9 +20,8 @@ from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.allocator import reuse_freed_tiles
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
-from footprint_cli.util.workspace import DRAFTS, workspace
-from footprint_cli.vector.destinations import destination_for
-from footprint_cli.vector.write import Destination
+from footprint_cli.util.workspace import DRAFTS
+from footprint_cli.vector.destinations import destination_for, work_folder_for
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -33,7 +30,7 @@ if TYPE_CHECKING:
 @takes_options
 def polygonize(
     rasters: AnyRaster,
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     writing: OutputSettings,
     outlines: OutlineSettings,
@@ -55,7 +52,7 @@ def polygonize(
 
     Args:
         rasters: A folder from `infer(save_rasters=...)`, or one raster of probabilities or a mask.
-        output: A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file.
+        output: A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file, or a PostGIS table's URL.
         progress: Called with the stage's name, the units done and the units in all.
     """
     started = time.monotonic()
@@ -68,8 +65,8 @@ def polygonize(
         destination = destination_for(output, writing.layer, source.only_image)
         crs = destination.check(writing.overwrite, source.crs, writing.dst_crs)
         pipeline = Pipeline(source, outlines, crs=crs, confidence=source.confidence)
-        if isinstance(destination, Destination):
-            destination = replace(destination, drafts=stack.enter_context(workspace(destination.path)) / DRAFTS)
+        if folder := stack.enter_context(work_folder_for(destination)):
+            destination = destination.drafting_in(folder / DRAFTS)
         reuse_freed_tiles()
         results = pipeline.run(core_count(running.threads), progress)
         return destination.result(write_buildings(pipeline, results, destination, started))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.inputs import AnyModel, AnyRasters
+from footprint_cli.core.inputs import AnyModel, AnyOutput, AnyRasters
 from footprint_cli.core.settings import (
     DeviceSettings,
     EncodingSetting,
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 @takes_options
 def roofs(
     images: AnyRasters,
-    output: Path | None = None,
+    output: AnyOutput | None = None,
     *,
     model: AnyModel,
     source: RoofSettings,
@@ -60,7 +60,7 @@ def roofs(
 
     Args:
         images: Imagery, as for `infer`; or, without `buildings`, pictures of one roof each.
-        output: A .gpkg, .shp, .geojson, .fgb or .parquet file.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a PostGIS table's URL.
         model: A roof model, such as the repository's models/roofs.safetensors (non-commercial).
         progress: Called with the stage's name, the units done and the units in all.
     """
@@ -70,7 +70,7 @@ def roofs(
         source.buildings or not (source.buildings_layer or source.id_field or text.encoding),
         "--buildings-layer, --id-field and --encoding need --buildings.",
     )
-    is_coco = output and output.suffix.lower() == ".json"
+    is_coco = isinstance(output, Path) and output.suffix.lower() == ".json"
     require(not is_coco, "Roof faces cannot be written as COCO. For GeoJSON, use .geojson.")
     predictor = NetworkPredictor(NetworkSettings(model, hardware.device), workers=core_count(running.threads))
     finder = RoofFinder.using(predictor)

@@ -4,7 +4,12 @@ Each alias is the one form that the code sees. `commands/arguments.py` brings th
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any
+
+from footprint_cli.core.database import DatabaseTable
+
+STANDARD_OUTPUT = Path("-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +46,17 @@ class LoadedModel:
         return self.name
 
 
-Entry = str | MemoryLayer | LoadedModel
+GivenLayer = str | MemoryLayer | DatabaseTable
+Entry = GivenLayer | LoadedModel
 """What `compare` scores: a layer, a model, or the name of a polygonization method."""
 
 AnyPath = Annotated[str, "a path"]
 AnyPaths = Annotated[tuple[str, ...], "a path, or a list of paths"]
 AnyRaster = Annotated[str, "a path, an open rasterio data set, an array, or (array, transform, crs)"]
 AnyRasters = Annotated[tuple[str, ...], "a path, an open rasterio data set, (array, transform, crs), or a list of them"]
-AnyLayer = Annotated[str | MemoryLayer, "a path, a GeoDataFrame, a GeoSeries or a shapely geometry"]
-AnyLayers = Annotated[tuple[str | MemoryLayer, ...], "a path, a GeoDataFrame, a GeoSeries, or a list of them"]
+AnyOutput = Annotated[Path | DatabaseTable, "a path or a URL"]
+AnyLayer = Annotated[GivenLayer, "a path, a URL, a GeoDataFrame, a GeoSeries or a shapely geometry"]
+AnyLayers = Annotated[tuple[GivenLayer, ...], "a path, a URL, a GeoDataFrame, a GeoSeries, or a list of them"]
 AnyCrs = Annotated[str, "a code, WKT, a file that holds one, or a pyproj or rasterio CRS"]
 AnyModel = Annotated[str | LoadedModel, "a path, 'default', or a model from load_model"]
 AnyEntries = Annotated[tuple[Entry, ...], "a list of paths, GeoDataFrames, models or methods"]

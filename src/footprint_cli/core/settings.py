@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from footprint_cli.core.inputs import AnyCrs, AnyLayer, AnyModel, AnyRasters, BandNumbers, Names
+from footprint_cli.core.inputs import (
+    STANDARD_OUTPUT,
+    AnyCrs,
+    AnyLayer,
+    AnyModel,
+    AnyOutput,
+    AnyRasters,
+    BandNumbers,
+    Names,
+)
 from footprint_cli.core.options import Only, Settings, Without, option
 from footprint_cli.errors import require
 
@@ -283,10 +292,11 @@ class ReportSettings(Settings):
     heading = "Output"
 
     report: Path | None = option(None, "An HTML page to write, with curves and example crops.")
-    errors: Path | None = option(None, "A GeoPackage for the matched, missed and false buildings.")
+    errors: AnyOutput | None = option(None, "A GeoPackage or a table for the matched, missed and false buildings.")
 
     def __post_init__(self) -> None:
-        is_one_file = self.report and self.errors and self.report.resolve() == self.errors.resolve()
+        require(self.errors != STANDARD_OUTPUT, "--errors has three layers, so it cannot go to standard output.")
+        is_one_file = self.report and self.errors and self.report.resolve() == Path(self.errors).resolve()
         require(not is_one_file, "Give --errors and --report two files.")
 
 

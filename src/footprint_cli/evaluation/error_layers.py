@@ -1,20 +1,19 @@
-"""Matched, missed and false buildings as layers of a GeoPackage."""
-
-from pathlib import Path
+"""Matched, missed and false buildings as layers of a GeoPackage, or as tables."""
 
 import numpy as np
 
 from footprint_cli.core.footprints import Footprints
+from footprint_cli.core.inputs import AnyOutput
 from footprint_cli.evaluation.geometry import anchors, shifted
 from footprint_cli.evaluation.layer import projected
 from footprint_cli.evaluation.matching import AT_50
 from footprint_cli.evaluation.scoring import Score
-from footprint_cli.vector.write import Destination
+from footprint_cli.vector.destinations import destination_at
 
 LAYERS = ("matched", "missed", "false")
 
 
-def write_errors(score: Score, path: Path, overwrite: bool) -> None:
+def write_errors(score: Score, output: AnyOutput, overwrite: bool) -> None:
     """Write the matched, missed and false buildings, each with its best `iou` with any counterpart.
 
     They are in the reference's CRS or, on tiles, in each tile's own pixel coordinates.
@@ -39,4 +38,5 @@ def write_errors(score: Score, path: Path, overwrite: bool) -> None:
             layers[name] = Footprints(shifted(buildings.polygons, -reference.tiles.origins(tile)), columns)
         else:
             layers[name] = projected(buildings, reference.source_crs)
-    Destination(path).write_tables([Table.of(buildings, name) for name, buildings in layers.items()], overwrite)
+    tables = [Table.of(buildings, name) for name, buildings in layers.items()]
+    destination_at(output).write_tables(tables, overwrite)

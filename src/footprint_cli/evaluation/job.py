@@ -18,9 +18,10 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.util.files import check_output
 from footprint_cli.util.progress import Reporter
+from footprint_cli.vector.base_destination import LayerRead
+from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.read import LayerSource
 from footprint_cli.vector.shapefile import existing_parts
-from footprint_cli.vector.write import check_layer_output, check_spares_layers
 
 
 def _files_of(inputs: Iterable[object]) -> Iterator[str | Path]:
@@ -53,11 +54,9 @@ def score_and_report(
     require(entries, "There is nothing to score.")
     layers: list[LayerSource] = [str(entry) if isinstance(entry, LoadedModel) else entry for entry in entries]
     if files.errors:
-        reads = [(layer, scoring.layer) for layer in layers]
-        check_spares_layers(
-            files.errors, LAYERS, [*reads, (inputs.truth, scoring.truth_layer), (inputs.where.aoi, None)]
-        )
-        check_layer_output(files.errors, overwrite, suffixes=(".gpkg",))
+        reads: list[LayerRead] = [(layer, scoring.layer) for layer in layers]
+        reads += [(inputs.truth, scoring.truth_layer), (inputs.where.aoi, None)]
+        destination_at(files.errors).check_tables(LAYERS, overwrite, reads, suffixes=(".gpkg",))
     if files.report:
         check_output(files.report, overwrite, _files_of([*entries, network.model, *inputs.names]))
     runs = [entry for entry in entries if _is_run(entry, network)]

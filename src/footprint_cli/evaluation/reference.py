@@ -11,7 +11,6 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid, local_crs
-from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.core.settings import AS_SAVED, ImagerySettings, ScoringSettings
 from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
@@ -176,7 +175,7 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
         # Path.is_file raises on a long URL.
-        files = [other for other in predictions if isinstance(other, MemoryLayer) or os.path.isfile(other)]  # noqa: PTH113
+        files = [other for other in predictions if not isinstance(other, str) or os.path.isfile(other)]  # noqa: PTH113
         layers = [read_layer(other, settings.layer) for other in files if not read_coco(str(other))]
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)

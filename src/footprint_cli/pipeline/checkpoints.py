@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, WriteError
 from footprint_cli.pipeline.blocks import Block
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class BlockCheckpoints:
         try:
             return self._database.execute(statement, values).fetchone()
         except sqlite3.OperationalError as error:
-            raise FootprintError(f"Cannot write in {self._folder}. Is the disk full? {error}") from error
+            raise WriteError(f"Cannot write in {self._folder}. Is the disk full? {error}") from error
         except sqlite3.DatabaseError as error:
             raise FootprintError(f"The work in {self._folder} is damaged. Delete that folder to start anew.") from error
 

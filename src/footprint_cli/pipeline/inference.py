@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from footprint_cli import __version__
@@ -20,9 +20,9 @@ from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.saved_fields import check_fields_folder, fields_writer
 from footprint_cli.util.allocator import reuse_freed_tiles
 from footprint_cli.util.progress import Reporter
-from footprint_cli.util.workspace import DRAFTS, workspace
-from footprint_cli.vector.destinations import AnyDestination
-from footprint_cli.vector.write import Destination
+from footprint_cli.util.workspace import DRAFTS
+from footprint_cli.vector.base_destination import AnyDestination
+from footprint_cli.vector.destinations import work_folder_for
 
 log = logging.getLogger(__name__)
 
@@ -72,13 +72,11 @@ class Inference:
         return self.predictor.settings.precision if self.running.scheduler else self.predictor.precision
 
     def run(self, started: float, progress: Reporter) -> Summary:
-        """Find and write the buildings. A run into a file keeps its finished blocks beside it, to resume from."""
+        """Find and write the buildings. A run into a file or a table keeps its finished blocks, to resume from."""
         scene, destination = self.scene, self.destination
         with ExitStack() as stack:
-            folder = None
-            if isinstance(destination, Destination):
-                folder = stack.enter_context(workspace(destination.path))
-                destination = replace(destination, drafts=folder / DRAFTS)
+            if folder := stack.enter_context(work_folder_for(destination)):
+                destination = destination.drafting_in(folder / DRAFTS)
                 # Another run may have finished since the first check.
                 destination.check(self.writing.overwrite, scene.crs, self.writing.dst_crs)
             if not self.predictor.confidence:

@@ -18,7 +18,7 @@ from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.polygonizer import COLUMNS
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.util.timing import stage
-from footprint_cli.vector.destinations import AnyDestination
+from footprint_cli.vector.base_destination import AnyDestination, RunLayer
 from footprint_cli.vector.styles import BY_CONFIDENCE
 
 log = logging.getLogger(__name__)
@@ -64,10 +64,8 @@ def write_buildings(
     columns = COLUMNS | ({"height_m": "float"} if heights else {})
     meter = HeightMeter(heights) if heights else None
     style = BY_CONFIDENCE if pipeline.polygonizer.confidence else None
-    with (
-        destination.writer(pipeline.crs, columns, record, skipped, style=style, coverage=pipeline.coverage) as write,
-        closing(results),
-    ):
+    layer = RunLayer(pipeline.crs, columns, record, skipped, style, pipeline.coverage)
+    with destination.writer(layer) as write, closing(results):
         for buildings in filter(len, results):
             if meter:
                 with stage("heights"):

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +31,8 @@ from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
 from footprint_cli.register.visibility import RESOLUTION
 from footprint_cli.util.progress import Reporter
-from footprint_cli.util.workspace import workspace
-from footprint_cli.vector.destinations import MemoryDestination
+from footprint_cli.vector.base_destination import AnyDestination
+from footprint_cli.vector.destinations import MemoryDestination, work_folder_for
 from footprint_cli.vector.read import LayerSource
 
 log = logging.getLogger(__name__)
@@ -98,10 +97,10 @@ def model_survey(
     area: AreaSettings,
     outlines: OutlineSettings,
     running: RunSettings,
-    output: Path | None,
+    destination: AnyDestination | None,
     progress: Reporter,
 ) -> Iterator[OnPlane]:
-    """The finished blocks stay beside the output until this ends without an error, so that a stopped run resumes."""
+    """The finished blocks stay in the work folder until this ends without an error, so that a stopped run resumes."""
     plane = scene.grid.local_crs
     assert plane and scene.image
     plans, wanted = register.on(plane), _wanted(area, scene.crs, plane)
@@ -116,7 +115,7 @@ def model_survey(
     inference = Inference(scene, predictor, MemoryDestination(), writing, area, outlines, running, keeps_interior=True)
     pipeline = inference.pipeline
     with ExitStack() as stack:
-        folder = stack.enter_context(workspace(output)) if output else None
+        folder = stack.enter_context(work_folder_for(destination))
         results = stack.enter_context(closing(stack.enter_context(inference.results(folder, progress))))
         nothing = unscored(np.empty(0, object), plane)
         found = Footprints.joined([nothing, *results])

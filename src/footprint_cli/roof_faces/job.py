@@ -22,7 +22,7 @@ from footprint_cli.roof_faces.finder import ROOFS_PER_BATCH, RoofFinder
 from footprint_cli.roof_faces.trimming import own_faces
 from footprint_cli.util.progress import Reporter
 from footprint_cli.util.threads import in_order
-from footprint_cli.vector.destinations import AnyDestination
+from footprint_cli.vector.base_destination import AnyDestination, RunLayer
 
 NARROWEST_REMAINDER = 2.0
 
@@ -89,7 +89,8 @@ def write_faces(
     tasks = (partial(work, crops.readers[first : first + ROOFS_PER_BATCH]) for first in starts)
     faces = found = 0
     with ExitStack() as stack:
-        write = stack.enter_context(destination.writer(crs, types, {**record, "licence": predictor.card.licence}))
+        layer = RunLayer(crs, types, {**record, "licence": predictor.card.licence})
+        write = stack.enter_context(destination.writer(layer))
         pool = ThreadPoolExecutor(predictor.workers)
         stack.callback(pool.shutdown, cancel_futures=True)
         for first, batch in zip(starts, in_order(pool, tasks, 2 * predictor.workers), strict=True):

@@ -1,4 +1,4 @@
-"""Training data that was given in memory, as files: a recipe holds paths, and a stopped run resumes from them."""
+"""Training data from memory or a database, as files: a recipe holds paths, and a stopped run resumes from them."""
 
 import hashlib
 import os
@@ -10,6 +10,7 @@ from typing import Any
 
 import rasterio.shutil
 
+from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.core.training_settings import TrainingDataSettings
@@ -26,16 +27,17 @@ from footprint_cli.vector.write import Destination
 def saved_inputs(
     data: TrainingDataSettings, heights: HeightSettings, output: Path
 ) -> Iterator[tuple[TrainingDataSettings, HeightSettings]]:
-    """Yield the settings with files in `OUTPUT.inputs` for what is in memory. They stay while a run is unfinished."""
+    """Yield the settings with files in `OUTPUT.inputs` for what is in none. They stay while a run is unfinished."""
     folder = output.with_name(f"{output.name}.inputs")
     files: list[Path] = []
 
     def as_file(source: Any) -> Any:
-        if not (isinstance(source, MemoryLayer) or is_in_memory(source or "")):
+        is_layer = isinstance(source, MemoryLayer | DatabaseTable)
+        if not (is_layer or is_in_memory(source or "")):
             return source
         require(os.environ.get("WORLD_SIZE", "1") == "1", "Under torchrun, give the training data as files.")
         folder.mkdir(exist_ok=True)
-        files.append(_save_layer(source, folder) if isinstance(source, MemoryLayer) else _save_raster(source, folder))
+        files.append(_save_layer(source, folder) if is_layer else _save_raster(source, folder))
         return str(files[-1])
 
     try:
@@ -48,7 +50,7 @@ def saved_inputs(
             remove_if_empty(folder)
 
 
-def _save_layer(source: MemoryLayer, folder: Path) -> Path:
+def _save_layer(source: MemoryLayer | DatabaseTable, folder: Path) -> Path:
     """Write a layer to a file that is named by its content, so that the same call finds its data unchanged."""
     table = read_table(source, fields=())
     require_crs(source, table.crs)

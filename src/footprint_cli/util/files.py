@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from footprint_cli.errors import FootprintError, ReadError
+from footprint_cli.errors import BusyError, FootprintError, OutputExistsError, ReadError, WriteError
 
 
 def absolute(name: str | Path) -> str:
@@ -58,12 +58,12 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[str | Path | None
     """Refuse an output that cannot be written, is an input, or exists without `overwrite`."""
     check_name(path)
     if not path.parent.is_dir():
-        raise FootprintError(f"The folder {path.parent} does not exist. Create it, or choose another output.")
+        raise WriteError(f"The folder {path.parent} does not exist. Create it, or choose another output.")
     if path.is_dir():
         raise FootprintError(f"{path} is a folder. Name a file as the output.")
     check_not_input(path, inputs)
     if path.exists() and not overwrite:
-        raise FootprintError(f"{path} exists. Pass --overwrite to replace it.")
+        raise OutputExistsError(f"{path} exists. Pass --overwrite to replace it.")
 
 
 @contextmanager
@@ -76,9 +76,9 @@ def locked(lock_file: Path, seconds: float, when_busy: str) -> Iterator[None]:
     try:
         lock.acquire()
     except filelock.Timeout as error:
-        raise FootprintError(when_busy) from error
+        raise BusyError(when_busy) from error
     except OSError as error:
-        raise FootprintError(f"Cannot write in {lock_file.parent}: {error.strerror}.") from error
+        raise WriteError(f"Cannot write in {lock_file.parent}: {error.strerror}.") from error
     try:
         yield
     finally:
@@ -100,7 +100,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     try:
         folder.mkdir()
     except OSError as error:
-        raise FootprintError(f"Cannot write in {parent}: {error.strerror}.") from error
+        raise WriteError(f"Cannot write in {parent}: {error.strerror}.") from error
     try:
         yield folder
     finally:
@@ -140,7 +140,7 @@ def publish(folder: Path, path: Path, outdated: Sequence[Path] = ()) -> None:
                 for target, draft in moves.items():
                     draft.replace(target)
         except OSError as error:
-            raise FootprintError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
+            raise WriteError(f"Cannot write {path}: {error.strerror}. Is it open in another program?") from error
 
 
 def _replace_together(moves: dict[Path, Path], outdated: Sequence[Path], scratch_in: Callable[[Path], Path]) -> None:

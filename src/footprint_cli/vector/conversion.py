@@ -1,10 +1,10 @@
-"""A whole table as a draft in any format. What the format cannot hold is refused, never changed."""
+"""A layer as a draft in any format. What the format cannot hold is refused, never changed."""
 
-import json
 import re
 import shutil
 import tempfile
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,45 +18,46 @@ from pyproj import CRS
 from footprint_cli.core.grid import WGS_84, transformer
 from footprint_cli.errors import FootprintError
 from footprint_cli.vector import wkb
+from footprint_cli.vector.batches import Batches
 from footprint_cli.vector.fidelity import check_same
 from footprint_cli.vector.ogr import DRIVERS, LAYER_OPTIONS
 from footprint_cli.vector.parquet import write_parquet
 from footprint_cli.vector.proof import check_whole
-from footprint_cli.vector.table import JSON_TEXT, Table
+from footprint_cli.vector.table import TIME_TEXT, Table, nested_as_json
 
 TYPE_NAMES = {wkb.POLYGON: "Polygon", wkb.MULTI_POLYGON: "MultiPolygon"}
 TYPE_FORMS = ("{}", "{} Z", "Measured {}", "Measured 3D {}")
+MAX_DECIMAL_DIGITS = 19
 EXACT_GEOJSON = {"COORDINATE_PRECISION": "15", "AUTODETECT_JSON_STRINGS": "NO"}
 
 
-def write_drafts(tables: list[Table], draft: Path, path: Path) -> None:
-    """Write the tables as the draft of `path`. Only a GeoPackage holds several."""
-    tables = [_for_format(table, path) for table in tables]
-    if draft.suffix == ".parquet":
-        write_parquet(tables[0], _free_name(tables[0].geometry_column or "geometry", tables[0]), draft)
-        return
+def write_drafts(layers: Sequence[Batches], draft: Path, path: Path) -> None:
+    """Write the layers as the draft of `path`. Only a GeoPackage holds several, and is written a batch at a time."""
+    if draft.suffix == ".gpkg":
+        layers = list(map(_with_primary_key, layers))
+    else:
+        table = _for_format(layers[0].joined(), path)
+        if draft.suffix == ".parquet":
+            write_parquet(table, table.free_name(table.geometry_column or "geometry"), draft)
+            return
+        layers = [Batches.of(table)]
     # pyogrio would cut the user's path at a `!`.
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, f"layer{draft.suffix}")
-        for table in map(_in_gdals_types, tables):
-            _write(table, file, path)
-            check_same(table, file, path)
+        for layer in map(_in_gdals_types, layers):
+            _write(layer, file, path)
+            check_same(layer, file, path)
             # FlatGeobuf's index reorders the features, so the copy that was compared has none.
             if file.suffix == ".fgb" and (shapely.get_num_coordinates(table.geometries) > 0).all():
-                _write(table, file, path, SPATIAL_INDEX="YES")
+                _write(layer, file, path, SPATIAL_INDEX="YES")
         for part in Path(folder).iterdir():
             shutil.copyfile(part, draft.with_suffix(part.suffix))
 
 
-def _free_name(name: str, table: Table) -> str:
-    while table.find(name) is not None:
-        name += "_"
-    return name
-
-
 def _for_format(table: Table, path: Path) -> Table:
+    """The table as a format other than GeoPackage can hold it."""
     suffix = path.suffix.lower()
-    if suffix not in (".gpkg", ".fgb"):
+    if suffix != ".fgb":
         kinds = wkb.kinds_within(table.wkb)
         if kinds & set(wkb.CURVES):
             raise FootprintError(f"{path} cannot hold the layer's curved outlines. Write a .gpkg or a .fgb.")
@@ -70,10 +71,8 @@ def _for_format(table: Table, path: Path) -> Table:
     if suffix == ".fgb" and (wkb.type_codes(table.wkb) > 1000).any():
         # Only a layer of one type can be declared to have Z or M.
         table = replace(table, wkb=wkb.of_one_type(table.wkb))
-    if suffix == ".gpkg":
-        return _with_primary_key(table)
     if table.id_column:
-        ids = {_free_name(table.id_column, table): pyarrow.array(table.ids)}
+        ids = {table.free_name(table.id_column): pyarrow.array(table.ids)}
         return replace(table, columns=ids | table.columns, id_column="")
     return table
 
@@ -85,76 +84,84 @@ def _in_degrees(geometries: np.ndarray, crs: CRS) -> np.ndarray:
     return shapely.transform(geometries, move, include_z=None, interleaved=False)
 
 
-def _with_primary_key(table: Table) -> Table:
-    """Make a field `fid` the GeoPackage's ids if it can serve, as in a layer that came from one."""
-    fid = table.columns.get("fid")
-    if not table.id_column and fid is not None and pyarrow.types.is_integer(fid.type) and not fid.null_count:
-        ids = fid.to_numpy().astype(np.int64)
-        if (np.diff(ids, prepend=0) > 0).all():
-            others = {name: values for name, values in table.columns.items() if name != "fid"}
-            return replace(table, columns=others, ids=ids, id_column="fid")
-    return table.take(np.argsort(table.ids)) if table.id_column else table
+def _with_primary_key(layer: Batches) -> Batches:
+    """A GeoPackage keeps its rows in the order of their ids."""
+    layer = layer.with_fid_as_ids()
+    if not layer.head.id_column or layer.ascends(lambda batch: batch.ids + 1):
+        return layer
+    table = layer.joined()
+    return Batches.of(table.take(np.argsort(table.ids)))
 
 
-def _in_gdals_types(table: Table) -> Table:
-    """Nested values become JSON text, and times that are finer than GDAL's milliseconds become ISO text."""
-    columns = {}
-    metadata = dict(table.field_metadata)
-    for name, values in table.columns.items():
-        if isinstance(values, pyarrow.DictionaryArray):
-            values = values.dictionary_decode()
-        if pyarrow.types.is_nested(values.type):
-            values = pyarrow.array(map(_as_json, values.to_pylist()), pyarrow.string())
-            metadata[name] = JSON_TEXT
-        elif pyarrow.types.is_timestamp(values.type):
-            moments = values.to_pylist()
-            values = pyarrow.array([moment and moment.isoformat() for moment in moments], pyarrow.string())
-            if not any(moment and moment.microsecond % 1000 for moment in moments):
-                metadata[name] = {b"GDAL:OGR:type": b"DateTime"}
-        elif pyarrow.types.is_null(values.type):
-            values = values.cast(pyarrow.string())
-        columns[name] = values
-    return replace(table, columns=columns, field_metadata=metadata)
+def _in_gdals_types(layer: Batches) -> Batches:
+    """Nested values become JSON text, and times that are finer than GDAL's milliseconds become ISO text.
+
+    Fractions with more digits than GDAL takes become floats, as it would store them.
+    """
+    layer = layer.map(nested_as_json)
+    kinds = {name: values.type for name, values in layer.head.columns.items()}
+    times = [name for name, kind in kinds.items() if pyarrow.types.is_timestamp(kind)]
+    fractions = [name for name, kind in kinds.items() if pyarrow.types.is_decimal(kind) and kind.scale > 0]
+    fractions = [name for name in fractions if kinds[name].precision > MAX_DECIMAL_DIGITS]
+    fine = {name for name in times if any(_has_microseconds(batch.columns[name]) for batch in layer)}
+    marks = {name: TIME_TEXT for name in times if name not in fine}
+
+    def converted(batch: Table) -> Table:
+        columns = batch.columns | {name: _iso_texts(batch.columns[name]) for name in times}
+        columns |= {name: batch.columns[name].cast(pyarrow.float64()) for name in fractions}
+        return replace(batch, columns=columns, field_metadata=batch.field_metadata | marks)
+
+    return layer.map(converted)
 
 
-def _as_json(value: object) -> str | None:
-    return None if value is None else json.dumps(value, ensure_ascii=False, default=str)
+def _has_microseconds(times: pyarrow.Array) -> bool:
+    return any(moment and moment.microsecond % 1000 for moment in times.to_pylist())
 
 
-def _geometry_type(table: Table) -> str:
-    codes = set(wkb.type_codes(table.wkb).tolist()) - {0} or {wkb.POLYGON}
+def _iso_texts(times: pyarrow.Array) -> pyarrow.Array:
+    return pyarrow.array([moment and moment.isoformat() for moment in times.to_pylist()], pyarrow.string())
+
+
+def _geometry_type(layer: Batches) -> str:
+    codes = layer.type_codes() or {wkb.POLYGON}
     extra, kind = divmod(max(codes), 1000)
     return TYPE_FORMS[extra].format(TYPE_NAMES[kind]) if len(codes) == 1 and kind in TYPE_NAMES else "Unknown"
 
 
-def _write(table: Table, file: Path, path: Path, **overrides: str) -> None:
-    suffix = file.suffix
-    geometry = _free_name(table.geometry_column or "geom", table)
-    fields = [
-        pyarrow.field(name, values.type, metadata=table.field_metadata.get(name))
-        for name, values in table.columns.items()
-    ]
-    fields.append(pyarrow.field(geometry, pyarrow.binary()))
-    arrays = [*table.columns.values(), pyarrow.array(table.wkb, pyarrow.binary())]
+def _as_arrow(layer: Batches, key: str, geometry: str) -> pyarrow.RecordBatchReader:
+    """The layer's rows: first the ids as `key`, if they are its own, and last the geometries."""
+    head = layer.head
+    fields = [pyarrow.field(key, pyarrow.int64())] if head.id_column else []
+    for name, values in head.columns.items():
+        fields.append(pyarrow.field(name, values.type, metadata=head.field_metadata.get(name)))
+    schema = pyarrow.schema([*fields, pyarrow.field(geometry, pyarrow.binary())])
+
+    def record_batch(batch: Table) -> pyarrow.RecordBatch:
+        ids = [batch.ids] if head.id_column else []
+        return pyarrow.record_batch([*ids, *batch.columns.values(), batch.wkb], schema=schema)
+
+    return pyarrow.RecordBatchReader.from_batches(schema, map(record_batch, layer))
+
+
+def _write(layer: Batches, file: Path, path: Path, **overrides: str) -> None:
+    suffix, table = file.suffix, layer.head
+    key, geometry = table.free_name(table.id_column or "fid"), table.free_name(table.geometry_column or "geom")
     described = {"DESCRIPTION": table.metadata.get("DESCRIPTION", "")}
     options = {
-        ".gpkg": described | {"FID": _free_name(table.id_column or "fid", table), "GEOMETRY_NAME": geometry},
+        ".gpkg": described | {"FID": key, "GEOMETRY_NAME": geometry},
         ".geojson": described | EXACT_GEOJSON,
         ".fgb": {"SPATIAL_INDEX": "NO"},
     }.get(suffix, {})
-    if table.id_column:
-        fields.insert(0, pyarrow.field(options["FID"], pyarrow.int64()))
-        arrays.insert(0, pyarrow.array(table.ids))
     try:
         # GDAL warns of what it changes, which the comparison then finds.
         with warnings.catch_warnings(action="ignore"):
             pyogrio.write_arrow(
-                pyarrow.table(arrays, schema=pyarrow.schema(fields)),
+                _as_arrow(layer, key, geometry),
                 file,
                 layer=None if suffix == ".shp" else table.name,
                 driver=DRIVERS[suffix],
                 geometry_name=geometry,
-                geometry_type=_geometry_type(table),
+                geometry_type=_geometry_type(layer),
                 crs=table.crs and table.crs.to_wkt(),
                 encoding="UTF-8" if suffix == ".shp" else None,
                 layer_metadata=table.metadata if suffix == ".fgb" else None,
@@ -169,4 +176,4 @@ def _write(table: Table, file: Path, path: Path, **overrides: str) -> None:
         ):
             raise FootprintError(f"{path} cannot hold this layer. Try another format. {cause}") from error
         raise
-    check_whole(file, table.name, len(table), has_crs=bool(table.crs))
+    check_whole(file, table.name, sum(map(len, layer)), has_crs=bool(table.crs))

@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +21,7 @@ ITEM = "FOOTPRINT_COVERAGE"
 """A GeoPackage holds it in its layer's metadata. A second layer would trip programs that expect only one."""
 
 
-def sidecar_of(path: str | Path) -> Path:
+def sidecar_of(path: str | os.PathLike) -> Path:
     """Where the other formats keep it."""
     return Path(f"{path}.coverage")
 
@@ -55,15 +54,15 @@ def copy_coverage(table: "Table", draft: Path, path: Path) -> None:
         record_coverage(draft, path, table.name, table.metadata[ITEM])
 
 
-def with_coverage(table: "Table", source: str | Path | MemoryLayer) -> "Table":
-    """The table with the record among its metadata, wherever its source keeps it."""
+def recorded_coverage(source: str | os.PathLike) -> dict[str, str]:
+    """The record as an item of metadata, if the source keeps one outside its layer."""
     text = None
     if isinstance(source, MemoryLayer):
         text = getattr(source.data, "attrs", {}).get("coverage")
     # Path.is_file raises on a long URL.
     elif os.path.isfile(sidecar_of(source)):  # noqa: PTH113
         text = sidecar_of(source).read_text("ascii", errors="replace")
-    return table if text is None else replace(table, metadata=table.metadata | {ITEM: text})
+    return {} if text is None else {ITEM: text}
 
 
 def read_coverage(name: object, table: "Table", crs: CRS | None) -> shapely.Geometry | None:

@@ -1,30 +1,34 @@
-"""Where a command's buildings go: to a file, or without one to a GeoDataFrame."""
+"""Where a command's buildings go: to a file, a database or standard output, or without those to a GeoDataFrame."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import shapely
-from pyproj import CRS
 
+from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.footprints import LAYER, Footprints
-from footprint_cli.core.grid import Grid, parse_crs
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.core.grid import Grid
+from footprint_cli.core.inputs import STANDARD_OUTPUT, AnyOutput
+from footprint_cli.errors import require
+from footprint_cli.util.workspace import workspace
+from footprint_cli.vector.base_destination import AnyDestination, RunLayer
 from footprint_cli.vector.coverage import as_text
 from footprint_cli.vector.ogr import Append
-from footprint_cli.vector.styles import Style
-from footprint_cli.vector.write import Destination, LayerRead
+from footprint_cli.vector.stream import StreamDestination
+from footprint_cli.vector.write import Destination
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
+    from footprint_cli.vector.database import DatabaseDestination
+
 NUMPY_TYPES = {"float": float, "bool": bool, "int": np.int64, "str": object}
 
 
-class MemoryDestination:
-    """Stands in for a `Destination`, and keeps the buildings."""
+class MemoryDestination(AnyDestination):
+    """Keeps the buildings."""
 
     name = ""
     skipped_name = "the result's attrs['skipped']"
@@ -33,38 +37,20 @@ class MemoryDestination:
         self._parts: list[Footprints] = []
         self._attrs: dict[str, object] = {}
 
-    def check(
-        self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerRead] = ()
-    ) -> CRS | None:
-        """Returns the CRS to give the buildings in."""
-        crs = parse_crs(dst_crs)
-        if crs and not source_crs:
-            raise FootprintError(f"The input has no CRS, so the result cannot be in {crs.name}.")
-        return crs or source_crs
-
     @contextmanager
-    def writer(
-        self,
-        crs: CRS | None,
-        types: dict[str, str],
-        made_with: dict[str, object],
-        skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
-        style: Style | None = None,
-        coverage: Callable[[], shapely.Geometry] | None = None,
-    ) -> Iterator[Append]:
-        """Yield a function that appends buildings. A GeoDataFrame holds no style."""
-        columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in types.items()}
-        self._parts = [Footprints(np.empty(0, object), columns, crs)]
+    def writer(self, layer: RunLayer) -> Iterator[Append]:
+        """A GeoDataFrame holds no style."""
+        columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in layer.types.items()}
+        self._parts = [Footprints(np.empty(0, object), columns, layer.crs)]
         yield self._parts.append
-        self._attrs = {"made_with": made_with}
-        if coverage and crs:
-            self._attrs["coverage"] = as_text(coverage(), crs)
-        if len(areas := skipped()):
-            outlines = shapely.to_wkt(areas.polygons, rounding_precision=-1)
-            self._attrs["skipped"] = list(zip(areas.columns["reason"], outlines, strict=True))
+        self._attrs = {"made_with": layer.made_with}
+        if layer.coverage and layer.crs:
+            self._attrs["coverage"] = as_text(layer.coverage(), layer.crs)
+        if skipped := layer.skipped_as_text():
+            self._attrs["skipped"] = skipped
 
     def result(self, summary: Any) -> "GeoDataFrame":
-        """What the command's function returns: the buildings, with the summary among their `attrs`."""
+        """The buildings, with the summary among their `attrs`."""
         import geopandas
 
         from footprint_cli.vector.geodataframes import with_summary
@@ -75,13 +61,30 @@ class MemoryDestination:
         return with_summary(frame, summary)
 
 
-AnyDestination = Destination | MemoryDestination
+def destination_at(
+    output: AnyOutput, layer: str | None = None, image: tuple[str, Grid] | None = None, usual_layer: str = LAYER
+) -> "Destination | DatabaseDestination | StreamDestination":
+    """Every kind of output is told apart here. Each also takes whole layers, with `check_tables` and `write_tables`."""
+    if isinstance(output, DatabaseTable):
+        from footprint_cli.vector.database import DatabaseDestination
+
+        return DatabaseDestination(output.with_layer(layer), usual_layer)
+    if output == STANDARD_OUTPUT:
+        return StreamDestination(layer or usual_layer)
+    return Destination(output, layer, image, usual_layer=usual_layer)
 
 
 def destination_for(
-    output: Path | None, layer: str | None, image: tuple[str, Grid] | None = None, usual_layer: str = LAYER
+    output: AnyOutput | None, layer: str | None, image: tuple[str, Grid] | None = None, usual_layer: str = LAYER
 ) -> AnyDestination:
     if output:
-        return Destination(output, layer, image, usual_layer=usual_layer)
+        return destination_at(output, layer, image, usual_layer)
     require(not layer, "A layer's name needs an output file.")
     return MemoryDestination()
+
+
+def work_folder_for(destination: AnyDestination | None) -> AbstractContextManager[Path | None]:
+    """Lock and yield the folder in which a run keeps its finished work, or None if it cannot be resumed."""
+    if destination and (place := destination.work_place()):
+        return workspace(place, destination.name)
+    return nullcontext()

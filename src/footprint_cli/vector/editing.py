@@ -1,19 +1,26 @@
-"""A user's layer with more fields: in its own file, or in a copy in any format."""
+"""A user's layer with more fields: in its own file or table, or in a copy anywhere."""
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
+from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.grid import WGS_84
+from footprint_cli.core.inputs import STANDARD_OUTPUT, AnyOutput
 from footprint_cli.errors import FootprintError
 from footprint_cli.util.files import is_same_file, staged
 from footprint_cli.vector import geojson, geopackage, parquet, shapefile
+from footprint_cli.vector.batches import Batches
 from footprint_cli.vector.conversion import write_drafts
 from footprint_cli.vector.coverage import copy_coverage
+from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.ogr import writing
 from footprint_cli.vector.read import LayerSource, read_table
+from footprint_cli.vector.table import Table
 from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output, turn_to_write
 
 
@@ -21,8 +28,48 @@ def _dbf_files(path: Path) -> list[Path]:
     return shapefile.existing_parts(path, (".dbf",))
 
 
-class LayerEdit:
-    """Reads a layer as `table`, and later writes it with more fields. Nothing else about it changes."""
+class LayerEdit(Protocol):
+    """A layer that was read as `table`, and is later written with more fields. Nothing else about it changes."""
+
+    table: Table
+
+    def write(self, fields: dict[str, np.ndarray]) -> None:
+        """Write a number, or NaN for null, for each feature. Fields of the same names, in any case, are replaced."""
+
+
+def open_edit(
+    source: LayerSource, layer: str | None, encoding: str | None, output: AnyOutput, overwrite: bool
+) -> LayerEdit:
+    """Check the output, which may be the source itself, and read the layer."""
+    if isinstance(output, Path) and output != STANDARD_OUTPUT:
+        return _FileEdit(source, layer, encoding, output, overwrite)
+    if isinstance(source, DatabaseTable) and isinstance(output, DatabaseTable):
+        from footprint_cli.vector.postgis.catalog import is_same_table
+        from footprint_cli.vector.postgis.editing import TableEdit
+
+        # As in a GeoPackage, an output that names no table means the one that is read.
+        read = source.with_layer(layer)
+        output = output if output.table else replace(output, schema=read.schema, table=read.table)
+        if is_same_table(read, output):
+            return TableEdit(replace(read, url=output.url), overwrite)
+    return _Copy(read_table(source, layer, encoding=encoding), output, overwrite)
+
+
+class _Copy:
+    """The layer goes to a database or to standard output."""
+
+    def __init__(self, table: Table, output: AnyOutput, overwrite: bool) -> None:
+        self.table = table
+        self._destination = destination_at(output)
+        self._overwrite = overwrite
+        self._destination.check_tables([table.name], overwrite)
+
+    def write(self, fields: dict[str, np.ndarray]) -> None:
+        self._destination.write_tables([self.table.with_columns(fields)], self._overwrite)
+
+
+class _FileEdit:
+    """The layer's own file, or a copy of it, is edited where the format allows."""
 
     def __init__(
         self, source: LayerSource, layer: str | None, encoding: str | None, output: Path, overwrite: bool
@@ -41,7 +88,6 @@ class LayerEdit:
             Destination(output).check(overwrite, self.table.crs, None)
 
     def write(self, fields: dict[str, np.ndarray]) -> None:
-        """Write a number, or NaN for null, for each feature. Fields of the same names, in any case, are replaced."""
         if self._in_place and self._suffix == ".gpkg":
             geopackage.set_fields(self._output, self.table.name, self.table.ids, fields)
         elif self._in_place:
@@ -90,7 +136,7 @@ class LayerEdit:
             case ".parquet":
                 parquet.copy_with_fields(self._source, draft, fields)
             case _:
-                write_drafts([self.table.with_columns(fields)], draft, self._output)
+                write_drafts([Batches.of(self.table.with_columns(fields))], draft, self._output)
         self._check_unchanged()
 
     def _check_order(self, draft: Path, fields: dict[str, np.ndarray]) -> None:

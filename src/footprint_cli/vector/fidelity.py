@@ -2,7 +2,7 @@
 
 import json
 import math
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
@@ -12,18 +12,24 @@ import pyarrow
 import shapely
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.vector.read import read_table
-from footprint_cli.vector.table import JSON_TEXT, Table
+from footprint_cli.vector.batches import Batches, rebatched
+from footprint_cli.vector.read import read_batches
+from footprint_cli.vector.table import JSON_TEXT, TIME_TEXT, Table
 
 LAST_DIGITS = 1e-14
 """Text formats keep fifteen decimals."""
 
 
-def check_same(table: Table, draft: Path, path: Path) -> None:
-    """Read a draft back, and refuse it unless its fields and geometries are the table's."""
-    if not len(table):
+def check_same(layer: Batches, draft: Path, path: Path) -> None:
+    """Read a draft back, and refuse it unless its fields and geometries are the layer's."""
+    if not any(map(len, layer)):
         return
-    copy = read_table(draft, table.name if draft.suffix == ".gpkg" else None)
+    with closing(read_batches(draft, layer.head.name if draft.suffix == ".gpkg" else None)) as copies:
+        for table, copy in zip(rebatched(layer), copies, strict=True):
+            _check_batch(table, copy, draft, path)
+
+
+def _check_batch(table: Table, copy: Table, draft: Path, path: Path) -> None:
     remedy = "Write a .parquet." if draft.suffix == ".gpkg" else "Write a .gpkg."
     if draft.suffix == ".geojson" and "id" in table.columns and "id" not in copy.columns:
         copy = copy.with_columns({"id": copy.ids})
@@ -48,7 +54,7 @@ def _same_column(written: pyarrow.Array, read: pyarrow.Array, hints: dict[bytes,
     pairs = zip(written.to_pylist(), read.to_pylist(), strict=True)
     if JSON_TEXT.items() <= hints.items():
         return all(first == second or _parsed(first) == _parsed(second) for first, second in pairs)
-    if hints.get(b"GDAL:OGR:type") == b"DateTime":
+    if TIME_TEXT.items() <= hints.items():
         return all(_moment(first) == _moment(second) for first, second in pairs)
     if is_text and is_padded:
         # A Shapefile pads its text with spaces, and empty text is its null.

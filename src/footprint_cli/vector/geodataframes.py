@@ -10,7 +10,7 @@ import shapely
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.vector.table import Table
+from footprint_cli.vector.table import Table, check_comparable
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -28,8 +28,7 @@ def read_in_memory(
     wanted = [name for name in frame.columns if fields is None or str(name).lower() in fields]
     columns = {str(name): _column(source, frame, name) for name in wanted if name != frame.geometry.name}
     table = Table(shapely.to_wkb(frame.geometry.to_numpy(), flavor="iso"), columns, frame.crs, ids)
-    if within and bool(within.crs) != bool(table.crs):
-        raise FootprintError(f"Only one of {source} and the image has a CRS.")
+    check_comparable(source, table.crs, within)
     return table.within(within) if within else table
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import BusyError, FootprintError, WriteError
 
 BUSY_SECONDS = 30
 REGISTRIES = ("gpkg_contents", "gpkg_geometry_columns", "gpkg_ogr_contents", "gpkg_extensions", "gpkg_data_columns")
@@ -103,9 +103,11 @@ def _connected(path: Path) -> Iterator[Database]:
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as database:
             yield database
     except sqlite3.Error as error:
-        hints = {"BUSY": " Another program is using it.", "FULL": " Is the disk full?", "IOERR": " Is the disk full?"}
-        hint = hints.get(getattr(error, "sqlite_errorname", "_").split("_")[1], "")
-        raise FootprintError(f"Cannot write {path}: {error}.{hint}") from error
+        code = getattr(error, "sqlite_errorname", "_").split("_")[1]
+        if code == "BUSY":
+            raise BusyError(f"Cannot write {path}: {error}. Another program is using it.") from error
+        hint = " Is the disk full?" if code in ("FULL", "IOERR") else ""
+        raise WriteError(f"Cannot write {path}: {error}.{hint}") from error
 
 
 @contextmanager
@@ -143,6 +145,10 @@ def _insert(database: Database, table: str, columns: Iterable[str], rows: Iterab
     database.executemany(f"INSERT INTO {quoted(table)} ({', '.join(names)}) VALUES ({marks})", rows)
 
 
+def _insert_record(database: Database, table: str, record: dict[str, Any]) -> None:
+    _insert(database, table, record, [list(record.values())])
+
+
 def _create_like(source: Database, target: Database, table: str) -> None:
     if not _kind_of(target, table):
         target.execute(source.execute("SELECT sql FROM sqlite_master WHERE name = ?", [table]).fetchone()[0])
@@ -172,7 +178,7 @@ def _add_style(database: Database, layer: str, qml: str) -> None:
         "styleQML": qml,
         "useAsDefault": not has_default,
     }
-    _insert(database, STYLES, record, [list(record.values())])
+    _insert_record(database, STYLES, record)
 
 
 def _drop_layer(database: Database, name: str) -> None:
@@ -209,7 +215,7 @@ def _copy_layer(source: Database, target: Database, name: str) -> None:
             if "srs_id" in record:
                 record["srs_id"] = srs_id
             _create_like(source, target, registry)
-            _insert(target, registry, record, [list(record.values())])
+            _insert_record(target, registry, record)
     if _records(source, "gpkg_data_columns", "table_name", name):
         _create_like(source, target, "gpkg_data_column_constraints")
         _copy_extension(source, target, "gpkg_schema")
@@ -225,9 +231,9 @@ def _copy_metadata(source: Database, target: Database, layer: str) -> None:
         for table in ("gpkg_metadata", "gpkg_metadata_reference"):
             _create_like(source, target, table)
         _copy_extension(source, target, "gpkg_metadata")
-        _insert(target, "gpkg_metadata", document, [list(document.values())])
+        _insert_record(target, "gpkg_metadata", document)
         (reference["md_file_id"],) = target.execute("SELECT last_insert_rowid()").fetchone()
-        _insert(target, "gpkg_metadata_reference", reference, [list(reference.values())])
+        _insert_record(target, "gpkg_metadata_reference", reference)
 
 
 def _with_srs_id(row: Sequence[Any], position: int, srs_id: int) -> Sequence[object]:
@@ -242,7 +248,7 @@ def _copy_extension(source: Database, target: Database, name: str) -> None:
     if not _records(target, "gpkg_extensions", "extension_name", name):
         _create_like(source, target, "gpkg_extensions")
         for record in _records(source, "gpkg_extensions", "extension_name", name):
-            _insert(target, "gpkg_extensions", record, [list(record.values())])
+            _insert_record(target, "gpkg_extensions", record)
 
 
 def _copy_crs(source: Database, target: Database, srs_id: int) -> int:
@@ -268,5 +274,5 @@ def _copy_crs(source: Database, target: Database, srs_id: int) -> int:
         _copy_extension(source, target, "gpkg_crs_wkt")
     columns = _columns(target, SYSTEMS)
     record = {key: value for key, value in ({WKT_2: "undefined"} | crs).items() if key in columns}
-    _insert(target, SYSTEMS, record, [list(record.values())])
+    _insert_record(target, SYSTEMS, record)
     return crs["srs_id"]

@@ -14,13 +14,13 @@ from fiona.errors import FionaError
 from pyproj import CRS
 
 from footprint_cli.core.footprints import Footprints
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import WriteError
 from footprint_cli.vector.proof import check_whole
 
 DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf"}
 LAYER_OPTIONS = {".shp": {"2GB_LIMIT": "YES"}, ".geojson": {"RFC7946": "YES"}}
-MAX_INDEX_BYTES = "32000000"
-"""Beyond this a GeoPackage's spatial index is built on disk. GDAL would allow it a tenth of the memory."""
+INDEX_MEMORY = {"OGR_GPKG_MAX_RAM_USAGE_RTREE": "32000000"}
+"""Beyond these bytes a GeoPackage's spatial index is built on disk. GDAL would allow it a tenth of the memory."""
 
 Append = Callable[[Footprints], None]
 
@@ -32,7 +32,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except (FionaError, CPLE_BaseError, RuntimeError, OSError) as error:
         cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
-        raise FootprintError(f"Cannot write {path}. Is the disk full? {cause}") from error
+        raise WriteError(f"Cannot write {path}. Is the disk full? {cause}") from error
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def layer_writer(
             layer.writerecords(_features(buildings))
         count += len(buildings)
 
-    with fiona.Env(OGR_GPKG_MAX_RAM_USAGE_RTREE=MAX_INDEX_BYTES):
+    with fiona.Env(**INDEX_MEMORY):
         with writing(path):
             layer = fiona.open(draft.absolute(), "w", DRIVERS[suffix], schema, crs_wkt=crs and crs.to_wkt(), **options)
         try:

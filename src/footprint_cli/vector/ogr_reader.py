@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -14,20 +15,26 @@ from pyproj import CRS
 
 from footprint_cli.core.footprints import LAYER
 from footprint_cli.core.grid import Grid
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.util.http_settings import HTTP_SETTINGS
+from footprint_cli.vector.batches import BATCH_ROWS
 from footprint_cli.vector.encodings import RAW, infer_encoding
+from footprint_cli.vector.ogr import INDEX_MEMORY
 from footprint_cli.vector.shapefile import check_complete
-from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table
+from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table, check_comparable
 from footprint_cli.vector.wkb import SURFACES
 
 # pyogrio can pass these on as WKB, but opens no file that declares a layer of a type that it has no name for.
 GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in SURFACES for extra in (0, 1000, 2000, 3000)})
 # GDAL's own Arrow reader of FlatGeobuf gives a corrupt column after a feature without geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
-# pyogrio has a GDAL of its own, which rasterio's settings do not reach.
+# pyogrio has a GDAL of its own, which rasterio's and fiona's settings do not reach.
 pyogrio.set_gdal_config_options(
-    {name: value for name, value in HTTP_SETTINGS.items() if pyogrio.get_gdal_config_option(name) is None}
+    {
+        name: value
+        for name, value in (HTTP_SETTINGS | INDEX_MEMORY).items()
+        if pyogrio.get_gdal_config_option(name) is None
+    }
 )
 
 OPEN_OPTIONS = {
@@ -63,7 +70,7 @@ def choose_layer(path: str | Path, layer: str | None) -> str:
 
 def read_ogr(
     path: str | Path, layer: str | None, fields: tuple[str, ...] | None, within: Grid | None, encoding: str | None
-) -> Table:
+) -> Iterator[Table]:
     source = gdal_name(path)
     layer = choose_layer(path, layer)
     info = pyogrio.read_info(source, layer=layer, encoding=RAW if _is_shapefile(source) else None)
@@ -77,9 +84,12 @@ def read_ogr(
     else:
         encoding = encoding or infer_encoding(path, source, layer, fields)
         info = pyogrio.read_info(source, layer=layer, encoding=encoding)
-    if within and bool(within.crs) != bool(crs):
-        raise FootprintError(f"Only one of {path} and the image has a CRS. See --src-crs, or ogr2ogr -a_srs.")
-    _, rows = pyogrio.read_arrow(
+    check_comparable(path, crs, within)
+    name = unquote(layer) if source.startswith(ESCAPED) else layer
+    if "://" in source:
+        # GDAL names a layer after its file, which in a URL runs on into the query.
+        name = name.partition("?")[0]
+    with pyogrio.open_arrow(
         source,
         layer=layer,
         encoding=encoding,
@@ -87,30 +97,41 @@ def read_ogr(
         bbox=within.outline(crs).bounds if within else None,
         return_fids=True,
         datetime_as_string=True,
+        batch_size=BATCH_ROWS,
+        use_pyarrow=True,
         **OPEN_OPTIONS.get(info["driver"], {}),
-    )
-    if not within and info["driver"] == "FlatGeobuf" and len(rows) < info["features"]:
-        raise FootprintError(f"{path} is cut short: it holds {len(rows):,} of its {info['features']:,} features.")
-    # By position, because a field may have the name of the ids or of the geometry.
-    ids, *attributes, geometry = (column.combine_chunks() for column in rows.columns)
-    described = list(rows.schema)[1:-1]
-    columns = {field.name: _stored_values(values) for field, values in zip(described, attributes, strict=True)}
-    if len(columns) < len(described):
-        raise FootprintError(f"{path} has two fields of one name. Rename one.")
-    name = unquote(layer) if source.startswith(ESCAPED) else layer
-    return Table(
-        geometry.to_numpy(zero_copy_only=False),
-        columns,
-        crs,
-        ids.to_numpy(),
-        # GDAL names a layer after its file, which in a URL runs on into the query.
-        name.partition("?")[0] if "://" in source else name,
-        _id_column(info, ids.to_numpy()),
-        info["geometry_name"],
-        {field.name: _kept_metadata(field) for field in described},
-        info["layer_metadata"] or {},
-        encoding,
-    )
+    ) as (_, reader):
+        # By position, because a field may have the name of the ids or of the geometry.
+        described = list(reader.schema)[1:-1]
+        metadata = {field.name: _kept_metadata(field) for field in described}
+        if len(metadata) < len(described):
+            raise FootprintError(f"{path} has two fields of one name. Rename one.")
+
+        def as_table(rows: pyarrow.Table) -> Table:
+            ids, *attributes, geometry = (column.combine_chunks() for column in rows.columns)
+            return Table(
+                geometry.to_numpy(zero_copy_only=False),
+                dict(zip(metadata, map(_stored_values, attributes), strict=True)),
+                crs,
+                ids.to_numpy(),
+                name,
+                _id_column(info, ids.to_numpy()),
+                info["geometry_name"],
+                metadata,
+                info["layer_metadata"] or {},
+                encoding,
+            )
+
+        count = 0
+        # Only all of a GeoJSON's ids tell whether they are its own.
+        for rows in [reader.read_all()] if info["driver"] == "GeoJSON" else map(pyarrow.table, reader):
+            count += len(rows)
+            if len(rows):
+                yield as_table(rows)
+        if not within and info["driver"] == "FlatGeobuf" and count < info["features"]:
+            raise ReadError(f"{path} is cut short: it holds {count:,} of its {info['features']:,} features.")
+        if not count:
+            yield as_table(pyarrow.Table.from_batches([], reader.schema))
 
 
 def _is_shapefile(source: str) -> bool:

@@ -1,6 +1,7 @@
 """GeoParquet 1.1. The GDAL in the wheels has no Parquet driver."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,13 +15,14 @@ from pyproj import CRS
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError
-from footprint_cli.vector.table import Table
+from footprint_cli.vector.batches import BATCH_ROWS
+from footprint_cli.vector.table import TIME_TEXT, Table, check_comparable
 
 TYPES = {"float": pyarrow.float64(), "bool": pyarrow.bool_(), "int": pyarrow.int64(), "str": pyarrow.string()}
 ROW_GROUP = 50_000
 
 
-def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid | None) -> Table:
+def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid | None) -> Iterator[Table]:
     if "://" not in str(path):
         # pyarrow's own error for a missing file is just its name.
         Path(path).stat()
@@ -33,32 +35,48 @@ def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid 
     boxes = {place[0] for place in about.get("covering", {}).get("bbox", {}).values() if len(place) > 1}
     names = [name for name in dataset.schema.names if name not in {primary, *boxes}]
     names = [name for name in names if fields is None or name.lower() in fields]
-    rows = dataset.read([*names, primary])
-    if about["encoding"] == "WKB":
-        wkb = rows[primary].to_numpy()
-    else:
+    definition = about.get("crs", "OGC:CRS84")
+    crs = CRS(definition) if definition else None
+    check_comparable(path, crs, within)
+    count = 0
+    for rows in _read_rows(path, dataset, [*names, primary], is_wkb=about["encoding"] == "WKB"):
+        columns = {name: rows[name].combine_chunks() for name in names}
+        ids = count + np.arange(len(rows))
+        table = Table(rows[primary].to_numpy(), columns, crs, ids, geometry_column=primary)
+        count += len(rows)
+        yield table.within(within) if within else table
+
+
+def _read_rows(
+    path: str | Path, dataset: pyarrow.parquet.ParquetDataset, names: list[str], is_wkb: bool
+) -> Iterator[pyarrow.Table]:
+    """These columns, of which the last is the geometry, with that as WKB. One local file of WKB comes in batches."""
+    if not is_wkb:
         # geopandas takes 0.4 s to load.
         import geopandas
 
-        wkb = shapely.to_wkb(geopandas.read_parquet(path, columns=[primary]).geometry.to_numpy(), flavor="iso")
-    crs = about.get("crs", "OGC:CRS84")
-    columns = {name: rows[name].combine_chunks() for name in names}
-    table = Table(wkb, columns, CRS(crs) if crs else None, np.arange(len(wkb)), geometry_column=primary)
-    return table.within(within) if within else table
+        geometries = geopandas.read_parquet(path, columns=names[-1:]).geometry.to_numpy()
+        wkb = pyarrow.array(shapely.to_wkb(geometries, flavor="iso"), pyarrow.binary())
+        yield dataset.read(names).set_column(len(names) - 1, names[-1], wkb)
+    elif os.path.isfile(path) and dataset.fragments[0].metadata.num_rows:  # noqa: PTH113
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield from map(pyarrow.table, file.iter_batches(BATCH_ROWS, columns=names))
+    else:
+        yield dataset.read(names)
 
 
 def write_parquet(table: Table, geometry_column: str, path: Path) -> None:
-    columns = dict(table.columns)
-    for name, hints in table.field_metadata.items():
-        if hints.get(b"GDAL:OGR:type") == b"DateTime":
-            columns[name] = _as_timestamps(columns[name])
+    columns = {
+        name: as_timestamps(values) if table.is_marked(name, TIME_TEXT) else values
+        for name, values in table.columns.items()
+    }
     columns[geometry_column] = pyarrow.array(table.wkb, pyarrow.binary())
     geo = _geo_metadata(geometry_column, table.crs, geometry_types=[])
     with path.open("wb") as file:
         pyarrow.parquet.write_table(pyarrow.table(columns, metadata=geo), file)
 
 
-def _as_timestamps(texts: pyarrow.Array) -> pyarrow.Array:
+def as_timestamps(texts: pyarrow.Array) -> pyarrow.Array:
     """Parse ISO text as timestamps. A column in which only some times have a zone stays text."""
     for zone in (None, "UTC"):
         with suppress(pyarrow.ArrowInvalid):

@@ -10,6 +10,7 @@ import msgspec
 from pyproj import CRS
 
 from footprint_cli.vector.geopackage import quoted
+from footprint_cli.vector.shapefile import DBF_SIZES
 
 
 def check_whole(draft: Path, layer: str, count: int, has_crs: bool) -> None:
@@ -61,7 +62,7 @@ def _is_whole_shapefile(draft: Path, count: int, has_crs: bool) -> bool:
         CRS(draft.with_suffix(".prj").read_text("utf-8"))
     shapes_size, shapes_words = header(".shp", ">24xI")
     index_size, index_words = header(".shx", ">24xI")
-    table_size, rows, header_size, row_size = header(".dbf", "<4xIHH")
+    table_size, rows, header_size, row_size = header(".dbf", DBF_SIZES.format)
     return (
         shapes_size == 2 * shapes_words
         and index_size == 2 * index_words == 100 + 8 * count

@@ -3,8 +3,9 @@
 import struct
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,15 +13,16 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
+from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.inputs import MemoryLayer
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.util.files import check_name
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
 
-LayerSource = str | Path | MemoryLayer
+LayerSource = str | Path | MemoryLayer | DatabaseTable
 
 MAX_AREA_VERTICES = 500_000
 FAULTS = {
@@ -80,29 +82,67 @@ def read_table(
     within: Grid | None = None,
     encoding: str | None = None,
 ) -> "Table":
-    """Read a layer of any format, or one in memory. Every kind of source is told apart here, and nowhere else.
+    """Read a layer of any format, a table in a database, or one in memory.
 
     `fields` are lower-case names, of which the layer need not have all; None is every field. `within` picks features
     by their bounds. `encoding` is that of a Shapefile's text.
     """
-    # pyarrow and pyogrio take a fifth of a second to load.
-    import pyarrow
+    from footprint_cli.vector.table import Table
 
-    from footprint_cli.vector.coverage import with_coverage
-    from footprint_cli.vector.encodings import REMEDY, known_encoding
+    with reading(path):
+        table = Table.joined(list(_read_parts(path, layer, fields, within, encoding)))
+    return _checked(table, path)
+
+
+def read_batches(
+    path: LayerSource, layer: str | None = None, fields: tuple[str, ...] | None = None, encoding: str | None = None
+) -> Generator["Table", None, None]:
+    """What `read_table` gives, as one or more consecutive tables of at most BATCH_ROWS rows."""
+    from footprint_cli.vector.batches import rebatched
+
+    batches = rebatched(_read_parts(path, layer, fields, None, encoding))
+    while True:
+        with reading(path):
+            batch = next(batches, None)
+        if batch is None:
+            return
+        yield _checked(batch, path)
+
+
+def _read_parts(
+    path: LayerSource, layer: str | None, fields: tuple[str, ...] | None, within: Grid | None, encoding: str | None
+) -> Iterator["Table"]:
+    """A layer as one or more tables. Every kind of source is told apart here, and nowhere else."""
+    # pyarrow and pyogrio take a fifth of a second to load.
+    from footprint_cli.vector.coverage import recorded_coverage
+    from footprint_cli.vector.encodings import known_encoding
     from footprint_cli.vector.geodataframes import read_in_memory
     from footprint_cli.vector.ogr_reader import read_ogr
     from footprint_cli.vector.parquet import read_parquet
 
     encoding = encoding and known_encoding(encoding)
+    parts: Iterable[Table]
+    if isinstance(path, DatabaseTable):
+        from footprint_cli.vector.postgis.reader import read_postgis
+
+        parts = read_postgis(path.with_layer(layer), fields, within)
+    elif isinstance(path, MemoryLayer):
+        parts = [read_in_memory(path, layer, fields, within)]
+    elif Path(path).suffix.lower() == ".parquet":
+        parts = read_parquet(path, fields, within)
+    else:
+        parts = read_ogr(path, layer, fields, within, encoding)
+    coverage = recorded_coverage(path)
+    for part in parts:
+        yield replace(part, metadata=part.metadata | coverage)
+
+
+def _checked(table: "Table", path: LayerSource) -> "Table":
+    import pyarrow
+
+    from footprint_cli.vector.encodings import REMEDY
+
     with reading(path):
-        if isinstance(path, MemoryLayer):
-            table = read_in_memory(path, layer, fields, within)
-        elif Path(path).suffix.lower() == ".parquet":
-            table = read_parquet(path, fields, within)
-        else:
-            table = read_ogr(path, layer, fields, within, encoding)
-        table = with_coverage(table, path)
         # Parsed now, so that a damaged geometry is reported with its file.
         _ = table.geometries
     for name, values in table.columns.items():
@@ -122,6 +162,8 @@ def reading(path: LayerSource) -> Iterator[None]:
         # They warn of open rings, which are closed, and of M values, which are kept.
         with warnings.catch_warnings(action="ignore"):
             yield
+    except FootprintError:
+        raise
     except (
         RuntimeError,
         OSError,
@@ -132,7 +174,7 @@ def reading(path: LayerSource) -> Iterator[None]:
         shapely.errors.ShapelyError,
     ) as error:
         cause = str(error).removeprefix(f"{path}: ").split("; ")[0].partition("\n")[0].rstrip(".")
-        raise FootprintError(f"Cannot read {path}: {cause}.") from error
+        raise ReadError(f"Cannot read {path}: {cause}.") from error
 
 
 def require_crs(path: LayerSource, crs: CRS | None) -> None:
@@ -141,7 +183,7 @@ def require_crs(path: LayerSource, crs: CRS | None) -> None:
         raise FootprintError(f"{path} has no CRS. {remedy}")
 
 
-def read_area(path: LayerSource, usual_crs: CRS | None = None) -> tuple[np.ndarray, CRS | None]:
+def read_area(path: LayerSource, usual_crs: CRS | None) -> tuple[np.ndarray, CRS | None]:
     """The polygons of an area of interest. A shapely geometry, which cannot have a CRS, is in `usual_crs`."""
     table = read_table(path, fields=())
     if (count := shapely.get_num_coordinates(table.geometries).sum()) > MAX_AREA_VERTICES:
@@ -152,8 +194,6 @@ def read_area(path: LayerSource, usual_crs: CRS | None = None) -> tuple[np.ndarr
     return polygon_parts(table.geometries)[0], usual_crs if is_bare else table.crs
 
 
-def read_polygons(
-    path: LayerSource, layer: str | None = None, within: Grid | None = None
-) -> tuple[np.ndarray, CRS | None]:
-    table = read_table(path, layer, fields=(), within=within)
+def read_polygons(path: LayerSource, layer: str | None = None) -> tuple[np.ndarray, CRS | None]:
+    table = read_table(path, layer, fields=())
     return polygon_parts(table.geometries)[0], table.crs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 
 PARTS = (".shp", ".dbf", ".shx", ".prj", ".cpg")
 INDEXES = (".qix", ".sbn", ".sbx", ".qpj")
@@ -35,7 +35,7 @@ def check_complete(path: Path) -> None:
         needed[dbf] = header_size + count * row_size
     for part, size in needed.items():
         if part.stat().st_size < size:
-            raise FootprintError(f"{part} is cut short.")
+            raise ReadError(f"{part} is cut short.")
 
 
 def copy_with_fields(dbf: Path, draft: Path, rows: np.ndarray, fields: dict[str, np.ndarray]) -> None:

@@ -36,12 +36,34 @@ def kinds_within(wkb: np.ndarray) -> set[int]:
 
 def of_one_type(wkb: np.ndarray) -> np.ndarray:
     """In a layer of polygons and multipolygons, each polygon becomes a multipolygon of one part."""
+    is_mixed = set((type_codes(wkb) % 1000).tolist()) - {0} == {POLYGON, MULTI_POLYGON}
+    return as_multipolygons(wkb) if is_mixed else wkb.copy()
+
+
+def as_multipolygons(wkb: np.ndarray) -> np.ndarray:
+    """Each polygon becomes a multipolygon of one part."""
     codes = type_codes(wkb)
     promoted = wkb.copy()
-    if set((codes % 1000).tolist()) - {0} == {POLYGON, MULTI_POLYGON}:
-        for index in np.flatnonzero(codes % 1000 == POLYGON):
-            promoted[index] = struct.pack("<BII", 1, codes[index] - POLYGON + MULTI_POLYGON, 1) + wkb[index]
+    for index in np.flatnonzero(codes % 1000 == POLYGON):
+        promoted[index] = struct.pack("<BII", 1, codes[index] - POLYGON + MULTI_POLYGON, 1) + wkb[index]
     return promoted
+
+
+def as_extended_hex(wkb: np.ndarray, srid: int) -> list[str | None]:
+    """Each geometry as PostGIS reads it from text: in hexadecimal, with an SRID after its type."""
+
+    @cache
+    def extended(start: bytes) -> tuple[bytes, int]:
+        code, order, body = _header(start, 0)
+        has_m, has_z = divmod(code // 1000, 2)
+        flags = EXTENDED_SRID | EXTENDED_Z * has_z | EXTENDED_M * has_m
+        return struct.pack(f"{order}BIi", start[0], code % 1000 | flags, srid), body
+
+    def as_text(blob: bytes) -> str:
+        header, body = extended(blob[:5])
+        return (header + blob[body:]).hex()
+
+    return [as_text(blob) if blob else None for blob in wkb]
 
 
 def to_shapely(wkb: np.ndarray) -> np.ndarray:

@@ -1,38 +1,32 @@
-"""The one writer of layers. A draft is written, proved whole, and only then takes its place."""
+"""The one writer of layers in files. A draft is written, proved whole, and only then takes its place."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-import shapely
 from pyproj import CRS
 
-from footprint_cli.core.footprints import LAYER, Footprints
+from footprint_cli.core.footprints import LAYER
 from footprint_cli.core.grid import WGS_84, Grid, parse_crs
-from footprint_cli.core.inputs import MemoryLayer
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.errors import FootprintError, OutputExistsError, require
 from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
+from footprint_cli.vector.base_destination import AnyDestination, LayerRead, RunLayer
 from footprint_cli.vector.coco import coco_writer
 from footprint_cli.vector.coverage import as_text, copy_coverage, record_coverage, sidecar_of
-from footprint_cli.vector.read import LayerSource, reading
+from footprint_cli.vector.read import reading
 from footprint_cli.vector.styles import Style, as_qml
 
 if TYPE_CHECKING:
+    from footprint_cli.vector.batches import Layer
     from footprint_cli.vector.table import Table
 
 TABLE_SUFFIXES = (*ogr.DRIVERS, ".parquet")
 SUFFIXES = (*TABLE_SUFFIXES, ".json")
 LOCK_SECONDS = 300
-
-Summary = TypeVar("Summary")
-
-LayerRead = tuple[LayerSource | None, str | None]
-"""A file that a command reads, and the layer that the user chose in it."""
 
 
 def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
@@ -48,7 +42,7 @@ def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = 
 def check_spares_layers(path: Path, written: Sequence[str], reads: Iterable[LayerRead]) -> None:
     """Refuse an output that would replace an input. A GeoPackage may gain layers beside the one that is read."""
     for source, layer in reads:
-        if not source or isinstance(source, MemoryLayer):
+        if not isinstance(source, str | Path):
             continue
         if path.suffix.lower() != ".gpkg":
             parts = shapefile.existing_parts(path) if path.suffix.lower() == ".shp" else []
@@ -64,6 +58,10 @@ def check_spares_layers(path: Path, written: Sequence[str], reads: Iterable[Laye
                 raise FootprintError(f"The layer '{layer}' of {path} is also an input. Choose another output.")
 
 
+def _with_layer_name(table: "Table") -> "Table":
+    return table if geopackage.is_layer_name(table.name) else replace(table, name=LAYER)
+
+
 def turn_to_write(path: Path) -> AbstractContextManager[None]:
     """Commands take turns to put their finished drafts in a file's place."""
     busy = f"Another run is writing {path}. Wait for it, or choose another output."
@@ -71,8 +69,8 @@ def turn_to_write(path: Path) -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
-class Destination:
-    """Where a command's layer goes. `draft` is the one place that knows how each kind of output is replaced."""
+class Destination(AnyDestination):
+    """A file as a command's output. `draft` is the one place that knows how each format is replaced."""
 
     path: Path
     layer: str | None = None
@@ -85,9 +83,11 @@ class Destination:
     def name(self) -> str:
         return str(self.path)
 
-    def result(self, summary: Summary) -> Summary:
-        """What the command's function returns: for a file, the summary."""
-        return summary
+    def work_place(self) -> Path:
+        return self.path
+
+    def drafting_in(self, folder: Path) -> Self:
+        return replace(self, drafts=folder)
 
     @property
     def _suffix(self) -> str:
@@ -107,7 +107,7 @@ class Destination:
     def check(
         self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerRead] = ()
     ) -> CRS | None:
-        """Returns the CRS to write in. A layer with a new name may be added to a GeoPackage without `overwrite`."""
+        """A layer with a new name may be added to a GeoPackage without `overwrite`."""
         suffix, crs = self._suffix, parse_crs(dst_crs)
         adds = self.layer and self._is_database and not self._holds(self.layer)
         check_spares_layers(self.path, [self._layer_name, self._skipped_layer], reads)
@@ -127,10 +127,19 @@ class Destination:
                 not crs or crs.equals(WGS_84, ignore_axis_order=True),
                 "GeoJSON is always in WGS 84. Leave out --dst-crs.",
             )
-            crs = WGS_84
-        if crs and not source_crs:
-            raise FootprintError(f"The input has no CRS, so {self.path} cannot be written in {crs.name}.")
-        return crs or source_crs
+            dst_crs = "EPSG:4326"
+        return super().check(overwrite, source_crs, dst_crs)
+
+    def check_tables(
+        self,
+        layers: Sequence[str],
+        overwrite: bool,
+        reads: Iterable[LayerRead] = (),
+        suffixes: tuple[str, ...] = TABLE_SUFFIXES,
+    ) -> None:
+        """Refuse what `write_tables` could not write, before the work starts. Of files, only `suffixes` will do."""
+        check_spares_layers(self.path, layers, reads)
+        check_layer_output(self.path, overwrite, suffixes)
 
     @property
     def _skipped_file(self) -> Path:
@@ -150,31 +159,20 @@ class Destination:
         return f"{self._skipped_file}, layer {self._skipped_layer}"
 
     @contextmanager
-    def writer(
-        self,
-        crs: CRS | None,
-        types: dict[str, str],
-        made_with: dict[str, object],
-        skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {}),
-        style: Style | None = None,
-        coverage: Callable[[], shapely.Geometry] | None = None,
-    ) -> Iterator[ogr.Append]:
-        """Yield a function that appends buildings.
-
-        The file appears when it is complete, with the skipped areas and the `coverage`: the ground that was examined.
-        """
-        file, layer = self._skipped_file, self._skipped_layer
-        styles = {self._layer_name: style} if style else {}
+    def writer(self, layer: RunLayer) -> Iterator[ogr.Append]:
+        """The file appears when it is complete, with the skipped areas and the coverage."""
+        crs, file = layer.crs, self._skipped_file
+        styles = {self._layer_name: layer.style} if layer.style else {}
         with self.draft([self._layer_name], replaces_skipped=True, styles=styles) as draft:
-            with self._appender(draft, crs, types, made_with) as append:
+            with self._appender(draft, crs, layer.types, layer.made_with) as append:
                 yield append
-            if len(areas := skipped()):
+            if len(areas := layer.skipped()):
                 areas_draft = draft if file == self.path else draft.with_name(file.name)
-                with ogr.layer_writer(areas_draft, file, layer, crs, {"reason": "str"}) as append:
+                with ogr.layer_writer(areas_draft, file, self._skipped_layer, crs, {"reason": "str"}) as append:
                     append(areas)
-            if coverage and crs and self._suffix != ".json":
+            if layer.coverage and crs and self._suffix != ".json":
                 with ogr.writing(self.path):
-                    record_coverage(draft, self.path, self._layer_name, as_text(coverage(), crs))
+                    record_coverage(draft, self.path, self._layer_name, as_text(layer.coverage(), crs))
 
     def _appender(
         self, draft: Path, crs: CRS | None, types: dict[str, str], made_with: dict[str, object]
@@ -190,15 +188,16 @@ class Destination:
 
         return parquet_writer(draft, crs, types, description)
 
-    def write_tables(self, tables: list["Table"], overwrite: bool, styles: Mapping[str, Style] = {}) -> None:
-        """Write whole layers under their own names. Only a GeoPackage holds several, or `styles`, by layer name."""
+    def write_tables(self, tables: Sequence["Layer"], overwrite: bool, styles: Mapping[str, Style] = {}) -> None:
+        """Write layers under their own names. Only a GeoPackage holds several, or `styles`, by layer name."""
+        from footprint_cli.vector.batches import Batches
         from footprint_cli.vector.conversion import write_drafts
 
-        tables = [table if geopackage.is_layer_name(table.name) else replace(table, name=LAYER) for table in tables]
-        with self.draft([table.name for table in tables], overwrite, styles=styles) as draft, ogr.writing(self.path):
-            write_drafts(tables, draft, self.path)
-            for table in tables:
-                copy_coverage(table, draft, self.path)
+        layers = [Batches.of(table).map(_with_layer_name) for table in tables]
+        with self.draft([one.head.name for one in layers], overwrite, styles=styles) as draft, ogr.writing(self.path):
+            write_drafts(layers, draft, self.path)
+            for layer in layers:
+                copy_coverage(layer.head, draft, self.path)
 
     @contextmanager
     def draft(
@@ -222,7 +221,7 @@ class Destination:
                     geopackage.set_style(draft, layer, as_qml(style))
             with turn_to_write(self.path):
                 if any(map(self._holds, new)):
-                    raise FootprintError(f"Another program wrote {self.path} meanwhile. Choose another output.")
+                    raise OutputExistsError(f"Another program wrote {self.path} meanwhile. Choose another output.")
                 if self._is_database:
                     geopackage.replace_layers(self.path, draft, [self._skipped_layer] if replaces_skipped else [])
                 else:
