@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 TESTS ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-floors test-newest lint pictures model model-gpu peers bench
+.PHONY: install demo test test-floors test-newest lint pictures model model-gpu peers bench bench-peers bench-large check-gpu
 
 install: $(INSTALLED)
 
@@ -102,10 +102,22 @@ $(PEERS)/.installed: benchmarks/peers/requirements.txt
 	FORCE_ONLY_CPU=1 $(PEERS)/bin/pip install --quiet --no-build-isolation torch-scatter
 	touch $@
 
-# IMAGE=city.tif times that file instead of a generated town.
-bench: $(INSTALLED) peers
-	$(BIN)/python benchmarks/against_peers.py $(PEERS)/bin/python "$(IMAGE)"
-	$(BIN)/python benchmarks/county.py "$(IMAGE)"
+# This checkout beside release 0.1.0. CASES="city rural" chooses some. CITY, RURAL and SHEETS replace generated imagery.
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/against_release.py $(CASES) $(if $(CITY),--city "$(CITY)") \
+		$(if $(RURAL),--rural "$(RURAL)") $(if $(SHEETS),--sheets "$(SHEETS)")
+
+bench-peers: $(INSTALLED) peers
+	$(BIN)/python benchmarks/against_peers.py $(PEERS)/bin/python "$(CITY)"
+
+bench-large: $(INSTALLED)
+	$(BIN)/python benchmarks/without_network.py "$(CITY)"
+	$(BIN)/python benchmarks/county.py "$(CITY)"
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/heights.py
+
+# Checks and times everything on a card, on generated data. DEVICE=cpu TRIAL=1 tries the script at a tiny size.
+DEVICE ?= cuda
+check-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu_check.py $(DEVICE) $(if $(TRIAL),tiny)

@@ -25,6 +25,8 @@ from footprint_cli.core.window import Window
 from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.raster.saved_fields import fields_writer
 from footprint_cli.synthetic import Town, generate_town
+from footprint_cli.synthetic.layout import TownLayout
+from footprint_cli.synthetic.painting import paint
 
 SIDE = 1280
 TOWN = generate_town(1, (SIDE, SIDE))
@@ -33,6 +35,34 @@ TOWN = generate_town(1, (SIDE, SIDE))
 def town(side: int, folder: Path) -> Path:
     generate_town(0, (side, side)).save(folder / f"town-{side}.tif")
     return folder / f"town-{side}.tif"
+
+
+def countryside(side: int, folder: Path) -> Path:
+    """Generated ground without buildings, and one hamlet."""
+    pixels = paint(TownLayout([], []), np.random.default_rng(0), (side, side), 0.3)
+    hamlet = side // 7
+    pixels[3 * hamlet : 4 * hamlet, hamlet : 2 * hamlet] = generate_town(0, (hamlet, hamlet)).pixels
+    replace(TOWN, pixels=pixels, grid=TOWN.grid.cropped(Window(0, 0, side, side))).save(folder / "countryside.tif")
+    return folder / "countryside.tif"
+
+
+def scattered(count: int, folder: Path) -> Path:
+    """A folder of sheets of 256 pixels of 0.6 m, a kilometre or two apart."""
+    (folder / "scattered").mkdir()
+    rng, small = np.random.default_rng(0), generate_town(2, (256, 256), 0.6)
+    for number in range(count):
+        corner = (np.divmod(number, 14) + rng.uniform(0, 0.5, 2)) * 2500
+        grid = small.grid.cropped(small.grid.window.shifted(*corner.astype(int).tolist()))
+        replace(small, grid=grid).save(folder / f"scattered/{number}.tif")
+    return folder / "scattered"
+
+
+def corridor(image: Path, metres: int, folder: Path) -> Path:
+    """An area of interest of this width, along a projected image's diagonal."""
+    with rasterio.open(image) as file:
+        diagonal = shapely.LineString(np.reshape(file.bounds, (2, 2)))
+        gpd.GeoSeries([diagonal.buffer(metres / 2)], crs=file.crs).to_file(folder / "corridor.gpkg")
+    return folder / "corridor.gpkg"
 
 
 def repeated(image: Path, kind: Path, width: int, height: int, folder: Path) -> Path:

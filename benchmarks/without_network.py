@@ -1,6 +1,6 @@
 """What is left of `infer` when the network answers at once, as a fast GPU nearly does.
 
-without_network.py IMAGE [FOLDER]
+without_network.py [IMAGE [FOLDER]]
 
 The part that no further core can share is the time in which workers hold Python's lock, which py-spy samples, and all
 that the main thread does, which checkpoints, joins seams and writes. FOLDER keeps the recorded fields and the profile.
@@ -14,7 +14,7 @@ import time
 import zlib
 from pathlib import Path
 
-from measure import measure
+from measure import make, measure
 
 from footprint_cli.core import settings
 from footprint_cli.model.model_file import read_card
@@ -77,7 +77,7 @@ def replay(image: str, folder: Path) -> None:
     (folder / "seconds.json").write_text(json.dumps(seconds | {"buildings": summary.buildings}))
 
 
-def main(image: str, folder: Path) -> None:
+def profile_replay(image: str, folder: Path) -> None:
     if not (folder / "fields.pickle").exists():
         record(image, folder)
     spy = [Path(sys.executable).with_name("py-spy"), "record", "--gil", "--nonblocking", "--rate", SAMPLES_A_SECOND]
@@ -94,9 +94,14 @@ def main(image: str, folder: Path) -> None:
     )
 
 
+def main(image: str = "", kept: str = "") -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(kept or scratch)
+        profile_replay(image or str(make("town", 5000, folder)), folder)
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "replay":
+    if sys.argv[1:2] == ["replay"]:
         replay(sys.argv[2], Path(sys.argv[3]))
     else:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(sys.argv[1], Path(sys.argv[2] if sys.argv[2:] else scratch))
+        main(*sys.argv[1:])
