@@ -156,14 +156,14 @@ signal.raise_signal(signal.SIGINT)
     assert "KeyboardInterrupt" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 
 
-def small_card(most_tiles, sizes):
+def small_card(most_tiles, sizes, padded_size=0):
     def network(pixels):
         sizes.append(len(pixels))
         if len(pixels) > most_tiles:
             raise torch.OutOfMemoryError
         return pixels + 1
 
-    return Accelerator(network, torch.device("cpu"), 1)
+    return Accelerator(network, torch.device("cpu"), 1, padded_size)
 
 
 def test_batches_shrink_after_an_out_of_memory_error_and_stay_small():
@@ -173,6 +173,13 @@ def test_batches_shrink_after_an_out_of_memory_error_and_stay_small():
     assert sizes == [9, 4, 2, 2, 2, 2, 1, 2, 1]
     with pytest.raises(FootprintError, match="--tile-size"):
         small_card(0, [])(pictures)
+
+
+def test_padded_batches_have_one_size_which_shrinks_to_fit():
+    sizes, pictures = [], [np.full((8, 8, 3), value, np.uint8) for value in range(3)]
+    card = small_card(2, sizes, padded_size=4)
+    assert [result[0, 0, 0] for result in card(pictures[2:]) + card(pictures)] == [3, 1, 2, 3]
+    assert sizes == [4, 2, 2, 2]
 
 
 def test_several_devices_share_the_batches(picture, monkeypatch):
@@ -186,7 +193,7 @@ def test_several_devices_share_the_batches(picture, monkeypatch):
     monkeypatch.setattr("footprint_cli.model.engines.torch_engine.choose_devices", lambda _: [torch.device("cpu")] * 2)
     monkeypatch.setattr(Accelerator, "__call__", predict)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(TorchEngine(load_model("default")[0], "two"), [[picture]] * 8))
+        list(pool.map(TorchEngine(load_model("default")[0], "two", batch_size=1), [[picture]] * 8))
     assert [used.count(device) for device in set(used)] == [4, 4]
 
 
@@ -202,6 +209,19 @@ def test_eight_views_turn_the_field_back():
     pictures = list(np.random.default_rng(0).integers(0, 255, (2, 9, 13, 3), np.uint8))
     assert np.ptp(follows_the_slope(pictures), axis=(0, 1, 2)).min() > 4
     assert np.array_equal(averaged_over_views(follows_the_slope, pictures), follows_the_slope(pictures))
+
+
+@pytest.mark.parametrize("bands", [1, 4])
+def test_the_views_of_one_tile_run_at_once(bands):
+    together = threading.Barrier(4, timeout=20)
+
+    def first_band(pictures):
+        assert pictures[0].shape[2] == bands
+        together.wait()
+        return [one[..., :1].repeat(6, axis=2) for one in pictures]
+
+    picture = np.random.default_rng(0).integers(0, 255, (9, 13, bands), np.uint8)
+    assert np.array_equal(averaged_over_views(first_band, [picture], threads=4)[0][..., 0], picture[..., 0])
 
 
 def test_with_eight_views_a_turned_tile_gives_the_turned_prediction(town):

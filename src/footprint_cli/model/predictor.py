@@ -21,10 +21,10 @@ from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.model.card import ModelCard, Trees, band_range
+from footprint_cli.model.engines.batching import BATCH_SIZE
 from footprint_cli.model.model_file import model_path, read_card
 from footprint_cli.model.tta import Engine, View, averaged_over_views
 
-BATCH_SIZE = 4
 _STARTING = threading.Lock()
 
 Started = TypeVar("Started")
@@ -109,7 +109,7 @@ class NetworkPredictor:
 
     def kept_with_model(self, make: Callable[[Path], Started], workers: int) -> Started:
         """What `make` builds from the model's file. A loaded model keeps it for later calls with these settings."""
-        key = self.device, self.settings.precision, workers
+        key = self.device, self.settings.precision, self.batch_size, workers
         if key not in self._kept:
             path = model_path(str(self.settings.model))
             if file_digest(path) != self.digest:
@@ -129,7 +129,7 @@ class NetworkPredictor:
         from footprint_cli.model.engines.torch_engine import TorchEngine
         from footprint_cli.model.storage import load_model
 
-        return TorchEngine(load_model(path)[0], self.device, self.precision == "float32")
+        return TorchEngine(load_model(path)[0], self.device, self.precision == "float32", self.batch_size)
 
     def start(self, workers: int | None = None) -> Engine:
         """Start the engine, unless it runs. `workers` is for a caller that knows better by now how many will call."""
@@ -150,5 +150,5 @@ class NetworkPredictor:
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
         engine = self.start()
         pictures = self._pictures(tiles)
-        data = averaged_over_views(engine, pictures) if self.settings.tta else engine(pictures)
+        data = averaged_over_views(engine, pictures, self.workers) if self.settings.tta else engine(pictures)
         return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

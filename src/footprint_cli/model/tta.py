@@ -1,6 +1,9 @@
 """Test-time augmentation: the mean prediction over a tile's eight turns and flips."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +20,8 @@ FLIPPED = np.array([1, 1, 1, -1, 1, -1], np.int16)
 TRANSPOSED = np.array([1, 1, 1, -1, -1, 1], np.int16)
 """Swapping the axes takes z to i·conj(z): a flip, and a quarter turn, which negates c₂."""
 ZERO = np.array(OFFSETS, np.int16)
+FLIP_CODES = {(0,): 0, (1,): 1, (0, 1): -1}
+"""OpenCV's names for the axes. It flips and transposes pixels of a few bytes several times as fast as numpy."""
 
 
 class View(NamedTuple):
@@ -31,10 +36,16 @@ class View(NamedTuple):
 
     def predict(self, engine: Engine, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The bytes of the pictures' fields as this view gives them, turned back onto the pictures."""
-        turned = [np.ascontiguousarray(np.flip(one, self.flips).swapaxes(0, self.transposed)) for one in pictures]
+        turned = [np.ascontiguousarray(self._swapped(self._flipped(one))) for one in pictures]
         # Negating a channel takes its byte to twice the zero's byte minus itself.
         table = ((np.arange(256)[:, None] - ZERO) * self.signs + ZERO).clip(0, 255).astype(np.uint8)[None]
-        return [np.flip(cv2.LUT(data, table).swapaxes(0, self.transposed), self.flips) for data in engine(turned)]
+        return [self._flipped(self._swapped(cv2.LUT(data, table))) for data in engine(turned)]
+
+    def _flipped(self, image: np.ndarray) -> np.ndarray:
+        return np.atleast_3d(cv2.flip(image, FLIP_CODES[self.flips])) if self.flips else image
+
+    def _swapped(self, image: np.ndarray) -> np.ndarray:
+        return np.atleast_3d(cv2.transpose(image)) if self.transposed else image
 
 
 VIEWS = tuple(
@@ -44,9 +55,18 @@ VIEWS = tuple(
 """The plain view is last."""
 
 
-def averaged_over_views(engine: Engine, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
-    totals = np.zeros((len(pictures), *pictures[0].shape[:2], CHANNELS), np.uint16)
-    for view in VIEWS:
-        for total, data in zip(totals, view.predict(engine, pictures), strict=True):
+@cache
+def _view_pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """The pool that all of a process's callers share, which bounds the views in memory. A fork has no threads."""
+    return ThreadPoolExecutor(threads)
+
+
+def averaged_over_views(engine: Engine, pictures: Sequence[np.ndarray], threads: int = 1) -> list[np.ndarray]:
+    """The mean of the pictures' fields over all views, of which `threads` run at once."""
+    each = _view_pool(threads, os.getpid()).map if threads > 1 else map
+    totals = np.full((len(pictures), *pictures[0].shape[:2], CHANNELS), len(VIEWS) // 2, np.uint16)
+    for fields in each(lambda view: view.predict(engine, pictures), VIEWS):
+        for total, data in zip(totals, fields, strict=True):
             total += data
-    return list(((totals + len(VIEWS) // 2) // len(VIEWS)).astype(np.uint8))
+    totals //= len(VIEWS)
+    return list(totals.astype(np.uint8))

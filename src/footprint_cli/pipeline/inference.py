@@ -10,6 +10,7 @@ from footprint_cli import __version__
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import AreaSettings, OutlineSettings, OutputSettings, RunSettings
 from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.model.tta import VIEWS
 from footprint_cli.pipeline.area import area_of_interest
 from footprint_cli.pipeline.checkpoints import BlockCheckpoints
 from footprint_cli.pipeline.job import Summary, write_buildings
@@ -101,7 +102,8 @@ class Inference:
             reuse_freed_tiles()
             start_loading_kernels(self.predictor.workers)
             if pipeline.planned and not self.running.scheduler:
-                self.predictor.start(min(self.predictor.workers, len(pipeline.planned)))
+                views = len(VIEWS) if self.predictor.settings.tta else 1
+                self.predictor.start(min(self.predictor.workers, views * len(pipeline.planned)))
             if folder:
                 checkpoints = stack.enter_context(
                     BlockCheckpoints(folder, self.writing.layer or "", self._checkpoint_key(), scene.stamp())

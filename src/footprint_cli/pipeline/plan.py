@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pyproj import CRS
 
 from footprint_cli.errors import require, without_secrets
-from footprint_cli.model.predictor import BATCH_SIZE, NetworkPredictor
+from footprint_cli.model.engines.batching import BATCH_SIZE
+from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.refinement import FINE_ZOOM, MIN_DETAIL, Refiner
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stitching import PredictedFields

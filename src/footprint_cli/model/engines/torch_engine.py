@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Sequence
 from functools import partial
-from queue import SimpleQueue
 
 import numpy as np
 import torch
 
 from footprint_cli.model.devices import choose_devices, fastest_precision, lock_of
 from footprint_cli.model.engines.accelerator import Accelerator
+from footprint_cli.model.engines.batching import BATCH_SIZE, Batcher
 from footprint_cli.model.engines.field_network import CheckedFieldNetwork, fuse_for_inference, was_finite
 from footprint_cli.model.engines.overflow import Float32Fallback, NotFiniteError, Runner
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
@@ -25,30 +25,24 @@ def _predict(accelerator: Accelerator, images: Sequence[np.ndarray]) -> list[np.
     return results
 
 
-def _start(network: EADBFFN, device: torch.device, precision: torch.dtype) -> Runner:
+def _start(network: EADBFFN, device: torch.device, padded_size: int, precision: torch.dtype) -> Runner:
     with lock_of(device):
         own = CheckedFieldNetwork(fuse_for_inference(copy.deepcopy(network), device, precision))
-    return partial(_predict, Accelerator(own, device, network.upsampler.activations_per_pixel * precision.itemsize))
+    bytes_per_pixel = network.upsampler.activations_per_pixel * precision.itemsize
+    return partial(_predict, Accelerator(own, device, bytes_per_pixel, padded_size))
 
 
 class TorchEngine:
-    def __init__(self, network: EADBFFN, devices: str, in_float32: bool = False) -> None:
+    def __init__(self, network: EADBFFN, devices: str, in_float32: bool = False, batch_size: int = BATCH_SIZE) -> None:
+        on_cpu = devices == "cpu"
         runners = [
             Float32Fallback(
-                partial(_start, network, device), torch.float32 if in_float32 else fastest_precision(device)
+                partial(_start, network, device, 0 if on_cpu else batch_size),
+                torch.float32 if in_float32 else fastest_precision(device),
             )
             for device in choose_devices(devices)
         ]
-        self._on_cpu = runners[0] if devices == "cpu" else None
-        self._free: SimpleQueue[Float32Fallback] = SimpleQueue()
-        for runner in runners * BATCHES_PER_DEVICE:
-            self._free.put(runner)
+        self._run = runners[0] if on_cpu else Batcher(runners * BATCHES_PER_DEVICE, batch_size)
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        if self._on_cpu:
-            return self._on_cpu(images)
-        runner = self._free.get()
-        try:
-            return runner(images)
-        finally:
-            self._free.put(runner)
+        return self._run(images)
