@@ -8,7 +8,8 @@ from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.settings import Filter
 from footprint_cli.errors import require
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
+"""Format 3 adds settings with defaults, so format 2 reads as it is."""
 COLOURS, HEIGHT = ("red", "green", "blue"), ("height",)
 INPUT_BANDS = {"imagery": COLOURS, "height": HEIGHT, "both": COLOURS + HEIGHT}
 MEANS = {"red": 123.675, "green": 116.28, "blue": 103.53, "height": 80.0}
@@ -20,6 +21,8 @@ Weight = Annotated[float, Meta(ge=0)]
 # A card sizes what is built from it, so each size has a limit, well above the papers' own.
 Repeats = Annotated[int, Meta(gt=0, le=64)]
 TreeCount = Annotated[int, Meta(gt=0, le=1_000_000)]
+STAGES = 4
+InnerWidths = Annotated[tuple[Annotated[int, Meta(gt=0, le=512)], ...], Meta(max_length=STAGES)]
 MAX_TOTAL_WIDTH = 4096
 MAX_ROOF_SIZE = 2048
 
@@ -45,10 +48,15 @@ class EADBFFNConfig(ModelConfig, tag="ea-dbffn", frozen=True):
     edge_branch: bool = True
     guidance: bool = True
     context: Literal["none", "dinov2-small", "dinov2-base"] = "none"
+    inner_widths: InnerWidths = ()
+    """For the encoder's first stages, the channels inside each residual block. The others keep ResNet's own."""
 
     @property
     def size_multiple(self) -> int:
         return 64 if self.upsampler == "unet" else 16
+
+    def inner_width(self, stage: int) -> int:
+        return self.inner_widths[stage] if stage < len(self.inner_widths) else 64 << stage
 
 
 class PolyRoofConfig(ModelConfig, tag="polyroof", frozen=True):

@@ -21,7 +21,7 @@ from footprint_cli.datasets.source_settings import (
 )
 from footprint_cli.datasets.sources import source_entries
 from footprint_cli.errors import FootprintError, require
-from footprint_cli.model.card import DEVIATIONS, MEANS, EADBFFNConfig, ModelCard, PolyRoofConfig, Trees
+from footprint_cli.model.card import DEVIATIONS, MEANS, STAGES, EADBFFNConfig, ModelCard, PolyRoofConfig, Trees
 from footprint_cli.model.model_file import model_path, read_card
 from footprint_cli.model.predictor import file_digest
 from footprint_cli.training.cache import cached
@@ -64,6 +64,14 @@ def _check(recipe: Recipe) -> None:
     )
     require(isinstance(config, EADBFFNConfig) or not recipe.teacher, "Only EA-DBFFN can have a teacher.")
     require(
+        not recipe.prune_to or (recipe.start_from and isinstance(config, EADBFFNConfig)),
+        "prune_to narrows a trained EA-DBFFN. Name one with --from.",
+    )
+    require(
+        not (isinstance(config, EADBFFNConfig) and config.inner_widths and recipe.imagenet and not recipe.start_from),
+        "ImageNet's weights do not fit inner_widths. Train the full widths first, then use prune_to.",
+    )
+    require(
         recipe.crop_size % config.size_multiple == 0, f"The crop size must be a multiple of {config.size_multiple}."
     )
     if recipe.is_for_roofs:
@@ -105,7 +113,15 @@ def _fine_tuned(card: ModelCard, recipe: Recipe) -> ModelCard:
         recipe.bands[: len(base.bands)] == base.bands,
         f"{recipe.start_from} sees {', '.join(base.bands)}. Fine-tuning can add height, but take nothing away.",
     )
-    return replace(card, architecture=base.architecture, resolution=base.resolution)
+    config = base.architecture
+    if pruning := recipe.prune_to:
+        assert isinstance(config, EADBFFNConfig)
+        wide, config = config, replace(config, inner_widths=pruning.inner_widths, width=pruning.width)
+        require(
+            config.width <= wide.width and all(config.inner_width(n) <= wide.inner_width(n) for n in range(STAGES)),
+            f"{recipe.start_from} is already narrower than prune_to.",
+        )
+    return replace(card, architecture=config, resolution=base.resolution)
 
 
 class TrainingData:

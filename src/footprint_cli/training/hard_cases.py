@@ -78,14 +78,17 @@ def with_cloud(rng: Generator, sample: Sample[np.ndarray]) -> Sample[np.ndarray]
 
 
 def in_false_colour(rng: Generator, sample: Sample[np.ndarray]) -> Sample[np.ndarray]:
-    """Near-infrared, red and green. The infrared is imitated: green things that are no roofs are bright in it."""
+    """Near-infrared, red and green. The infrared is imitated: green things are bright in it."""
     red, green, blue = cv2.split(sample.pixels[..., :3].astype(np.float32))
     greenness = cv2.GaussianBlur((2 * green - red - blue) / (red + green + blue + 30), (0, 0), 1)
     # Colour casts differ, so the crop itself says where green begins.
     neutral = np.clip(np.quantile(greenness[::4, ::4], rng.uniform(0.2, 0.5)), -0.03, 0.04)
-    foliage = ((greenness - neutral) / rng.uniform(0.03, 0.1)).clip(0, 1) * (1 - sample.interior)
-    bare = red * rng.uniform(0.6, 1.0) + (red - blue) * rng.uniform(0, 0.5)
-    leaves = green * rng.uniform(0.9, 1.6) + rng.uniform(10, 55)
+    foliage = ((greenness - neutral) / rng.uniform(0.03, 0.1)).clip(0, 1)
+    # Most green roofs are dark in infrared, but some paints and all mosses are bright.
+    if rng.random() < 0.5:
+        foliage *= 1 - sample.interior
+    bare = red * rng.uniform(0.6, 1.1) + (red - blue) * rng.uniform(-0.4, 0.5)
+    leaves = green * rng.uniform(0.9, 1.6) + rng.uniform(10, 65)
     infrared = (bare + foliage * (leaves - bare)).clip(0, 255)
     pixels = sample.pixels.copy()
     pixels[..., :3] = np.dstack([infrared, red, green] if rng.random() < 0.85 else [infrared, green, blue])

@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from footprint_cli.core.settings import ModelInputs
 from footprint_cli.datasets.source_settings import AnySource, Positive, RoofOptSource, Section, Share, WeakSource
-from footprint_cli.model.card import INPUT_BANDS, PRESETS, AnyModelConfig, Count, Credit, Weight
+from footprint_cli.model.card import INPUT_BANDS, PRESETS, AnyModelConfig, Count, Credit, InnerWidths, Weight
 
 
 class Augmentation(Section, frozen=True):
@@ -70,6 +70,13 @@ class PseudoLabelling(Section, frozen=True):
     """Added to the sampling weight of a place that the starting model gets wrong. Open ground has 1, and a town 4."""
 
 
+class Pruning(Section, frozen=True):
+    """Fewer channels for the model that is fine-tuned, which make it faster. Both are as in `architecture`."""
+
+    inner_widths: InnerWidths
+    width: Count
+
+
 class LossWeights(Section, frozen=True):
     interior: Weight = 10.0
     edge: Weight = 1.5
@@ -102,6 +109,7 @@ class Recipe(Section, frozen=True):
     imagenet: bool = True
     start_from: str = ""
     """A model to fine-tune. Its architecture and resolution are kept."""
+    prune_to: Pruning | None = None
     teacher: str = ""
     """A model whose predictions and features are learnt beside the labels."""
     teacher_views: bool = False

@@ -23,6 +23,7 @@ from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.losses import term_weights
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.objective import Objective, load_teacher
+from footprint_cli.training.pruning import pruned_weights
 from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.roof_objective import RoofObjective
 
@@ -98,14 +99,22 @@ class Trainer:
         """Load the initial weights, and measure each loss term on the untrained network, to normalise it by."""
         if self.recipe.imagenet and not self.recipe.start_from and isinstance(self.network, EADBFFN):
             self.network.load_pretrained_weights()
+        batches = list(batches)
         means = self.world.mean(torch.stack([self.objective(self._on_device(batch)) for batch in batches]).mean(dim=0))
         self.norms = torch.where(means > 0, means, 1)
         if self.recipe.start_from:
-            weights = load_model(self.recipe.start_from)[0].state_dict()
+            trained, card = load_model(self.recipe.start_from)
+            weights = trained.state_dict()
+            if self.recipe.prune_to:
+                weights = pruned_weights(trained, self.network, (one.pixels[..., : len(card.bands)] for one in batches))
             if (first := weights.get("encoder.conv1.weight")) is not None:
                 # A band that is new changes nothing at first.
                 weights["encoder.conv1.weight"] = pad(first, (0, 0, 0, 0, 0, len(self.recipe.bands) - first.shape[1]))
             self.network.load_state_dict(weights)
+            if self.recipe.prune_to and self.world.size > 1:
+                # Each process saw other crops, and so kept other channels.
+                for tensor in self.network.state_dict().values():
+                    torch.distributed.broadcast(tensor, 0)
         self.average.load_state_dict(self.network.state_dict())
         self.kept.load_state_dict(self.network.state_dict())
 

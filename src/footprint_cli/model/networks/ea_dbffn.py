@@ -38,7 +38,7 @@ class EADBFFN(nn.Module):
         self.size_multiple = architecture.size_multiple
         self.register_buffer("mean", torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", torch.tensor(card.std), persistent=False)
-        self.encoder = ResNet(architecture.encoder, len(card.bands), upsampler.stages)
+        self.encoder = ResNet(architecture, len(card.bands), upsampler.stages)
         self.context = None if architecture.context == "none" else Context(architecture.context, self.encoder.widths)
         self.feature_width = self.context.transformer.width if self.context else self.encoder.widths[-1]
         self.upsampler = upsampler(self.encoder.widths)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from footprint_cli.model.card import EADBFFNConfig
 from footprint_cli.model.networks.pretrained import download_weights
 
 DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3), "resnet50": (3, 4, 6, 3), "resnet101": (3, 4, 23, 3)}
@@ -11,13 +12,13 @@ BOTTLENECKED = ("resnet50", "resnet101")
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+    def __init__(self, inputs: int, inner: int, width: int, stride: int, bottleneck: bool) -> None:
         super().__init__()
         self.outputs = 4 * width if bottleneck else width
         if bottleneck:
-            layers = [(inputs, width, 1, 1), (width, width, 3, stride), (width, self.outputs, 1, 1)]
+            layers = [(inputs, inner, 1, 1), (inner, width, 3, stride), (width, self.outputs, 1, 1)]
         else:
-            layers = [(inputs, width, 3, stride), (width, width, 3, 1)]
+            layers = [(inputs, inner, 3, stride), (inner, width, 3, 1)]
         self.depth = len(layers)
         for number, (before, after, kernel, step) in enumerate(layers, 1):
             self.add_module(f"conv{number}", nn.Conv2d(before, after, kernel, step, kernel // 2, bias=False))
@@ -40,9 +41,9 @@ class ResidualBlock(nn.Module):
 class ResNet(nn.Module):
     """(N, bands, H, W) to features at 1/2, 1/4, ... of the input's size, with `widths` channels."""
 
-    def __init__(self, name: str, bands: int, stages: int) -> None:
+    def __init__(self, config: EADBFFNConfig, bands: int, stages: int) -> None:
         super().__init__()
-        self.name = name
+        self.name = name = config.encoder
         self.conv1 = nn.Conv2d(bands, 64, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(64)
         self.widths = [64]
@@ -50,7 +51,8 @@ class ResNet(nn.Module):
             blocks = nn.Sequential()
             inputs = self.widths[-1]
             for index in range(depth):
-                block = ResidualBlock(inputs, 64 << stage, 2 if stage and not index else 1, name in BOTTLENECKED)
+                stride = 2 if stage and not index else 1
+                block = ResidualBlock(inputs, config.inner_width(stage), 64 << stage, stride, name in BOTTLENECKED)
                 blocks.append(block)
                 inputs = block.outputs
             self.add_module(f"layer{stage + 1}", blocks)
