@@ -198,12 +198,13 @@ class NetworkSettings(Settings):
 
     model: AnyModel = option("default", "A model file, or 'default' for the bundled one.")
     device: str = option("auto", "auto, cpu, mps, cuda, cuda:N, or several such as cuda:0,cuda:1. auto prefers a GPU.")
-    tile_size: int = option(1024, "The largest side of a tile, in pixels.")
+    tile_size: int = option(1408, "The largest side of a tile, in pixels.")
     batch_size: int | None = option(None, "Tiles a batch on a GPU. [default: 4, if they fit]")
     quality: Quality = option(
         "standard", "best looks at the buildings again, in several views and finer pixels, at up to ten times the cost."
     )
     tta: bool = option(False, "Average eight turned and flipped views, at eight times the cost.")
+    first_look: bool = option(True, "On the CPU, let the bundled model's small network rule out empty ground first.")
     precision: Precision = option("auto", "auto is int8 on the CPU and float16 on a GPU.")
     block_size: int | None = option(
         None, "Pixels a side of a unit of work, rounded down to whole tiles. [default: one tile; on a GPU, a batch]"

@@ -25,7 +25,7 @@ from footprint_cli.evaluation.scoring import Score
 from footprint_cli.evaluation.tiles import Tiles, picture
 from footprint_cli.model.cost import network_cost
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.pipeline.plan import predicted_fields, refiner_for
+from footprint_cli.pipeline.plan import cropper_for, predicted_fields, refiner_for
 from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
@@ -66,7 +66,8 @@ class ModelRunner:
 
     def _find_in_example(self, example: Example) -> Footprints:
         tile_size = self.predictor.settings.tile_size
-        return self._find(PredictedFields(example, self.predictor, tile_size, refiner=refiner_for(self.predictor)), 1)
+        refiner, cropper = refiner_for(self.predictor), cropper_for(self.predictor)
+        return self._find(PredictedFields(example, self.predictor, tile_size, refiner=refiner, cropper=cropper), 1)
 
     def _layer(self, found: Footprints) -> ScoredLayer:
         return ScoredLayer(self.name, found, count_faults(found.polygons))

@@ -63,9 +63,9 @@ def _metadata(path: Path) -> dict[str, str]:
         return file.metadata() or {}
 
 
-def has_checksum(path: Path) -> bool:
-    """Whether a file carries a checksum of its tensors. Those of release 0.1.0 do not."""
-    return CHECKSUM in _metadata(path)
+def weights_checksum(path: Path) -> str | None:
+    """The checksum that a file carries of its tensors. Those of release 0.1.0 have none."""
+    return _metadata(path).get(CHECKSUM)
 
 
 def damaged(path: Path, kind: str, symptom: str) -> FootprintError:

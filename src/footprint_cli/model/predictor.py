@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +28,15 @@ from footprint_cli.model.tta import Engine, View, averaged_over_views
 _STARTING = threading.Lock()
 
 Started = TypeVar("Started")
+
+
+@runtime_checkable
+class CropEngine(Protocol):
+    """An engine that gains from running on parts of a tile, as the CPU's does."""
+
+    def __call__(self, images: Sequence[np.ndarray], shape_recurs: bool = True) -> list[np.ndarray]: ...
+
+    def first_look(self, image: np.ndarray) -> np.ndarray | None: ...
 
 
 def _may_have_gpu() -> bool:
@@ -147,8 +156,22 @@ class NetworkPredictor:
         """The bytes of the tiles' fields, from one turned or flipped view of each."""
         return view.predict(self.start(), self._pictures(tiles))
 
+    @property
+    def takes_any_shape(self) -> bool:
+        return isinstance(self.start(), CropEngine)
+
+    def first_look(self, tile: Tile) -> np.ndarray | None:
+        """Whether each square of 16 pixels may hold a building, by the CPU engine's small network if it has one."""
+        return cast(CropEngine, self.start()).first_look(*self._pictures([tile]))
+
+    def of_any_shape(self, tile: Tile) -> Fields:
+        """The fields of a tile on the CPU, without a compilation for its shape."""
+        return self._fields(partial(cast(CropEngine, self.start()), shape_recurs=False), [tile])[0]
+
     def __call__(self, tiles: Sequence[Tile]) -> list[Fields]:
-        engine = self.start()
+        return self._fields(self.start(), tiles)
+
+    def _fields(self, engine: Engine, tiles: Sequence[Tile]) -> list[Fields]:
         pictures = self._pictures(tiles)
         data = averaged_over_views(engine, pictures, self.workers) if self.settings.tta else engine(pictures)
         return [Fields(values, tile.valid) for values, tile in zip(data, tiles, strict=True)]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import MODEL_FORMAT, ModelCard, PolyRoofConfig
-from footprint_cli.model.model_file import damaged, has_checksum, model_path, read_card, write_with_header
+from footprint_cli.model.model_file import damaged, model_path, read_card, weights_checksum, write_with_header
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
 from footprint_cli.model.networks.polyroof import PolyRoof
 
@@ -61,7 +61,7 @@ def load_model(model: str | Path) -> tuple[Any, ModelCard]:
         raise FootprintError(f"The weights in {path} do not fit the architecture on its card.")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise damaged(path, "model", "some of its weights are not numbers")
-    if not has_checksum(path) and any(_has_blank(name, tensors[name], initial[name]) for name in tensors):
+    if not weights_checksum(path) and any(_has_blank(name, tensors[name], initial[name]) for name in tensors):
         raise damaged(path, "model", "a stretch of its weights is blank")
     network.load_state_dict(tensors)
     return network.eval(), card

@@ -147,6 +147,7 @@ class Inference:
                 self.predictor.digest,
                 self.predictor.settings.tta,
                 self.predictor.settings.quality,
+                self.predictor.settings.first_look,
                 self._precision,
             ],
             [grid.transform.to_gdal(), grid.shape, systems, area and area.shape.wkb],

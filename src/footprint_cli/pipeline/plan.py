@@ -8,6 +8,7 @@ from pyproj import CRS
 from footprint_cli.errors import require, without_secrets
 from footprint_cli.model.engines.batching import BATCH_SIZE
 from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.pipeline.cropping import Cropper
 from footprint_cli.pipeline.refinement import FINE_ZOOM, MIN_DETAIL, Refiner
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.pipeline.stitching import PredictedFields
@@ -46,10 +47,15 @@ def predicted_fields(scene: Scene, predictor: NetworkPredictor, on_cluster: bool
     else:
         # A smaller batch keeps the blocks as they are, so that a run can be resumed with one.
         tiles_a_side = math.ceil(math.sqrt(max(predictor.batch_size, BATCH_SIZE)))
-    refiner = refiner_for(predictor, scene)
+    stages = refiner_for(predictor, scene), cropper_for(predictor)
     return PredictedFields(
-        scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines(), refiner
+        scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines(), *stages
     )
+
+
+def cropper_for(predictor: NetworkPredictor) -> Cropper:
+    settings = predictor.settings
+    return Cropper(predictor, settings.first_look and settings.quality != "best")
 
 
 def refiner_for(predictor: NetworkPredictor, scene: Scene | None = None) -> Refiner | None:

@@ -12,6 +12,7 @@ from footprint_cli.core.fields import Fields
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
+from footprint_cli.pipeline.cropping import Cropper
 from footprint_cli.pipeline.refinement import Refiner
 from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import HALO
@@ -46,6 +47,11 @@ class TileInput(NamedTuple):
     window: Window
     core: Window
 
+    @property
+    def own_core(self) -> Window:
+        """The core, counted from the tile's corner."""
+        return self.core.shifted(-self.window.top, -self.window.left)
+
 
 class PredictedFields:
     """Each pixel comes from the one tile whose core holds it, so it is the same whatever the block size."""
@@ -59,10 +65,11 @@ class PredictedFields:
         resolution: float | None = None,
         outlines: np.ndarray | None = None,
         refiner: Refiner | None = None,
+        cropper: Cropper | None = None,
     ) -> None:
         """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
-        self.refiner = refiner
+        self.refiner, self.cropper = refiner, cropper
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
         self.layout = TileLayout.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
         self.blocks = set(range(self.layout.block_count)) if outlines is None else self.layout.blocks_under(outlines)
@@ -81,14 +88,18 @@ class PredictedFields:
 
     def _stitched(self, outer: Window, inputs: list[TileInput]) -> Fields:
         stitched = Fields.blank(outer.shape)
-        imaged = []
+        whole = []
         for one in inputs:
             known = one.core.grown(HALO) & one.window
             stitched.valid[known.within(outer)] = one.tile.valid[known.within(one.window)]
-            if one.tile.valid[one.core.within(one.window)].any() and one.tile.pixels.any():
-                imaged.append(one)
-        for first in range(0, len(imaged), self.predictor.batch_size):
-            batch = imaged[first : first + self.predictor.batch_size]
+            if not (one.tile.valid[one.core.within(one.window)].any() and one.tile.pixels.any()):
+                continue
+            if self.cropper and (predicted := self.cropper.fields(one.tile, one.own_core)):
+                stitched.data[one.core.within(outer)] = self._core_bytes(one, predicted)
+            else:
+                whole.append(one)
+        for first in range(0, len(whole), self.predictor.batch_size):
+            batch = whole[first : first + self.predictor.batch_size]
             for one, predicted in zip(batch, self.predictor([one.tile for one in batch]), strict=True):
                 stitched.data[one.core.within(outer)] = self._core_bytes(one, predicted)
         return stitched
@@ -96,4 +107,4 @@ class PredictedFields:
     def _core_bytes(self, one: TileInput, predicted: Fields) -> np.ndarray:
         if not self.refiner:
             return predicted.data[one.core.within(one.window)]
-        return self.refiner.refined(predicted, one.tile, one.fine, one.core.shifted(-one.window.top, -one.window.left))
+        return self.refiner.refined(predicted, one.tile, one.fine, one.own_core)

@@ -1,24 +1,23 @@
-"""A model on the CPU, through OpenVINO. It is derived from the torch network once, and later runs need no torch."""
+"""A model on the CPU, through OpenVINO. It is shipped or derived from the torch network once; runs need no torch."""
 
 import logging
-import threading
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
-from queue import LifoQueue
 from typing import Any
 
 import cv2
 import numpy as np
 
 from footprint_cli.core.fields import FRAME
-from footprint_cli.model.engines.cpu_cache import cached_model
-from footprint_cli.model.engines.openvino_runtime import core, openvino, operations
+from footprint_cli.model.engines.cpu_cache import cached_model, shipped_model
+from footprint_cli.model.engines.openvino_runtime import core
+from footprint_cli.model.engines.request_pools import RequestPools, initialise_bindings
 from footprint_cli.model.model_file import read_card
 
 log = logging.getLogger(__name__)
 
-KEPT_SHAPES = 3
+INT8, FIRST_LOOK = "int8", "first-look"
 
 
 def _derive(model: Path, precision: str) -> Any:
@@ -38,14 +37,9 @@ def _derive(model: Path, precision: str) -> Any:
     return int8 if agree(exact, int8, [held_out]) else exact
 
 
-def _infer(request: Any, image: np.ndarray) -> np.ndarray:
-    """Run one (H, W, bands) image. The result is a view that the request's next inference overwrites."""
-    return request.infer(image[None], share_inputs=True, share_outputs=True)[0][0]
-
-
 def _upsample_cells(cells: np.ndarray, image: np.ndarray) -> np.ndarray:
     """The network's last step, a pixel shuffle and a bilinear enlargement, for which OpenVINO is ten times as slow."""
-    (height, width) = image.shape[:2]
+    height, width = image.shape[:2]
     stride = len(image) // len(cells)
     planes = cv2.split(cells)
     probabilities = planes[: FRAME * stride**2]
@@ -58,47 +52,37 @@ def _upsample_cells(cells: np.ndarray, image: np.ndarray) -> np.ndarray:
     return cv2.merge([interior, edge, *(cv2.resize(plane, (width, height)) for plane in frame)])
 
 
-def _initialise_bindings() -> None:
-    """Run one tiny inference. OpenVINO's bindings set up in the first, and deadlock if two threads make it."""
-    pixels = operations.parameter([1, 1, 1, 3], np.uint8)
-    compiled = core.compile_model(openvino.Model([pixels], [pixels]), "CPU")
-    _infer(compiled.create_infer_request(), np.zeros((1, 1, 3), np.uint8))
-
-
 class CpuEngine:
-    """(H, W, bands) images to (H, W, 6) field bytes.
-
-    Each calling thread runs the whole network on one core, which wastes less than dividing each layer.
-    """
+    """(H, W, bands) images to (H, W, 6) field bytes."""
 
     def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
-        self._model = cached_model(f"{digest[:24]}-{precision}", partial(_derive, model, precision))
-        self._workers = workers
-        self._lock = threading.Lock()
-        is_quantised = any(node.get_type_name() == "FakeQuantize" for node in self._model.get_ops())
-        self.precision = "int8" if is_quantised else "float32"
+        graph = shipped_model(precision, model)
+        graph = graph or cached_model(f"{digest[:24]}-{precision}", partial(_derive, model, precision))
+        is_quantised = any(node.get_type_name() == "FakeQuantize" for node in graph.get_ops())
+        self.precision = INT8 if is_quantised else "float32"
         if self.precision != precision:
             log.warning("%s loses too much in int8, so it runs in float32.", model)
-        _initialise_bindings()
-        self._requests = lru_cache(KEPT_SHAPES)(self._compile)
+        initialise_bindings()
+        self._network = RequestPools(graph, workers)
+        first_look = shipped_model(FIRST_LOOK, model)
+        self._first_look = first_look and RequestPools(first_look, workers)
 
-    def _compile(self, shape: tuple[int, ...]) -> LifoQueue:
-        """A pool of infer requests compiled for one static shape, which is a quarter faster than a dynamic one."""
-        model = self._model.clone()
-        model.reshape([1, *shape])
-        # Pinned threads would pile up on the same cores when several runs share a machine.
-        threads = {"NUM_STREAMS": self._workers, "INFERENCE_NUM_THREADS": self._workers, "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads)
-        requests: LifoQueue = LifoQueue()
-        for _ in range(self._workers):
-            requests.put(compiled.create_infer_request())
-        return requests
+    def __call__(self, images: Sequence[np.ndarray], shape_recurs: bool = True) -> list[np.ndarray]:
+        results = []
+        for image in images:
+            with self._network.output(image, shape_recurs) as cells:
+                results.append(_upsample_cells(cells, image))
+        return results
 
-    def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        with self._lock:
-            requests = self._requests(images[0].shape)
-        request = requests.get()
-        try:
-            return [_upsample_cells(_infer(request, image), image) for image in images]
-        finally:
-            requests.put(request)
+    def first_look(self, image: np.ndarray) -> np.ndarray | None:
+        """Whether each square of 16 pixels may hold a building. None for a model that has no first look."""
+        if not self._first_look:
+            return None
+        with self._first_look.output(halved(image), shape_recurs=False) as logits:
+            return logits[0, : len(image) // 16, : image.shape[1] // 16] > 0
+
+
+def halved(image: np.ndarray) -> np.ndarray:
+    """The first look's input: half the size, padded to a multiple of its coarsest stride."""
+    half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.copyMakeBorder(half, 0, -len(half) % 16, 0, -half.shape[1] % 16, cv2.BORDER_REFLECT)

@@ -1,0 +1,99 @@
+"""Running the network on only those parts of a tile that may hold buildings."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from footprint_cli.core.fields import INTERIOR, Fields
+from footprint_cli.core.tile import Tile
+from footprint_cli.core.window import Window
+from footprint_cli.raster.masks import bounds_of
+
+CELL = 16
+CONTEXT = 48
+"""Pixels that the network sees around a part."""
+GROWTH = 64
+"""Pixels by which a part grows when a building reaches its rim."""
+FAINT = 32
+"""An interior byte that counts as a building on a rim. The polygonizer reads the slopes down to this."""
+CROP_COST = 1.4
+"""How much more a pixel costs in a crop than in a whole tile, for whose shape the network is compiled."""
+
+
+class CropPredictor(Protocol):
+    size_multiple: int
+
+    @property
+    def takes_any_shape(self) -> bool:
+        """Whether the two methods work on this machine. A GPU gains more from batches of one shape."""
+
+    def of_any_shape(self, tile: Tile) -> Fields: ...
+
+    def first_look(self, tile: Tile) -> np.ndarray | None:
+        """Whether each square of `CELL` pixels may hold a building, or None if all may."""
+
+
+@dataclass(frozen=True)
+class Cropper:
+    """The result depends on the tile alone, so not on the block size, the area of interest or a resume."""
+
+    predictor: CropPredictor
+    looks_first: bool
+
+    def fields(self, tile: Tile, core: Window) -> Fields | None:
+        """The tile's fields, blank where its core needs none. None if the whole tile would cost no more."""
+        if not self.predictor.takes_any_shape:
+            return None
+        imaged = bounds_of(tile.valid).snapped(self.predictor.size_multiple)
+        limit = (core & imaged).snapped(CELL)
+        parts = self._likely_parts(tile, imaged, limit) if self.looks_first else [limit]
+        budget = tile.valid.size / CROP_COST
+        if sum(self._with_context(part, imaged).area for part in parts) > budget:
+            return None
+        fields = Fields(Fields.blank(tile.valid.shape).data, tile.valid)
+        while parts:
+            part = parts.pop()
+            window = self._with_context(part, imaged)
+            budget -= window.area
+            if budget < 0:
+                return None
+            data = self.predictor.of_any_shape(tile.crop(window)).data[part.within(window)]
+            if _reaches_rim(data[..., INTERIOR] >= FAINT, part, limit):
+                parts.append(part.grown(GROWTH) & limit)
+            else:
+                fields.data[part.within(Window(0, 0, *tile.valid.shape))] = data
+        return fields
+
+    def _with_context(self, part: Window, imaged: Window) -> Window:
+        return part.grown(CONTEXT).snapped(self.predictor.size_multiple) & imaged
+
+    def _likely_parts(self, tile: Tile, imaged: Window, limit: Window) -> list[Window]:
+        """Rectangles within the limit that hold all that the first look suspects, far enough apart to run singly."""
+        seen = limit.grown(CONTEXT) & imaged
+        likely = self.predictor.first_look(tile.crop(seen))
+        if likely is None:
+            return [limit]
+        reach = CONTEXT // CELL
+        covered = cv2.dilate(np.pad(likely, 2 * reach).view(np.uint8), np.ones((2 * reach + 1,) * 2, np.uint8))
+        cells = _disjoint_bounds(covered)
+        # Each part keeps two of those cells, as a building reaches beyond the cells that show it.
+        parts = (Window(*(CELL * (side - 2 * reach) for side in one.grown(2 - reach))) for one in cells)
+        return [inside for part in parts if (inside := part.shifted(seen.top, seen.left) & limit).area]
+
+
+def _disjoint_bounds(mask: np.ndarray) -> list[Window]:
+    """Rectangles that do not touch and that cover a mask, which is filled with them."""
+    while True:
+        boxes = cv2.connectedComponentsWithStats(mask)[2][1:].tolist()
+        if all(area == width * height for *_, width, height, area in boxes):
+            return [Window(top, left, top + height, left + width) for left, top, width, height, _ in boxes]
+        for left, top, width, height, _ in boxes:
+            mask[top : top + height, left : left + width] = 1
+
+
+def _reaches_rim(roofs: np.ndarray, part: Window, limit: Window) -> bool:
+    """Whether a part's mask has a pixel on a side beyond which the part could grow."""
+    rims = roofs[0], roofs[:, 0], roofs[-1], roofs[:, -1]
+    return any(rim.any() for rim, side, end in zip(rims, part, limit, strict=True) if side != end)
