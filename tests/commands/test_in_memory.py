@@ -17,6 +17,7 @@ from support import CHECKOUT, UTM, write_raster
 
 import footprint_cli
 from footprint_cli import FootprintError
+from footprint_cli.elevation.measures import HEIGHT_FIELDS
 from footprint_cli.model.engines import cpu_engine
 from footprint_cli.synthetic import generate_town
 from footprint_cli.training.presets import build_recipe
@@ -108,7 +109,7 @@ def test_heights_keep_a_frames_index_and_columns_in_memory_and_in_a_file(tmp_pat
     before = frame.copy()
     measured = footprint_cli.heights(frame, height=DSM)
     assert_geodataframe_equal(frame, before)
-    assert_geodataframe_equal(measured.drop(columns="height_m"), before)
+    assert_geodataframe_equal(measured.drop(columns=list(HEIGHT_FIELDS)), before)
     assert measured.height_m.tolist() == pytest.approx(TOWN.heights[:3], abs=0.3)
 
     footprint_cli.heights(frame, tmp_path / "h.gpkg", height=DSM)

@@ -19,12 +19,13 @@ from support import SHARED, UTM, footprint, write_points, write_raster
 import footprint_cli
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.core.tile import GROUND_BYTE, Tile
-from footprint_cli.elevation import las, points
+from footprint_cli.elevation import las, points, rasters
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.measures import face_planes, measure_buildings
+from footprint_cli.elevation.measures import measure_building
 from footprint_cli.errors import FootprintError
 from footprint_cli.raster import strips
 from footprint_cli.synthetic import generate_town
+from footprint_cli.synthetic.roofs import GROUND, TOWN_CRS, plan_houses, save_survey, survey
 
 LIDAR = SHARED / "data/lidar"
 needs_lidar = pytest.mark.skipif(not LIDAR.exists(), reason="needs the real LiDAR samples")
@@ -322,29 +323,61 @@ def test_a_building_is_measured_on_the_cells_whose_centres_it_holds(tmp_path):
     y, x = np.indices(surface.shape) + 0.5
     expected = [np.median(surface[shapely.contains_xy(polygon, x, y)]) for polygon in polygons]
     smaller_than_a_cell = shapely.box(7.1, 9.1, 7.3, 9.3)
-    on_map = heights.grid.to_map(np.append(polygons, smaller_than_a_cell))
-    found = dict(measure_buildings(heights, on_map, heights.grid.crs))
-    assert [found[number].height for number in range(21)] == pytest.approx([*expected, surface[9, 7]])
+    found = [measure_building(heights, polygon).height for polygon in (*polygons, smaller_than_a_cell)]
+    assert found == pytest.approx([*expected, surface[9, 7]])
 
 
-@pytest.mark.parametrize(("slope", "aspect"), [(35, 180), (20, 65), (50, 300), (0, np.nan)])
-@pytest.mark.parametrize("crs", [32633, 25832])
-def test_a_face_gets_its_slope_and_true_aspect_in_spite_of_a_chimney(slope, aspect, crs, tmp_path):
-    y, x = np.indices((100, 100)) * 0.3
-    towards = np.radians(np.nan_to_num(aspect))
-    surface = 300 - np.tan(np.radians(slope)) * (x * np.sin(towards) - y * np.cos(towards))
-    surface[40:46, 40:46] += 2
-    values, place = warped(surface.astype("f4"), crs)
-    heights = Heights(HeightSettings((str(write_raster(tmp_path / "dsm.tif", values, **place)),)), None)
-    found = face_planes(heights, np.array([shapely.box(500_010, 5_299_982, 500_018, 5_299_989)]), CRS(32633))
-    assert [found["slope_deg"][0], found["aspect_deg"][0]] == pytest.approx([slope, aspect], abs=0.3, nan_ok=True)
+def test_a_building_gets_its_ground_eave_ridge_and_cover(tmp_path):
+    rng = np.random.default_rng(0)
+    houses = plan_houses(rng, 4)
+    cloud = survey(rng, houses)
+    flat = houses[2]
+    in_gap = (cloud[:, 0] > flat.centre.real) & shapely.contains_xy(flat.outline.buffer(2), *cloud[:, :2].T)
+    # The outlines are a little too wide, as those from imagery are.
+    outlines = gpd.GeoSeries([house.outline for house in houses], crs=TOWN_CRS).buffer(0.3)
+    found = footprint_cli.heights(outlines, height=save_survey(cloud[~in_gap], tmp_path / "a.las"))
+    eaves = np.array([house.eave for house in houses])
+    rises = np.array([house.width / 2 * np.tan(np.radians(house.slope)) + house.step for house in houses])
+    assert found.ground_m.to_numpy() == pytest.approx(GROUND, abs=0.1)
+    assert found.eave_m.to_numpy() == pytest.approx(eaves, abs=0.3)
+    assert found.ridge_m.to_numpy() == pytest.approx(eaves + rises, abs=0.3)
+    assert found.roof_cover.tolist() == pytest.approx([1, 1, 0.5, 1], abs=0.06)
 
 
-def test_a_face_that_is_no_plane_gets_no_slope(tmp_path):
-    gable = 300 - abs(np.indices((100, 100), np.float32)[0] - 48) * 0.3
-    heights = Heights(HeightSettings((str(write_raster(tmp_path / "dsm.tif", gable)),)), None)
-    found = face_planes(heights, np.array([shapely.box(500_010, 5_299_980, 500_018, 5_299_991.2)]), CRS(32633))
-    assert np.isnan(list(found.values())).all()
+def test_infer_drops_what_is_flat_and_keeps_what_is_unknown(town, town_files, tmp_path):
+    metres = town.above_ground()
+    metres[:, :200] = 0
+    dsm = write_raster(tmp_path / "dsm.tif", 90 + metres[:450])
+    every = footprint_cli.infer(town_files[0], height=dsm, min_height=0)
+    assert (every.height_m < 1).any() and every.height_m.isna().any()
+    standing = footprint_cli.infer(town_files[0], height=dsm)
+    assert standing.geometry.tolist() == every.geometry[~(every.height_m < 1)].tolist()
+    with pytest.raises(FootprintError, match="--min-height needs --height"):
+        footprint_cli.infer(town_files[0], min_height=2)
+
+
+def test_heights_leaves_buildings_out_only_when_asked_and_never_in_place(town, town_files, tmp_path, measure):
+    ndsm = write_raster(tmp_path / "ndsm.tif", town.above_ground() * (np.arange(town.grid.shape[1]) > 200))
+    every = measure(ndsm)
+    assert len(every) == len(town.polygons) and (every == 0).any()
+    assert measure(ndsm, min_height=6).tolist() == every[every >= 6].tolist()
+    assert (
+        footprint_cli.heights(town_files[1], height=ndsm, min_height=6).height_m.tolist() == every[every >= 6].tolist()
+    )
+    with pytest.raises(FootprintError, match="also an input"):
+        measure(ndsm, tmp_path / "out.gpkg", min_height=9)
+
+
+def test_threads_read_each_square_of_a_surface_once(town, surface, tmp_path, measure, monkeypatch):
+    dsm = write_raster(tmp_path / "dsm.tif", surface)
+    monkeypatch.setattr("footprint_cli.elevation.heights.SIDE", 32)
+    alone = measure(dsm, threads=1)
+    windows, read = [], rasters.read_metres
+    monkeypatch.setattr(rasters, "SIDE", 128)
+    monkeypatch.setattr(rasters, "SQUARES_IN_MEMORY", 6)
+    monkeypatch.setattr(rasters, "read_metres", lambda *args, **more: windows.append(args[2]) or read(*args, **more))
+    assert measure(dsm, threads=4).tolist() == alone.tolist()
+    assert len(windows) == len(set(windows)) >= 25
 
 
 @needs_lidar

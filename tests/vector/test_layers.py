@@ -25,6 +25,7 @@ from support import footprint, write_raster
 from windows_rules import windows_rules
 
 import footprint_cli
+from footprint_cli.elevation.measures import HEIGHT_FIELDS
 from footprint_cli.errors import FootprintError
 from footprint_cli.vector import ogr_reader  # noqa: F401 (it mends how pyogrio reads FlatGeobuf)
 
@@ -231,7 +232,9 @@ def test_in_place_a_geopackage_gains_only_the_field(heights, tmp_path):
     before, rows = sql(path, schema), sql(path, "SELECT * FROM houses")
     for _ in range(2):
         heights(path, path)
-        assert sql(path, schema) == before and sql(path, "SELECT * FROM houses") == [(*row, 7) for row in rows]
+        assert sql(path, schema) == before and sql(path, "SELECT * FROM houses") == [
+            (*row, 7, 0, 7, 7, 1) for row in rows
+        ]
     heights(path, copy := tmp_path / "b.gpkg")
     for file in (path, copy):
         info = pyogrio.read_info(file)
@@ -257,7 +260,9 @@ def test_in_place_geojson_keeps_every_other_byte(heights, tmp_path):
 
     (path := tmp_path / "a.geojson").write_bytes(filled("", "null", '"HEIGHT_M" : "old"'))
     heights(path, path)
-    assert path.read_bytes() == filled(', "height_m": 7.0', '{"height_m": 7.0}', '"height_m": null')
+    known = '"height_m": 7.0, "ground_m": 0.0, "eave_m": 7.0, "ridge_m": 7.0, "roof_cover": 1.0'
+    nulls = b'[{}], "ground_m": null, "eave_m": null, "ridge_m": null, "roof_cover": null'
+    assert path.read_bytes() == filled(f", {known}", f"{{{known}}}", '"height_m": null').replace(b"[{}]", nulls)
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -283,11 +288,12 @@ def test_in_place_geoparquet_keeps_its_metadata(heights, tmp_path, encoding):
     heights(path, path)
     after = pyarrow.parquet.read_table(path)
     assert (
-        after.drop_columns("height_m").equals(before, check_metadata=True) and after["height_m"].to_pylist() == [7] * 3
+        after.drop_columns(HEIGHT_FIELDS).equals(before, check_metadata=True)
+        and after["height_m"].to_pylist() == [7] * 3
     )
     assert pyarrow.parquet.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
     heights(path, tmp_path / "b.gpkg")
-    assert list(read(tmp_path / "b.gpkg")) == ["name", "height_m", "geometry"]
+    assert list(read(tmp_path / "b.gpkg")) == ["name", *HEIGHT_FIELDS, "geometry"]
 
 
 def undeclared_shapefile(path, name, encoding, code_page=0):

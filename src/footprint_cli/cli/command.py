@@ -25,6 +25,7 @@ def layer_output(files: str) -> Any:
 
 
 LayerOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb or .parquet file")]
+SolidsOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet, .city.json or .city.jsonl file")]
 BuildingsOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file")]
 Truth = Annotated[str | None, typer.Option(help="The reference: a vector file, a mask raster or COCO JSON.")]
 CONSOLE_OPTIONS = {

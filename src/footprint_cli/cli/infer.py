@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import footprint_cli
-from footprint_cli.cli.command import BuildingsOutput, command
+from footprint_cli.cli.command import command, layer_output
 from footprint_cli.cli.console import Console
 from footprint_cli.cli.results import describe_buildings, describe_record
 from footprint_cli.core import settings
@@ -15,13 +15,16 @@ from footprint_cli.core import settings
     settings.OutlineSettings,
     settings.ImagerySettings,
     settings.HeightSettings,
+    settings.MinHeightSetting,
     settings.NetworkSettings,
     settings.RunSettings,
     example="footprint infer city.tif -o buildings.gpkg",
 )
 def infer(
     console: Console,
-    output: BuildingsOutput,
+    output: Annotated[
+        str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet, COCO .json or, with heights, .city.json(l) file")
+    ],
     images: Annotated[
         list[str] | None, Argument(help="Images, folders of sheets, VRTs or URLs. Together they are one mosaic.")
     ] = None,

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import footprint_cli
-from footprint_cli.cli.command import LayerOutput, command
+from footprint_cli.cli.command import SolidsOutput, command
 from footprint_cli.cli.console import Console
 from footprint_cli.cli.results import counted
 from footprint_cli.core import settings
@@ -14,25 +14,30 @@ from footprint_cli.core import settings
     settings.EncodingSetting,
     settings.OutputSettings,
     settings.UnscaledImagerySettings,
-    settings.SurfaceSettings,
+    settings.HeightSettings,
     settings.DeviceSettings,
     settings.ThreadsSetting,
-    example="footprint roofs city.tif --buildings buildings.gpkg --model roofs.safetensors -o roofs.gpkg",
+    example="footprint roofs --buildings register.gpkg --height lidar/ -o city.city.json",
 )
 def roofs(
     console: Console,
-    images: Annotated[list[str], Argument(help="Imagery as for infer; or, without --buildings, pictures of one roof.")],
-    output: LayerOutput,
+    output: SolidsOutput,
+    images: Annotated[
+        list[str] | None, Argument(help="Imagery for --model; or, without --buildings, pictures of one roof.")
+    ] = None,
     model: Annotated[
-        str, Option(help="A roof model, such as the repository's models/roofs.safetensors (non-commercial).")
-    ],
+        str | None,
+        Option(help="For imagery: a roof model, such as the repository's models/roofs.safetensors (non-commercial)."),
+    ] = None,
     **options: object,
 ) -> None:
-    """Split roofs into their faces, with slope and aspect if there are heights."""
+    """Split roofs into their faces, from heights, imagery or both; or write their solids as CityJSON."""
     summary = footprint_cli.roofs(images, output, model=model, progress=console.progress, **options)
     found = f"{summary.faces:,} faces on {counted(summary.roofs, 'roof')}"
     if summary.without_faces:
         found += f", of which {summary.without_faces:,} got none"
+    if summary.fallbacks:
+        found += f"; {summary.fallbacks:,} could not be modelled (see the field fallback)"
     if summary.heights:
         found += f"; {summary.heights}"
     console.report(summary, f"Wrote {summary.output}: {found} ({summary.seconds:.1f} s on {summary.device}).")

@@ -8,16 +8,25 @@ import numpy as np
 
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyLayer, AnyOutput, MemoryLayer
-from footprint_cli.core.settings import HeightSettings, LayerSettings, OverwriteSetting
+from footprint_cli.core.settings import (
+    HeightSettings,
+    LayerSettings,
+    MinHeightSetting,
+    OverwriteSetting,
+    ThreadsSetting,
+)
 from footprint_cli.elevation.files import layer_place
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import require
 from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.register.fitting import polygonal
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.editing import open_edit
 from footprint_cli.vector.geodataframes import with_fields, with_summary
-from footprint_cli.vector.read import read_table, whole_polygons
+from footprint_cli.vector.read import read_table
+from footprint_cli.vector.write import is_cityjson
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -38,11 +47,13 @@ def heights(
     output: AnyOutput | None = None,
     *,
     elevation: HeightSettings,
+    lowest: MinHeightSetting,
     writing: OverwriteSetting,
     source: LayerSettings,
+    running: ThreadsSetting,
     progress: Reporter = silent,
 ) -> "GeoDataFrame | HeightSummary":
-    """Copy a layer of buildings, with each one's metres above the ground as `height_m`.
+    """Copy a layer of buildings, with `height_m`, `ground_m`, `eave_m`, `ridge_m` and `roof_cover`.
 
     Without an output it returns the copy as a GeoDataFrame, and with one a summary.
 
@@ -53,25 +64,41 @@ def heights(
 
     Args:
         buildings: A layer of building polygons.
-        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a table's URL. It may be the buildings' own.
+        output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a table's URL, which may be the buildings' own. Or
+            .city.json or .city.jsonl, for their blocks.
         progress: Called with the stage's name, the units done and the units in all.
     """
     started = time.monotonic()
     require(elevation, "Give a surface model or LiDAR points with --height.")
-    edit = open_edit(buildings, source.layer, source.encoding, output, writing.overwrite) if output else None
+    layer_output = None if is_cityjson(output) else output
+    edit = subset = None
+    if layer_output and not lowest.min_height:
+        edit = open_edit(buildings, source.layer, source.encoding, layer_output, writing.overwrite)
     # A GeoDataFrame is copied as it is, whatever its columns hold.
-    fields = () if isinstance(buildings, MemoryLayer) else None
-    table = edit.table if edit else read_table(buildings, source.layer, fields, encoding=source.encoding)
-    outlines = np.full(len(table), None)
+    wanted = () if isinstance(buildings, MemoryLayer) and not output else None
+    table = edit.table if edit else read_table(buildings, source.layer, wanted, encoding=source.encoding)
+    if layer_output and not edit:
+        # Unlike an edit, a part of the layer may not take the place of the whole.
+        subset = destination_at(layer_output)
+        subset.check_tables([table.name], writing.overwrite, reads=[(buildings, source.layer)])
     # The faces of a solid overlap when seen from above.
-    wholes, rows = whole_polygons(table.geometries)
-    outlines[rows] = wholes
+    outlines = polygonal(table.geometries)
     with bounded_gdal_cache():
-        meter = HeightMeter(Heights(elevation, layer_place(str(buildings), outlines, table.crs)))
-        metres = meter.measure(outlines, table.crs, progress)
-        report = meter.finish()
+        surface = Heights(elevation, layer_place(str(buildings), outlines, table.crs))
+        meter = HeightMeter(surface, running.threads, lowest.min_height or 0)
+        if is_cityjson(output):
+            # scipy takes a third of a second to load.
+            from footprint_cli.roof_faces.blocks import write_blocks
+
+            fields, report = write_blocks(table, outlines, meter, output, writing.overwrite, progress)
+        else:
+            fields = meter.measure(outlines, table.crs, progress)
+            report = meter.finish()
+    kept = meter.kept(fields)
     if edit:
-        edit.write({"height_m": metres})
-    known = int(np.isfinite(metres).sum())
-    summary = HeightSummary(str(output or ""), len(metres), known, round(time.monotonic() - started, 2), report)
-    return summary if edit else with_summary(with_fields(buildings, table, {"height_m": metres}), summary)
+        edit.write(fields)
+    elif subset:
+        subset.write_tables([table.with_columns(fields).take(kept)], writing.overwrite)
+    known = int(np.isfinite(fields["height_m"][kept]).sum())
+    summary = HeightSummary(str(output or ""), len(kept), known, round(time.monotonic() - started, 2), report)
+    return summary if output else with_summary(with_fields(buildings, table, fields).take(kept), summary)

@@ -30,6 +30,7 @@ Quality = Literal["standard", "best"]
 Inputs = str | Path | Sequence[str | Path]
 Bounds = tuple[float, float, float, float]
 
+MIN_HEIGHT = 1.0
 MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
@@ -128,7 +129,16 @@ class HeightSettings(Settings):
         require(self or not (self.terrain or self.crs or self.unit), "The options about heights need --height.")
 
 
-SurfaceSettings = Annotated[HeightSettings, Without("terrain")]
+@dataclass(frozen=True)
+class MinHeightSetting(Settings):
+    heading = "Heights"
+
+    min_height: float | None = option(
+        None, f"Leave out buildings under this many metres high. [default: {MIN_HEIGHT:g} in infer, else 0]"
+    )
+
+    def __post_init__(self) -> None:
+        require(self.min_height is None or self.min_height >= 0, "The minimum height must be 0 or more metres.")
 
 
 @dataclass(frozen=True)

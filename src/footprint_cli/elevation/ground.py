@@ -69,8 +69,8 @@ def _along_rows(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def fill_gaps(heights: np.ndarray) -> np.ndarray:
     """Fill NaNs by linear interpolation along rows and columns, which is exact on an even slope."""
-    (across, across_weight) = _along_rows(heights)
-    (down, down_weight) = _along_rows(heights.T)
+    across, across_weight = _along_rows(heights)
+    down, down_weight = _along_rows(heights.T)
     weight = across_weight + down_weight.T
     blend = np.divide(
         across * across_weight + (down * down_weight).T, weight, out=gaps(*weight.shape), where=weight > 0

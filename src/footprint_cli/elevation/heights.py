@@ -1,7 +1,6 @@
 """A surface with its ground, read in windows."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import cv2
@@ -16,7 +15,9 @@ from footprint_cli.elevation.files import Place, height_files
 from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, assembled, gaps, near, square_at
 from footprint_cli.elevation.rasters import RasterLayer
+from footprint_cli.elevation.squares import in_memory
 from footprint_cli.errors import FootprintError
+from footprint_cli.util.threads import core_count
 
 FINEST, COARSEST = 0.25, 5.0
 SIDE = 128
@@ -54,9 +55,11 @@ class Heights:
             )
         self.factor = max(round(ground.CELL / self.grid.resolution), 1)
         self.side = SIDE * self.factor
-        self._levels = lru_cache(8)(lambda row, column: self.surface.read(square_at(row, column, self.side)))
-        self._coarse: Callable[[int, int], np.ndarray] = lru_cache(512)(self._coarsened)
-        self._ground: Callable[[int, int], np.ndarray] = lru_cache(512)(self._ground_of)
+        self._levels = in_memory(
+            lambda row, column: self.surface.read(square_at(row, column, self.side)), 6 + core_count(None)
+        )
+        self._coarse = in_memory(self._coarsened, 512)
+        self._ground = in_memory(self._ground_of, 512)
         self.terrain = None
         if settings.terrain and not settings.is_above_ground:
             there = place or Place("the surface", self.files[0].grid.outline(), self.files[0].grid.crs)

@@ -14,6 +14,7 @@ from footprint_cli.raster.resampling import between_centres, reach_of, to_source
 
 TOP, LOW, GROUND, ROOF = range(4)
 """A cell's highest and lowest height, and those of its points that are classed as ground and as building."""
+GROUND_CLASS, BUILDING_CLASS = 2, 6
 
 
 class HeightLayer(Protocol):
@@ -24,6 +25,9 @@ class HeightLayer(Protocol):
 
     def read(self, window: Window) -> np.ndarray:
         """(4, H, W) float32 metres. Several threads call this at once."""
+
+    def points(self, window: Window) -> np.ndarray:
+        """(N, 4): the column, row, metres and class of each point in a window, or of each cell's centre."""
 
 
 def gaps(*shape: int) -> np.ndarray:
@@ -36,7 +40,7 @@ def index_of(grids: list[Grid], target: Grid) -> shapely.STRtree:
 
 
 def near(index: shapely.STRtree, window: Window) -> list[int]:
-    return sorted(index.query(shapely.box(window.left, window.top, window.right, window.bottom)).tolist())
+    return sorted(index.query(window.box).tolist())
 
 
 def square_at(row: int, column: int, side: int) -> Window:

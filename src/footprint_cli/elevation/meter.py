@@ -2,25 +2,38 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import shapely
 from pyproj import CRS
 
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import unit_name
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.layer import TOP
-from footprint_cli.elevation.measures import LOWEST_ROOF, BuildingHeight, measure_buildings
+from footprint_cli.elevation.measures import (
+    HEIGHT_FIELDS,
+    LOWEST_ROOF,
+    TALLEST_BUILDING,
+    BuildingHeight,
+    height_fields,
+    measure_building,
+)
+from footprint_cli.elevation.squares import batches_by_square
 from footprint_cli.errors import FootprintError
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import core_count, in_threads
 
 log = logging.getLogger(__name__)
 
+BATCH = 256
 MIN_TOWN = 5
 """Fewer buildings can all be gone, or all be towers."""
 NEARLY_ALL = 0.9
-TALLEST_TOWN, TALLEST_BUILDING = 250, 900
+TALLEST_TOWN = 250
 LOWEST_TOWN = 2.4
 MIN_HOUSES, LARGEST_HOUSE = 10, 200
 SLENDER = 1.6
@@ -49,24 +62,54 @@ class HeightReport:
 class HeightMeter:
     """Measures buildings batch by batch, in constant memory. Call `finish` before the output takes its place."""
 
-    def __init__(self, heights: Heights) -> None:
+    def __init__(self, heights: Heights, threads: int | None = None, min_height: float = 0) -> None:
         self.heights = heights
+        self._min_height = min_height
+        self._threads = core_count(threads)
         self._file = next((file for file in heights.files if file.is_unit_assumed), heights.files[0])
         self._counts: Counter[float] = Counter()
         self._first_windows: list[Window] = []
         self._asked = self._houses = self._slender_houses = self._with_surroundings = self._aloft = 0
 
-    def measure(self, polygons: np.ndarray, crs: CRS | None, progress: Reporter = silent) -> np.ndarray:
-        """The median of each roof's metres above the ground, or NaN."""
-        found = np.full(len(polygons), np.nan)
-        self._asked += len(polygons)
-        for number, building in measure_buildings(self.heights, polygons, crs, progress):
-            metres = round(max(building.height, 0.0), 2)
-            self._count(metres, building)
-            found[number] = metres if metres <= TALLEST_BUILDING else np.nan
-        return found
+    def measure(
+        self,
+        polygons: np.ndarray,
+        crs: CRS | None,
+        progress: Reporter = silent,
+        on_batch: Callable[[np.ndarray, dict[str, np.ndarray]], None] | None = None,
+    ) -> dict[str, np.ndarray]:
+        """The polygons' HEIGHT_FIELDS. `on_batch` gets some neighbours' indices and fields, while those are cached."""
+        columns = {name: np.full(len(polygons), np.nan) for name in HEIGHT_FIELDS}
+        outlines = self.heights.grid.to_pixels(polygons, crs)
+        batches = batches_by_square(shapely.bounds(outlines)[:, :2], self.heights.side, BATCH)
+        tasks = (partial(self._measure_batch, outlines[rows]) for rows in batches)
+        done = 0
+        for rows, buildings in zip(batches, in_threads(tasks, self._threads), strict=True):
+            self.count(buildings)
+            done += len(rows)
+            progress("Measuring heights", done, len(polygons))
+            fields = height_fields(buildings)
+            for name, values in fields.items():
+                columns[name][rows] = values
+            if on_batch:
+                on_batch(rows, fields)
+        return columns
 
-    def _count(self, metres: float, building: BuildingHeight) -> None:
+    def kept(self, fields: dict[str, np.ndarray]) -> np.ndarray:
+        """The indices of the buildings that are high enough, or whose height is unknown."""
+        return np.flatnonzero(~(fields["height_m"] < self._min_height))
+
+    def _measure_batch(self, outlines: np.ndarray) -> list[BuildingHeight | None]:
+        return [measure_building(self.heights, outline) for outline in outlines]
+
+    def count(self, buildings: list[BuildingHeight | None]) -> None:
+        """Take buildings into the checks. None is one that could not be measured."""
+        self._asked += len(buildings)
+        for building in filter(None, buildings):
+            self._count(building)
+
+    def _count(self, building: BuildingHeight) -> None:
+        metres = float(np.round(building.height, 2))
         self._counts[min(metres, TALLEST_BUILDING + 1)] += 1
         if len(self._first_windows) < MIN_TOWN:
             self._first_windows.append(building.window)
@@ -112,17 +155,12 @@ class HeightMeter:
                 f"{median:.1f} m high{towers}. Give its unit with --height-unit (m, cm, ft or us-ft)."
             )
 
-    def check(self) -> HeightReport:
-        """Sum up the heights so far, or refuse them if buildings cannot have them."""
+    def finish(self) -> HeightReport:
+        """Sum up the heights, or refuse them if buildings cannot have them. Notes the buildings that have none."""
         median = None
         if self._counts:
             self._refuse_impossible()
             median = self._quantile(0.5)
-        return HeightReport(median, unit_name(self._file), self._file.is_unit_assumed)
-
-    def finish(self) -> HeightReport:
-        """Check the heights, and note the buildings that have none."""
-        report = self.check()
         if missing := self._asked - self._counts.total() + self._counts[TALLEST_BUILDING + 1]:
             note = f"{missing:,} of {self._asked:,} buildings have no height, for lack of data."
             if 2 * missing > self._asked and not self.heights.settings.terrain:
@@ -130,4 +168,6 @@ class HeightMeter:
                     " Heights in centimetres need --height-unit, and a surface that shows no ground needs --terrain 0."
                 )
             log.info(note)
-        return report
+        if low := sum(count for metres, count in self._counts.items() if metres < self._min_height):
+            log.info(f"Left out {low:,} buildings under {self._min_height:g} m high. --min-height 0 keeps them.")
+        return HeightReport(median, unit_name(self._file), self._file.is_unit_assumed)

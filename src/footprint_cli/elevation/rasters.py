@@ -7,7 +7,8 @@ import numpy as np
 
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.height_file import HeightFile
-from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
+from footprint_cli.elevation.layer import LOW, TOP, aligned, assembled, gaps, index_of, near, square_at
+from footprint_cli.elevation.squares import in_memory, on_disk
 from footprint_cli.raster.file import Raster
 from footprint_cli.raster.strips import StripsByFile, windowed
 from footprint_cli.raster.working_grid import working_grid
@@ -19,6 +20,10 @@ ZERO_IS_FILL_BELOW = 40
 """Zeros are fill where everything else but strays is at least this many metres higher."""
 STRAY_SHARE = 0.02
 SAMPLES_A_SIDE = 24
+SIDE = 512
+SQUARES_IN_MEMORY = 32
+SQUARES_ON_DISK = 1000
+"""Finding the ground reads a square long before its own buildings do. It waits here, in at most 1 MB."""
 
 
 def _metres(file: HeightFile, raster: Raster, stored: np.ma.MaskedArray) -> np.ndarray:
@@ -70,23 +75,35 @@ class RasterLayer:
     Of those the highest is the surface and the lowest the ground, so one folder may hold both models.
     """
 
-    def __init__(self, files: list[HeightFile], finest: float, is_ground: bool = False) -> None:
+    def __init__(self, files: list[HeightFile], finest: float, is_ground: bool) -> None:
         """Cells are no finer than about `finest` metres."""
         self.files = sorted(files, key=_fineness)
         self.grid = working_grid(self.files[0].grid, max(self.files[0].grid.resolution, finest))
         self.index = index_of([file.grid for file in self.files], self.grid)
         self._strips = StripsByFile()
         self._merge = np.fmin if is_ground else np.fmax
+        self._square = in_memory(on_disk(self._read_square, SQUARES_ON_DISK), SQUARES_IN_MEMORY)
 
     def _read_file(self, file: HeightFile, window: Window) -> np.ndarray:
         step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
         read = partial(read_metres, file, step, strips_of=self._strips)
         return aligned(read, file.grid.scaled(1 / step), self.grid, window)
 
-    def read(self, window: Window) -> np.ndarray:
-        levels = gaps(4, *window.shape)
+    def _read_square(self, row: int, column: int) -> np.ndarray:
+        window = square_at(row, column, SIDE)
+        metres = gaps(SIDE, SIDE)
         for _, files in groupby(map(self.files.__getitem__, near(self.index, window)), _fineness):
             found = reduce(self._merge, (self._read_file(file, window) for file in files))
-            np.copyto(levels[TOP], found, where=np.isnan(levels[TOP]))
-        levels[LOW] = levels[TOP]
+            np.copyto(metres, found, where=np.isnan(metres))
+        return metres
+
+    def read(self, window: Window) -> np.ndarray:
+        levels = gaps(4, *window.shape)
+        levels[[TOP, LOW]] = assembled(self._square, SIDE, window)
         return levels
+
+    def points(self, window: Window) -> np.ndarray:
+        metres = assembled(self._square, SIDE, window)
+        rows, columns = np.nonzero(np.isfinite(metres))
+        centres = columns + window.left + 0.5, rows + window.top + 0.5
+        return np.column_stack([*centres, metres[rows, columns], np.zeros(len(rows))])

@@ -9,6 +9,7 @@ from pathlib import Path
 from footprint_cli import __version__
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import AreaSettings, OutlineSettings, OutputSettings, RunSettings
+from footprint_cli.elevation.meter import HeightMeter
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.model.tta import VIEWS
 from footprint_cli.pipeline.area import area_of_interest
@@ -72,7 +73,7 @@ class Inference:
     def _precision(self) -> str:
         return self.predictor.settings.precision if self.running.scheduler else self.predictor.precision
 
-    def run(self, started: float, progress: Reporter) -> Summary:
+    def run(self, started: float, progress: Reporter, meter: HeightMeter | None = None) -> Summary:
         """Find and write the buildings. A run into a file or a table keeps its finished blocks, to resume from."""
         scene, destination = self.scene, self.destination
         with ExitStack() as stack:
@@ -86,9 +87,7 @@ class Inference:
                 )
             results = stack.enter_context(self.results(folder, progress))
             unopened = scene.image.unopened if scene.image else {}
-            return write_buildings(
-                self.pipeline, results, destination, started, self._made_with(), unopened, scene.heights
-            )
+            return write_buildings(self.pipeline, results, destination, started, self._made_with(), unopened, meter)
 
     @contextmanager
     def results(self, folder: Path | None, progress: Reporter) -> Iterator[Generator[Footprints, None, None]]:

@@ -12,7 +12,7 @@ import shapely
 
 from footprint_cli import __version__
 from footprint_cli.core.footprints import Footprints
-from footprint_cli.elevation.heights import Heights
+from footprint_cli.elevation.measures import HEIGHT_FIELDS
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import ReadError
 from footprint_cli.pipeline.polygonizer import COLUMNS
@@ -56,21 +56,20 @@ def write_buildings(
     started: float,
     made_with: Mapping[str, object] = {},
     unopened: Mapping[str, str] = {},
-    heights: Heights | None = None,
+    meter: HeightMeter | None = None,
 ) -> Summary:
     """`made_with` is recorded in the file, beside the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
     count, stats, skipped = 0, pipeline.stats, partial(_skipped_areas, pipeline, unopened)
-    columns = COLUMNS | ({"height_m": "float"} if heights else {})
-    meter = HeightMeter(heights) if heights else None
+    columns = COLUMNS | dict.fromkeys(HEIGHT_FIELDS if meter else (), "float")
     style = BY_CONFIDENCE if pipeline.polygonizer.confidence else None
     layer = RunLayer(pipeline.crs, columns, record, skipped, style, pipeline.coverage)
     with destination.writer(layer) as write, closing(results):
         for buildings in filter(len, results):
             if meter:
                 with stage("heights"):
-                    metres = meter.measure(buildings.polygons, buildings.crs)
-                buildings = replace(buildings, columns=buildings.columns | {"height_m": metres})
+                    fields = meter.measure(buildings.polygons, buildings.crs)
+                buildings = replace(buildings, columns=buildings.columns | fields)[meter.kept(fields)]
             with stage("writing"):
                 write(buildings)
             count += len(buildings)

@@ -1,1 +1,1 @@
-"""From an image of one roof to its faces."""
+"""Roof faces from imagery or heights, and the solids under them."""

@@ -13,6 +13,7 @@ from affine import Affine
 from pyproj import CRS
 from rasterio.features import geometry_mask
 
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.settings import ImagerySettings, RoofSettings
 from footprint_cli.core.window import Window
@@ -72,23 +73,31 @@ def _ids(table: Table, path: LayerSource, id_field: str | None) -> tuple[np.ndar
     return np.array([None if value is None else str(value) for value in values.to_pylist()], object), "str"
 
 
-def building_crops(image: Mosaic, resolution: float, settings: RoofSettings, encoding: str | None) -> RoofCropSource:
-    """A crop around each of the settings' buildings that lies on the imagery."""
-    path, layer, id_field = settings.buildings, settings.buildings_layer, settings.id_field
+def read_buildings(settings: RoofSettings, encoding: str | None) -> tuple[Footprints, str]:
+    """The settings' layer with each feature's `building_id`, and the type of that field."""
+    path, id_field = settings.buildings, settings.id_field
     assert path
-    _check_resolution(image)
-    image.fit_to(max(image.source_grid.resolution, image.groups[-1].grid.resolution / 3, resolution))
-    grid, table = image.grid, read_table(path, layer, (id_field.lower(),) if id_field else (), encoding=encoding)
+    table = read_table(path, settings.buildings_layer, (id_field.lower(),) if id_field else (), encoding=encoding)
     if len(table):
         require_crs(path, table.crs)
     ids, id_type = _ids(table, path, id_field)
-    in_pixels = grid.to_pixels(table.geometries, table.crs)
+    return Footprints(table.geometries, {"building_id": ids.astype(object)}, table.crs), id_type
+
+
+def building_crops(image: Mosaic, resolution: float, settings: RoofSettings, encoding: str | None) -> RoofCropSource:
+    """A crop around each of the settings' buildings that lies on the imagery."""
+    _check_resolution(image)
+    image.fit_to(max(image.source_grid.resolution, image.groups[-1].grid.resolution / 3, resolution))
+    grid = image.grid
+    buildings, id_type = read_buildings(settings, encoding)
+    ids = buildings.columns["building_id"]
+    in_pixels = grid.to_pixels(buildings.polygons, buildings.crs)
     in_pixels[~np.isfinite(shapely.bounds(in_pixels).reshape(-1, 4)).all(axis=1)] = None
     polygons, source = polygon_parts(in_pixels)
     index, bounds = shapely.STRtree(polygons), shapely.bounds(polygons).reshape(-1, 4)
     shown = np.unique(index.query(image.sheet_outlines(), "intersects")[1])
-    if len(table) and not len(shown):
-        raise FootprintError(f"No building of {path} lies on the imagery. Check the CRS of both.")
+    if len(buildings) and not len(shown):
+        raise FootprintError(f"No building of {settings.buildings} lies on the imagery. Check the CRS of both.")
 
     def read(number: int) -> RoofCrop | None:
         low, high = bounds[number].reshape(2, 2)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeGuard
 
 from pyproj import CRS
 
@@ -29,9 +29,13 @@ SUFFIXES = (*TABLE_SUFFIXES, ".json")
 LOCK_SECONDS = 300
 
 
+def is_cityjson(output: object) -> TypeGuard[Path]:
+    return isinstance(output, Path) and output.name.lower().endswith((".city.json", ".city.jsonl"))
+
+
 def check_layer_output(path: Path, overwrite: bool, suffixes: tuple[str, ...] = SUFFIXES) -> None:
+    require(not is_cityjson(path), "Only heights, roofs and infer --height write CityJSON.")
     require(path.suffix.lower() in suffixes, f"The name of {path} must end in {', '.join(suffixes)}.")
-    require(not path.name.lower().endswith(".city.json"), "CityJSON cannot be written. For COCO, leave out .city.")
     check_output(path, overwrite)
     if path.suffix.lower() == ".shp":
         require(path.suffix in (".shp", ".SHP"), f"GIS programs would not find {path}. End it in .shp or .SHP.")
@@ -170,7 +174,7 @@ class Destination(AnyDestination):
                 areas_draft = draft if file == self.path else draft.with_name(file.name)
                 with ogr.layer_writer(areas_draft, file, self._skipped_layer, crs, {"reason": "str"}) as append:
                     append(areas)
-            if layer.coverage and crs and self._suffix != ".json":
+            if layer.coverage and crs and self._suffix in TABLE_SUFFIXES:
                 with ogr.writing(self.path):
                     record_coverage(draft, self.path, self._layer_name, as_text(layer.coverage(), crs))
 
