@@ -38,6 +38,25 @@ def test_a_cut_through_one_small_rectangle_needs_a_clearer_wall(parts, probabili
     assert len(outline(*with_party_wall(parts, probability))) == count
 
 
+@pytest.mark.parametrize(
+    ("beside", "probability", "count"),
+    [(box(130, 80, 148, 98), 0.7, 1), (box(130, 80, 148, 98), 1, 2), (box(130, 80, 168, 118), 0.7, 2)],
+    ids=["annex", "clear wall", "house"],
+)
+def test_an_annex_needs_a_clearer_wall_than_a_house_beside_a_hall(beside, probability, count):
+    assert len(outline(*with_party_wall([box(20, 40, 130, 160), beside], probability))) == count
+
+
+@pytest.mark.parametrize(("lowest_score", "count"), [(None, 1), (0, 2)])
+def test_a_faint_yard_beyond_a_wall_is_no_annex(lowest_score, count):
+    house = box(40, 40, 120, 140)
+    interior, edge, frame = with_party_wall([house, box(120, 70, 136, 90)], 0.7)
+    interior[:, 120:] *= 0.56
+    found = outline(interior, edge, frame, min_score=lowest_score).polygons
+    assert len(found) == count
+    assert best_match(house, found).hausdorff_distance(house) < 1
+
+
 @pytest.mark.parametrize("addition", [box(100, 60, 105, 120), box(100, 80, 109, 90)], ids=["sliver", "porch"])
 def test_a_scrap_joins_its_building(addition):
     house = box(50, 60, 100, 120)
@@ -56,6 +75,35 @@ def test_a_sliver_between_two_houses_does_not_join_them(width):
 def test_a_short_step_stays_only_where_the_rasters_are_sharp(step, sigma, count, angle):
     (found,) = outline(*blurred([box(75, 80, 125, 120) | box(75, 80 - step, 100, 100)], sigma, angle)).polygons
     assert len(corners(found)) == count
+
+
+@pytest.mark.parametrize("bend", [8, 12, 16])
+def test_walls_at_a_slight_angle_meet_without_a_step(bend):
+    rise = 70 * np.tan(np.radians(bend))
+    hall = shapely.Polygon([(30, 130), (30, 70), (100, 70), (100, 72), (170, 72 + rise), (170, 130)])
+    (found,) = outline(*blurred([hall], 1.5)).polygons
+    assert len(corners(found)) == 5
+
+
+def crowded_terrace(angle):
+    """Six houses, and a hall across an alley that narrows to a pixel. The hall's straight wall would cut into them."""
+    houses = [box(left, 60, left + 20, 100) for left in range(40, 160, 20)]
+    hall = affinity.rotate(box(40, 102, 160, 140), -4, (100, 102)) - box(0, 0, 200, 101.3)
+    return outline(*blurred([*houses, hall], 0.6, angle))
+
+
+@pytest.mark.parametrize("angle", [0, 10, 25])
+def test_a_party_wall_stays_regular_while_a_neighbour_backs_away_from_it(angle):
+    found = crowded_terrace(angle)
+    assert_coverage(found.polygons)
+    assert feature(found, "fallback_share").tolist() == [0] * 7
+
+
+def test_a_lasting_fault_makes_staircases_only_of_the_walls_at_fault(monkeypatch):
+    monkeypatch.setattr("footprint_cli.polygonizer.outline.PATIENT_ROUNDS", 1)
+    found = crowded_terrace(10)
+    assert_coverage(found.polygons)
+    assert 1 <= np.count_nonzero(feature(found, "fallback_share")) <= 3
 
 
 def test_a_step_between_two_neighbours_fronts_is_no_jog():

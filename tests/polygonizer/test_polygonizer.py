@@ -101,7 +101,7 @@ def test_a_small_gap_in_a_party_wall_is_bridged(gap, houses):
     assert shapely.area(found) == pytest.approx([4400 / houses] * houses, rel=0.01)
 
 
-@pytest.mark.parametrize(("lowest", "touching"), [(0.8, True), (0.58, False)])
+@pytest.mark.parametrize(("lowest", "touching"), [(0.87, True), (0.78, False), (0.58, False)])
 def test_a_wall_along_which_the_interior_sags_is_an_alley(lowest, touching):
     interior, edge, frame = exact_maps([box(50, 80, 100, 124), box(100, 80, 150, 124)], SHAPE)
     interior[80:124, 98:102] = lowest

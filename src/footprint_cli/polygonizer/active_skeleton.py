@@ -16,7 +16,7 @@ MAX_STEP = 0.2
 
 @helper
 def field_gradient(segment: complex, c0: complex, c2: complex) -> complex:
-    """Of |f(z)|² at z = segment / |segment|, by the segment's end. Only turning changes z, at dz/dθ = iz."""
+    """The gradient of |f(z)|² at z = segment / |segment|, by its end. Only turning changes z, at dz/dθ = iz."""
     inverse = 1 / max(dot(segment, segment), 0.25)
     squared = segment * segment * (1 / (dot(segment, segment) + 1e-12))
     value = squared * (squared + c2) + c0

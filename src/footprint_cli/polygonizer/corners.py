@@ -42,7 +42,7 @@ def find_corners(nodes: np.ndarray, paths: np.ndarray, faces: np.ndarray, rules:
         path.fitted_level = path.level
         own = nodes[path.first : path.last + 1]
         for node in own:
-            node.kind, node.inset, node.corner = 0, 0.0, node.position if path.level <= PLAIN else node.traced
+            node.kind, node.nudges, node.corner = 0, 0, node.position if path.level <= PLAIN else node.traced
         if path.level <= FINE and path.left != NO_DATA:
             if not (path.level == REGULAR and _round_off(own, rules.tolerance)):
                 price = rules.wall_price * (FINE_PRICE if path.level == FINE else 1)
@@ -143,7 +143,7 @@ def _round_off(nodes: np.ndarray, tolerance: float) -> bool:
 
 @helper
 def _mark_field_corners(nodes: np.ndarray) -> None:
-    """A corner is a node whose two segments prefer different directions of the field."""
+    """Mark as a corner each node whose two segments prefer different directions of the field."""
     for index in range(1, len(nodes) - 1):
         node = nodes[index]
         before, after = node.corner - nodes[index - 1].corner, nodes[index + 1].corner - node.corner

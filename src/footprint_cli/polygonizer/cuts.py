@@ -1,12 +1,12 @@
 """Which cuts between the watershed's basins are party walls. The others are undone, weakest first.
 
 A cut's strength is -log(1 - mean edge probability), which sets a certain wall well apart from a likely one. It must
-exceed the threshold's, by more where the two parts would make one small, rectangular house.
+exceed the threshold's, by more where the two parts would make one small, rectangular house, or a house and its annex.
 """
 
 import numpy as np
 
-from footprint_cli.core.fields import EDGE
+from footprint_cli.core.fields import EDGE, INTERIOR
 from footprint_cli.polygonizer.geometry import order_by, root_of
 from footprint_cli.polygonizer.moments import add_pixel, rectangularity, width_of
 from footprint_cli.polygonizer.records import CUT, GROUND, REGION
@@ -25,6 +25,10 @@ RECTANGLE_WEIGHT = 6.0
 USUAL_RECTANGULARITY = 0.9
 MAX_BONUS = 0.25
 """No size or shape makes up for more strength than this, or every ridge of a hall would cut it."""
+ANNEX_WEIGHT = 0.8
+"""The weight of the log of the smaller part's area over that of the largest annex, where it is under that."""
+ANNEX_SHARE = 0.25
+"""An annex has at most this share of the two parts' area, and at most the rules' `max_annex`."""
 
 FAINT_STAGES, SHAPE_STAGES = 3, 4
 """Shapes mean nothing until the faint cuts have gone. Each kind of stage then raises its bar in steps."""
@@ -77,12 +81,13 @@ def pool_cuts(cuts: np.ndarray, parents: np.ndarray) -> np.ndarray:
 def merge_basins(
     labels: np.ndarray, pixels: np.ndarray, width: int, data: np.ndarray, basins: int, rules: np.record
 ) -> np.ndarray:
-    """Undo the cuts that do not earn their place, and then those that leave a scrap. Returns a REGION a label."""
+    """Undo the cuts that do not earn their place or leave a scrap, and clear the spill. Returns a REGION a label."""
     parents = np.arange(basins + 2)
     # The last record is scratch space.
     regions = np.zeros(basins + 3, REGION)
     for pixel in pixels:
         add_pixel(regions[labels[pixel]], pixel, width)
+        regions[labels[pixel]].interior += data[pixel, INTERIOR]
     cuts = find_cuts(labels, pixels, width, data, EDGE)
     cuts = pool_cuts(cuts, parents)
     for stage in range(FAINT_STAGES + SHAPE_STAGES + 1):
@@ -95,6 +100,8 @@ def merge_basins(
             regions[own].cut_doubt = max(regions[own].cut_doubt, doubt * stake)
     for pixel in pixels:
         labels[pixel] = root_of(parents, int(labels[pixel]))
+        if rules.clears_spill and _is_spill(regions[labels[pixel]], rules):
+            labels[pixel], data[pixel, INTERIOR] = GROUND, 0
     return regions
 
 
@@ -123,17 +130,25 @@ def _merge_round(cuts: np.ndarray, regions: np.ndarray, parents: np.ndarray, sta
 
 @helper
 def _merit(cut: np.record, regions: np.ndarray, stage: int, rules: np.record) -> float:
-    """Negative for a cut that this stage undoes. The lowest goes first."""
+    """A cut's merit, which is negative if this stage undoes it. The lowest goes first."""
     if stage < FAINT_STAGES:
         least = _strength(rules.wall_edge) - (MAX_BONUS if rules.weighs_shapes else 0.0)
         return _strength(cut.total / cut.weight) - least * (stage + 1) / FAINT_STAGES
     stages_left = FAINT_STAGES + SHAPE_STAGES - 1 - stage
     if stages_left >= 0:
+        if _is_spill(regions[cut.first], rules) != _is_spill(regions[cut.second], rules):
+            return 0.0
         return _margin(cut, regions, rules) + stages_left * SHAPE_STEP
     small = regions[_by_size(cut, regions)[0]]
     is_scrap = small.pixels < rules.min_part or width_of(small) < rules.min_width
     # A scrap goes to the neighbour that it shares most wall with.
     return -cut.weight if is_scrap else 0.0
+
+
+@helper
+def _is_spill(region: np.record, rules: np.record) -> bool:
+    """Whether a region barely passes the threshold. Beyond a wall, that is a yard or a shadow, and no annex."""
+    return region.interior < rules.spill * region.pixels
 
 
 @helper
@@ -161,7 +176,8 @@ def _margin(cut: np.record, regions: np.ndarray, rules: np.record) -> float:
     bonus = AREA_WEIGHT * np.log(union.pixels / rules.pair_area)
     bonus += SMALL_PART_WEIGHT * min(np.log(regions[small].pixels / rules.small_part), 0.0)
     bonus -= RECTANGLE_WEIGHT * (min(rectangularity(union), 1.0) - USUAL_RECTANGULARITY)
-    return margin + min(bonus, MAX_BONUS)
+    largest_annex = min(ANNEX_SHARE * union.pixels, rules.max_annex)
+    return margin + min(bonus, MAX_BONUS) + ANNEX_WEIGHT * min(np.log(regions[small].pixels / largest_annex), 0.0)
 
 
 @helper
@@ -181,6 +197,7 @@ def _absorb(large: np.record, small: np.record, wall_probability: float) -> None
     earlier = max(large.merge_doubt * _stake(large.pixels / 2, whole), small.merge_doubt * small.pixels / whole)
     large.merge_doubt = max(earlier, wall_probability * _stake(small.pixels, whole))
     large.pixels = whole
+    large.interior += small.interior
     large.moment += small.moment
     large.inertia += small.inertia
     large.spread += small.spread

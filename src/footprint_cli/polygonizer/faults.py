@@ -3,15 +3,14 @@
 import numpy as np
 
 from footprint_cli.polygonizer.geometry import cross, distance_to_segment, dot, length
-from footprint_cli.polygonizer.records import BORDER, CROWDED, GROUND, MISFIT, OWN, TRACED, UNIMAGED
+from footprint_cli.polygonizer.records import BORDER, CROWDED, FINE, MISFIT, OWN, TRACED, UNIMAGED
 from footprint_cli.util.jit import helper, kernel
 
 CLEARANCE = 0.2
 """In pixels. Edges keep this far apart, so that reprojection and rounding cannot make them cross."""
 SPIKE = np.cos(np.radians(12))
 BUCKET = 16
-INSET_STEP = 0.3
-MAX_INSET = 1.0
+MAX_NUDGES = 4
 
 
 @kernel
@@ -42,9 +41,9 @@ def find_faults(
         for index in range(path.first_wall, path.last_wall + 1):
             wall = walls[index]
             found |= wall.blame > 0
-            can_back_away = path.left == GROUND and wall.kind < BORDER and nodes[wall.first].inset < MAX_INSET
-            if wall.blame == CROWDED and can_back_away:
-                nodes[wall.first].inset += INSET_STEP
+            # Only an outer wall can back away. Any other waits as long, since its neighbour may.
+            if wall.blame == CROWDED and path.fitted_level <= FINE and nodes[wall.first].nudges < MAX_NUDGES:
+                nodes[wall.first].nudges += 1
             elif wall.blame:
                 path.level = min(path.fitted_level + 1, TRACED)
     return found

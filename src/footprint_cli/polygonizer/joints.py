@@ -8,6 +8,7 @@ from footprint_cli.util.jit import helper, kernel
 
 SLOTS = 4
 """A joint has a vertex for each of its lines: vertex SLOTS · joint + slot."""
+PARALLEL = 1e-6
 NEARLY_PARALLEL = np.sin(np.radians(20))
 SHORT_PATH = 5.0
 """A path this short between two junctions shows no direction of its own."""
@@ -111,7 +112,7 @@ def _merge_lines(
     apart, weight = b.centre - a.centre, a.weight + b.weight
     leverage, step = a.weight * b.weight / weight, abs(cross(a.direction, apart))
     cost = leverage * step**2 + _misfit(b.inertia, b.spread, a.direction) - _misfit(b.inertia, b.spread, b.direction)
-    negligible = turn < 1e-6 and step < rules.min_step * share and b.kind != BORDER
+    negligible = turn < PARALLEL and step < rules.min_step * share and b.kind != BORDER
     price = rules.wall_price * share
     if on_one_face and step < rules.jog and b.kind != BORDER:
         price *= _jog_markup(min(a.sharpness, b.sharpness))
@@ -171,8 +172,9 @@ def _choose_modes(walls: np.ndarray, joints: np.ndarray, paths: np.ndarray, rule
             joint.hub = len(walls) - len(joints) + number
             walls[joint.hub].centre, walls[joint.hub].direction = joint.position, walls[main].direction * 1j
             best, width = _try_hub(walls, joint, joint.hub, 2 * rules.max_move)
-        # A step between two lines has paid its way. Among three, a short one is only their failure to meet.
-        is_jog = joint.line_count > 2 and width < rules.jog and _hub_is_a_wall(walls, paths, joint)
+        # A step between two parallel lines has paid its way. Between others, a short one is only their failure to meet.
+        is_bend = abs(cross(walls[joint.lines[0]].direction, walls[joint.lines[1]].direction)) > PARALLEL
+        is_jog = (joint.line_count > 2 or is_bend) and width < rules.jog and _hub_is_a_wall(walls, paths, joint)
         joint.mode = HUB if best >= NEARLY_PARALLEL and width >= rules.min_step and not is_jog else POINT
 
 

@@ -24,7 +24,9 @@ from footprint_cli.polygonizer.rules import cell_size
 from footprint_cli.polygonizer.skeleton import trace
 from footprint_cli.polygonizer.walls import fit_walls
 
-MAX_ROUNDS = 30
+PATIENT_ROUNDS = 30
+"""After this many, a path at fault is traced at once. A wall that gives way can put its neighbours at fault."""
+MAX_ROUNDS = 60
 
 
 class GroupEdges(NamedTuple):
@@ -40,7 +42,7 @@ NOTHING = GroupEdges(np.empty(0, EDGE), np.empty(0, complex), np.empty(0, FACE),
 
 
 def outline_group(group: Group, rules: np.record, limits: Window, levels: np.ndarray | None = None) -> GroupEdges:
-    """`levels` holds for each face the level that its paths start from."""
+    """Outline one group. `levels` holds for each face the level that its paths start from."""
     dense, territory, origin = spread_out(group.cells, group.data, group.valid)
     labels, faces = partition(dense, territory, rules)
     if len(faces) == 1:
@@ -52,8 +54,8 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
         by_label = np.append(0, levels)
         paths["level"] = np.max([paths["level"], by_label[paths["right"]], by_label[paths["left"].clip(0)]], axis=0)
     low, high = np.array([(x - origin.real, y - origin.imag) for y, x in (limits[:2], limits[2:])])
-    for rounds_left in reversed(range(MAX_ROUNDS)):
-        if not rounds_left:
+    for attempt in range(1, MAX_ROUNDS + 1):
+        if attempt == MAX_ROUNDS:
             paths["level"] = TRACED
         find_corners(nodes, paths, faces, rules)
         walls, joints, sides = fit_walls(nodes, paths, legs, faces, junctions, rules)
@@ -63,6 +65,8 @@ def outline_group(group: Group, rules: np.record, limits: Window, levels: np.nda
         edges = assemble_rings(walls, joints, sides, legs, vertices)
         if not find_faults(edges, vertices, walls, sides, legs, nodes, paths, territory, rules):
             break
+        if attempt >= PATIENT_ROUNDS:
+            paths["level"][walls["path"][walls["blame"] > 0]] = TRACED
     features = describe_faces(nodes, paths, walls, edges, faces, rules)
     return GroupEdges(edges, vertices[edges["start"]] + origin, faces[1:], features)
 
@@ -85,7 +89,7 @@ def outline_groups(groups: Sequence[Group], rules: np.record, limits: Window) ->
 
 
 def outline_fields(fields: Fields, rules: np.record) -> Footprints:
-    """Of one picture that is small enough to need no blocks."""
+    """The buildings of one picture that is small enough to need no blocks."""
     whole = Window(0, 0, *fields.valid.shape)
     window = whole.snapped(max(CELL_SIZES))
     padding = [(HALO, HALO + padded - side) for padded, side in zip(window.shape, whole.shape, strict=True)]

@@ -24,6 +24,9 @@ RULES = _record(
     weighs_shapes=bool,  # whether a cut needs more edge where its parts would make one house
     pair_area=float,  # of two parts whose cut needs just the threshold
     small_part=float,  # a part under this area needs a stronger cut
+    max_annex=float,  # and so does one under this, beside a much larger one
+    spill=float,  # the mean interior byte below which a part is no annex
+    clears_spill=bool,  # whether such a part is left out anyway, so need not crowd its neighbours
     min_part=float,
     min_width=float,  # a smaller or narrower part joins its neighbour
     alley=float,  # the mean interior byte along a wall below which it is a gap
@@ -44,8 +47,8 @@ _MOMENTS = {"pixels": float, "moment": complex, "inertia": float, "spread": comp
 _DOUBTS = {"cut_doubt": float, "merge_doubt": float}
 """From 0 to 1: how nearly the weakest cut around a region was undone, and the strongest one within it was kept."""
 
-REGION = _record(**_MOMENTS, **_DOUBTS)
-"""A basin of the watershed, or several that have merged."""
+REGION = _record(**_MOMENTS, **_DOUBTS, interior=float)
+"""A basin of the watershed, or several that have merged, with the sum of its interior bytes."""
 
 CUT = _record(first=int, second=int, weight=float, total=float)
 """A boundary between two regions: their labels, its weighted length, and the weighted sum of a channel along it."""
@@ -88,7 +91,7 @@ NODE = _record(
     frame=complex,
     kind=int,  # of the wall that starts here, or 0
     corner=complex,  # where that wall starts
-    inset=float,  # how far that wall has backed away from a neighbour
+    nudges=int,  # how often that wall has crowded a neighbour
 )
 
 PATH = _record(

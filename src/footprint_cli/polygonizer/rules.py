@@ -7,12 +7,15 @@ from footprint_cli.polygonizer.groups import CELL_SIZES
 from footprint_cli.polygonizer.records import PLAIN, REGULAR, RULES
 
 TOLERANCE_RANGE = (0.3, 3.0)
-ALLEY = 0.5
+ALLEY = 0.65
 """A wall is an alley when the interior along it is within this share of the way from the threshold to 1."""
+SPILL = 0.2
+"""A part is spill when its mean interior is within this share of that way."""
 WALL_PRICE = 5.0
 """At a tolerance of one pixel, a sharp step of one pixel in a wall of 40 just pays for its two extra walls."""
 PAIR_AREA = 90.0
 SMALL_PART = 28.0
+MAX_ANNEX = 120.0
 """Square metres, as `cuts.py` uses them."""
 MIN_PART = 100
 MIN_WIDTH = 6
@@ -31,11 +34,15 @@ DESCENT = {
 def pixel_rules(settings: OutlineSettings, resolution: float, for_roof_faces: bool = False) -> np.record:
     """The faces of a roof do make one rectangle, so their cuts are judged by the edge map alone."""
     tolerance = float(np.clip((settings.tolerance or resolution) / resolution, *TOLERANCE_RANGE))
+    spill = settings.threshold + SPILL * (1 - settings.threshold)
     values = DESCENT[settings.method] | {
         "resolution": resolution,
         "weighs_shapes": not for_roof_faces,
         "pair_area": PAIR_AREA / resolution**2,
         "small_part": SMALL_PART / resolution**2,
+        "max_annex": MAX_ANNEX / resolution**2,
+        "spill": 0 if for_roof_faces else 255 * spill,
+        "clears_spill": spill <= settings.lowest_score,
         "min_part": MIN_PART,
         "min_width": MIN_WIDTH,
         "jog": min(JOG / resolution, MAX_JOG_TOLERANCES * tolerance),

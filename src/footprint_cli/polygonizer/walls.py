@@ -3,10 +3,12 @@
 import numpy as np
 
 from footprint_cli.polygonizer.geometry import dot, fourth, half_angle, length, root_of, unit
-from footprint_cli.polygonizer.records import BORDER, CHORD, FREE, JOINT, ON_LEFT_FRAME, ON_RIGHT_FRAME, WALL
+from footprint_cli.polygonizer.records import BORDER, CHORD, FREE, GROUND, JOINT, ON_LEFT_FRAME, ON_RIGHT_FRAME, WALL
 from footprint_cli.util.jit import helper, kernel
 
 IMMOVABLE = 1e6
+NUDGE = 0.5
+"""An outer wall backs away by this many pixels each time that it has crowded a neighbour."""
 CORNER_NODES = 3
 """This many nodes at each end of a wall lie on a corner that the rasters have rounded, and count for little."""
 FIELD_VOTE = 400.0
@@ -41,7 +43,7 @@ def fit_walls(
             wall.path, wall.first, wall.last, wall.kind, wall.line = number, first, last, nodes[first].kind, index
             wall.start_joint = path.head if first == path.first else junctions + index
             wall.end_joint = path.tail if last == path.last else junctions + index + 1
-            _measure(wall, nodes)
+            _measure(wall, nodes, NUDGE * nodes[first].nudges if path.left == GROUND else 0.0)
             _attach(joints[wall.start_joint], index, wall, wall.start, path.level, first > path.first)
             _attach(joints[wall.end_joint], index, wall, wall.end, path.level, last < path.last)
             first = last
@@ -51,7 +53,7 @@ def fit_walls(
 
 
 @helper
-def _measure(wall: np.record, nodes: np.ndarray) -> None:
+def _measure(wall: np.record, nodes: np.ndarray, inset: float) -> None:
     wall.start, wall.end = nodes[wall.first].corner, nodes[wall.last].corner
     chord = wall.end - wall.start
     if wall.kind >= BORDER:
@@ -73,7 +75,7 @@ def _measure(wall: np.record, nodes: np.ndarray) -> None:
     mean = moment * (1 / wall.weight)
     wall.inertia -= dot(moment, mean)
     wall.spread -= moment * mean
-    wall.centre = wall.start + mean + unit(chord) * 1j * nodes[wall.first].inset
+    wall.centre = wall.start + mean + unit(chord) * 1j * inset
     wall.direction = half_angle(wall.spread)
 
 
