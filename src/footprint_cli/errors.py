@@ -41,6 +41,12 @@ class ReadError(FootprintError):
     kind = "unreadable"
 
 
+class OutageError(FootprintError):
+    """A tile service has stopped serving. It is no ReadError, because --skip-errors must not go on past it."""
+
+    kind = "unreadable"
+
+
 class DamageError(ReadError):
     """The fault lies in one part of a raster, so other parts are worth trying."""
 

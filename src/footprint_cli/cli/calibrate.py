@@ -12,7 +12,7 @@ from footprint_cli.core import settings, training_settings
 @command(
     training_settings.LabelledDataSettings,
     settings.OverwriteSetting,
-    settings.ImagerySettings,
+    settings.FileImagerySettings,
     settings.HeightSettings,
     settings.QualitySettings,
     example="footprint calibrate default --image city.tif --labels checked.gpkg -o local.safetensors",

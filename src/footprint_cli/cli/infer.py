@@ -26,7 +26,7 @@ def infer(
         str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet, COCO .json or, with heights, .city.json(l) file")
     ],
     images: Annotated[
-        list[str] | None, Argument(help="Images, folders of sheets, VRTs or URLs. Together they are one mosaic.")
+        list[str] | None, Argument(help="Images, folders, zips, URLs, @LIST or -, as one mosaic; or a tile service.")
     ] = None,
     **options: object,
 ) -> None:

@@ -9,7 +9,13 @@ from footprint_cli.cli.results import describe_record
 from footprint_cli.core import settings
 
 
-@command(settings.ImagerySettings, settings.HeightSettings, settings.NetworkSettings, example="footprint info sheets/")
+@command(
+    settings.AreaSettings,
+    settings.ImagerySettings,
+    settings.HeightSettings,
+    settings.NetworkSettings,
+    example="footprint info sheets/",
+)
 def info(
     console: Console,
     inputs: Annotated[list[str], Argument(help="Images or folders; or a model, as a .safetensors file or 'default'.")],

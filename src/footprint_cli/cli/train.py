@@ -17,7 +17,7 @@ HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reco
     training_settings.ModelSettings,
     training_settings.ScheduleSettings,
     settings.OverwriteSetting,
-    settings.ImagerySettings,
+    settings.FileImagerySettings,
     settings.HeightSettings,
     training_settings.ArchitectureSettings,
     settings.DeviceSettings,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyModel, AnyPaths
 from footprint_cli.core.settings import (
+    FileImagerySettings,
     HeightSettings,
-    ImagerySettings,
     OverwriteSetting,
     QualitySettings,
 )
@@ -31,7 +31,7 @@ def calibrate(
     *,
     data: LabelledDataSettings,
     writing: OverwriteSetting,
-    reading: ImagerySettings,
+    reading: FileImagerySettings,
     elevation: HeightSettings,
     network: QualitySettings,
     progress: Reporter = silent,

@@ -20,6 +20,7 @@ from footprint_cli.core.settings import (
 from footprint_cli.errors import require
 from footprint_cli.evaluation.geometry import chunks_on
 from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.pipeline.area import focus_on
 from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.register.inputs import Buildings
 from footprint_cli.register.kinds import KINDS, LAYER, PARTS_LAYER
@@ -84,7 +85,9 @@ def changes(
         progress: Called with the stage's name, the units done and the units in all.
     """
     require(new or inputs.image, "Give the newer imagery with --image, or a layer of newer buildings.")
-    require(inputs.image or not reading, "--src-crs, --bands and --stretch are about --image, which is missing.")
+    require(
+        inputs.image or not reading, "--src-crs, --bands, --stretch and --zoom are about --image, which is missing."
+    )
     runs_as_usual = (outlines, network) == (OutlineSettings(), NetworkSettings()) and not elevation
     require(
         not new or (runs_as_usual and not running.skip_errors and not running.scheduler),
@@ -109,7 +112,9 @@ def changes(
                 images, elevation, network = as_workers_see(images, elevation, network)
             predictor = NetworkPredictor(network, workers=core_count(running.threads))
             predictor.check_for_buildings(True, bool(elevation))
-            scene = stack.enter_context(open_scene(images, reading, elevation, predictor.card, running.skip_errors))
+            scene = stack.enter_context(
+                open_scene(images, reading, elevation, predictor.card, running.skip_errors, focus_on(inputs))
+            )
             source = model_survey(register, scene, predictor, inputs, outlines, running, destination, progress)
         plans, survey, wanted = stack.enter_context(source)
         result = compare_with_register(register, plans, survey, wanted, settings)

@@ -19,6 +19,7 @@ from footprint_cli.core.settings import (
 from footprint_cli.elevation.meter import HeightMeter
 from footprint_cli.errors import require
 from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.pipeline.area import focus_on
 from footprint_cli.pipeline.inference import Inference
 from footprint_cli.pipeline.job import Summary
 from footprint_cli.pipeline.plan import Plan
@@ -60,7 +61,7 @@ def infer(
         True
 
     Args:
-        images: Images, folders of sheets, VRTs, URLs, open data sets or arrays. Together they are one mosaic.
+        images: Images, folders, zips, URLs, @lists, open data sets or arrays, as one mosaic; or a tile service.
         output: A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file, or a PostGIS table's URL. With heights,
             also .city.json or .city.jsonl.
         progress: Called with the stage's name, the units done and the units in all.
@@ -74,7 +75,7 @@ def infer(
         images, elevation, network = as_workers_see(images, elevation, network)
     predictor = NetworkPredictor(network, workers=core_count(running.threads))
     predictor.check_for_buildings(bool(images), bool(elevation))
-    with open_scene(images, reading, elevation, predictor.card, running.skip_errors) as scene:
+    with open_scene(images, reading, elevation, predictor.card, running.skip_errors, focus_on(area)) as scene:
         destination = destination_for(output, writing.layer, scene.image.only_image if scene.image else None)
         if is_cityjson(output):
             # scipy takes a third of a second to load.

@@ -1,17 +1,20 @@
 """`footprint preview`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyLayers, AnyRasters
 from footprint_cli.core.settings import BoundsSetting, OverwriteSetting, PreviewSettings, UnscaledImagerySettings
 from footprint_cli.errors import require
+from footprint_cli.pipeline.area import read_area_of_interest
 from footprint_cli.previews.colouring import colour_groups
 from footprint_cli.previews.layers import read_layers, view_of
 from footprint_cli.raster.drawing import draw_outlines, encode
 from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.raster.imagery import open_imagery
+from footprint_cli.raster.services.focus import Focus
 from footprint_cli.util.files import check_not_input, check_output, staged
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -50,7 +53,8 @@ def preview(
     require(output.suffix.lower() in PICTURE_SUFFIXES, f"End the name of {output} in .png or .jpg.")
     require(not (area.bounds and picture.window), "Give --bounds or --window, not both.")
     check_output(output, writing.overwrite, [*image, *map(str, buildings)])
-    with bounded_gdal_cache(), Mosaic(image, None, reading) as imagery:
+    focus = Focus(partial(read_area_of_interest, area), "--bounds", margin=1, max_side=picture.size)
+    with bounded_gdal_cache(), open_imagery(image, None, reading, focus) as imagery:
         check_not_input(output, (sheet.path for sheet in imagery.sheets))
         view = view_of(imagery.grid, area.bounds, picture)
         layers = read_layers(buildings, picture, view)

@@ -23,11 +23,12 @@ from footprint_cli.elevation.heights import Heights
 from footprint_cli.errors import require
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.raster.imagery import open_imagery
 from footprint_cli.raster.listing import raster_paths
-from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.raster.services.focus import Focus
 from footprint_cli.register.fitting import polygonal
 from footprint_cli.roof_faces.cityjson import CityDestination
-from footprint_cli.roof_faces.crops import building_crops, picture_crops, read_buildings
+from footprint_cli.roof_faces.crops import building_crops, extent_of_buildings, picture_crops, read_buildings
 from footprint_cli.roof_faces.finder import RoofFinder
 from footprint_cli.roof_faces.job import RoofSummary, write_roofs
 from footprint_cli.roof_faces.metric_crs import metric_crs
@@ -90,7 +91,8 @@ def roofs(
         if predictor:
             finder = RoofFinder.using(predictor)
             if source.buildings:
-                image = stack.enter_context(Mosaic(raster_paths(images), None, reading))
+                focus = Focus(lambda _: extent_of_buildings(source, text.encoding), resolution=predictor.resolution)
+                image = stack.enter_context(open_imagery(images, None, reading, focus))
                 crops = building_crops(image, predictor.resolution, source, text.encoding)
             else:
                 crops = picture_crops(raster_paths(images), reading)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from footprint_cli.commands.arguments import takes_options
-from footprint_cli.core.settings import DeviceSettings, HeightSettings, ImagerySettings, OverwriteSetting
+from footprint_cli.core.settings import DeviceSettings, FileImagerySettings, HeightSettings, OverwriteSetting
 from footprint_cli.core.training_settings import (
     ArchitectureSettings,
     ModelSettings,
@@ -33,7 +33,7 @@ def train(
     model: ModelSettings,
     schedule: ScheduleSettings,
     writing: OverwriteSetting,
-    reading: ImagerySettings,
+    reading: FileImagerySettings,
     elevation: HeightSettings,
     architecture: ArchitectureSettings,
     hardware: DeviceSettings,

@@ -106,6 +106,8 @@ class Grid:
     transform: Affine
     shape: tuple[int, int]
     crs: CRS | None
+    anchor: tuple[int, int] | None = None
+    """Where it starts on a tile service's lattice, as a row and a column. The network's tiles then count from there."""
 
     @property
     def window(self) -> Window:

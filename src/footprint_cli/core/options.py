@@ -23,9 +23,13 @@ class Without:
         self.names = names
 
 
-def option(default: Any, help: str, *, keyword: str = "", flag: str = "", metavar: str | None = None) -> Any:
+def option(
+    default: Any, help: str, *, keyword: str = "", flag: str = "", metavar: str | None = None, repr: bool = True
+) -> Any:
     """Declare a field of a `Settings` class. By default `some_name` is the keyword, and `--some-name` the flag."""
-    return field(default=default, metadata={"help": help, "keyword": keyword, "flag": flag, "metavar": metavar})
+    return field(
+        default=default, repr=repr, metadata={"help": help, "keyword": keyword, "flag": flag, "metavar": metavar}
+    )
 
 
 @dataclass(frozen=True)

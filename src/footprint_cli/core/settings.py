@@ -151,6 +151,8 @@ class ImagerySettings(Settings):
     res: float | None = option(None, "Metres a pixel, for an image that is not georeferenced.")
     bands: BandNumbers | None = option(None, "The bands for red, green and blue, such as 3,2,1; or one for grey.")
     stretch: tuple[float, float] | None = option(None, "The values for black and white.", metavar="LOW HIGH")
+    # The repr names training's cached data, which has no zoom.
+    zoom: float | None = option(None, "A tile service's level. [default: nearest the model's resolution]", repr=False)
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -167,6 +169,8 @@ class ImagerySettings(Settings):
 AS_SAVED = ImagerySettings()
 UnscaledImagerySettings = Annotated[ImagerySettings, Without("res")]
 """For the commands that need no scale for a plain picture."""
+FileImagerySettings = Annotated[ImagerySettings, Without("zoom")]
+"""For the commands that take no tile service."""
 PlacementSettings = Annotated[ImagerySettings, Only("src_crs", "res")]
 
 

@@ -1,10 +1,13 @@
 """What an evaluation scores on."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from footprint_cli.core.inputs import AnyLayer
-from footprint_cli.core.settings import HeightSettings, ImagerySettings, ReferenceSettings
+from footprint_cli.core.settings import AreaSettings, HeightSettings, ImagerySettings, ReferenceSettings
 from footprint_cli.errors import require
+from footprint_cli.pipeline.area import read_area_of_interest
+from footprint_cli.raster.services.focus import Focus
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class EvaluationInputs:
         require(bool(self.truth) != bool(self.where.dataset), "Give the reference with either --truth or --dataset.")
         require(
             self.where.image or self.where.dataset or not self.reading,
-            "--src-crs, --res, --bands and --stretch need --image or --dataset.",
+            "--src-crs, --res, --bands, --stretch and --zoom need --image or --dataset.",
         )
 
     def check_suits(self, has_runs: bool, has_layers: bool) -> None:
@@ -33,6 +36,11 @@ class EvaluationInputs:
             )
         elif has_runs:
             require(self.where.image or self.heights, "A model or a method needs an --image or a --dataset.")
+
+    @property
+    def focus(self) -> Focus:
+        """What to open of a tile service."""
+        return Focus(partial(read_area_of_interest, AreaSettings(self.where.aoi)))
 
     @property
     def names(self) -> list[object]:

@@ -30,6 +30,7 @@ from footprint_cli.evaluation.offset import aligned
 from footprint_cli.evaluation.reading import coco_layer, coco_on_map, read_by_image, read_layer
 from footprint_cli.evaluation.shapes import FlatPolygons
 from footprint_cli.evaluation.tiles import Tiles, picture
+from footprint_cli.raster.imagery import open_imagery
 from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.vector.read import LayerSource, read_area
@@ -180,7 +181,7 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
-    areas, imagery = [], Mosaic(rasters, None, reading) if rasters else None
+    areas, imagery = [], open_imagery(rasters, None, reading, inputs.focus) if rasters else None
     if imagery:
         with imagery:
             if plane:

@@ -82,7 +82,9 @@ class ModelRunner:
             self._find_in_example(town)
 
     def on_scene(self, inputs: EvaluationInputs, progress: Reporter) -> ScoredLayer:
-        with open_scene(inputs.where.image, inputs.reading, inputs.heights, self.predictor.card) as scene:
+        with open_scene(
+            inputs.where.image, inputs.reading, inputs.heights, self.predictor.card, focus=inputs.focus
+        ) as scene:
             return self._layer(self._find(predicted_fields(scene, self.predictor), core_count(None), progress))
 
     def _find_in(self, entries: list[Entry]) -> list[Footprints]:

@@ -1,6 +1,7 @@
 """An area of interest. A building belongs to it when a point inside the building does, and is always whole."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from rasterio import features
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.settings import AreaSettings
 from footprint_cli.errors import FootprintError, require
+from footprint_cli.raster.services.focus import Focus
 from footprint_cli.vector.read import read_area
 
 REACH = 32
@@ -19,6 +21,8 @@ REACH = 32
 NUDGE = (0.00731, 0.00417)
 """Moves a point off a border that two areas share, so that exactly one of them has it."""
 
+SERVICE_MARGIN = 2000
+"""Metres of a tile service that are open around the area, to be read only if a building reaches into them."""
 MAX_BUFFERED_VERTICES = 2000
 """Buffering a jagged border takes memory that grows far faster than its vertices. A longer one is drawn on cells."""
 MAX_CELLS_A_SIDE = 1024
@@ -55,6 +59,11 @@ def read_area_of_interest(settings: AreaSettings, image_crs: CRS | None) -> tupl
     if not len(polygons) or bool(crs) != bool(image_crs):
         raise FootprintError(f"{aoi} must hold polygons, and have a CRS if and only if the image has one.")
     return shapely.union_all(polygons), crs
+
+
+def focus_on(settings: AreaSettings, margin: float = SERVICE_MARGIN) -> Focus:
+    """What to open of a tile service."""
+    return Focus(partial(read_area_of_interest, settings), "--aoi or --bounds", margin)
 
 
 def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) -> Area | None:

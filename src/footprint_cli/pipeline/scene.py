@@ -13,7 +13,9 @@ from footprint_cli.elevation.files import Place
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.model.card import COLOURS, HEIGHT, ModelCard
 from footprint_cli.raster.file import bounded_gdal_cache
+from footprint_cli.raster.imagery import open_imagery
 from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.raster.services.focus import NO_AREA, Focus
 from footprint_cli.raster.working_grid import covering, working_grid
 
 
@@ -89,10 +91,11 @@ def open_scene(
     heights: HeightSettings,
     card: ModelCard,
     skips_errors: bool = False,
+    focus: Focus = NO_AREA,
 ) -> Iterator[Scene]:
     """The imagery and the heights, either of which may be missing, on the working grid of the card's model."""
     with (
         bounded_gdal_cache(),
-        Mosaic(images, card.resolution, reading, skips_errors=skips_errors) if images else nullcontext() as image,
+        open_imagery(images, card.resolution, reading, focus, skips_errors) if images else nullcontext() as image,
     ):
         yield Scene.of(image, heights, card)

@@ -71,7 +71,9 @@ class PredictedFields:
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
         self.refiner, self.cropper = refiner, cropper
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)
-        self.layout = TileLayout.covering(self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple)
+        self.layout = TileLayout.covering(
+            self.grid.shape, tile_size, tiles_a_side, predictor.size_multiple, self.grid.anchor
+        )
         self.blocks = set(range(self.layout.block_count)) if outlines is None else self.layout.blocks_under(outlines)
 
     def read(self, block: int) -> tuple[bytes, Callable[[], Fields]]:

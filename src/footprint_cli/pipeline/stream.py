@@ -67,6 +67,10 @@ class RunStats:
     """Where each block has imagery, as WKB in the grid's pixels."""
 
 
+def planned_blocks(source: FieldSource, area: Area | None) -> list[int]:
+    return sorted(source.blocks & source.layout.blocks_under([area.surroundings]) if area else source.blocks)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -94,9 +98,7 @@ class Pipeline:
         self.work = BlockWork(source, self.polygonizer, keeps_fields, skips_errors, keeps_interior)
         self.stats = RunStats()
         self.interior = InteriorStore(source.grid, source.layout) if keeps_interior else None
-        self.planned = sorted(
-            source.blocks & source.layout.blocks_under([area.surroundings]) if area else source.blocks
-        )
+        self.planned = planned_blocks(source, area)
         """It grows when buildings in the area of interest turn out to reach into further blocks."""
 
     def run(

@@ -33,10 +33,18 @@ class Axis:
     """Where the cores start, and where the last one ends."""
 
     @classmethod
-    def covering(cls, length: int, max_tile: int, multiple: int) -> "Axis":
-        """As few tiles as will do, all of one size, and no larger than they need to be."""
+    def covering(cls, length: int, max_tile: int, multiple: int, anchor: int | None = None) -> "Axis":
+        """As few tiles as will do, all of one size, and no larger than they need to be.
+
+        With an anchor, they lie as they would on an endless axis that started so many pixels earlier.
+        """
         margin = margin_of(max_tile)
         overlap, largest = 2 * margin, max_tile // multiple * multiple
+        if anchor is not None:
+            stride = largest - overlap
+            return cls(
+                largest, margin, (0, *range(stride - anchor % stride, length, stride), _round_up(length, ALIGNMENT))
+            )
         count = max(math.ceil((length - overlap) / (largest - overlap)), 1)
         tile = _round_up((length - overlap) / count + overlap, multiple)
         inner = range(tile - margin, length - margin, tile - overlap) if count > 1 else ()
@@ -59,9 +67,17 @@ class TileLayout:
 
     @classmethod
     def covering(
-        cls, shape: tuple[int, int], tile_size: int, tiles_a_side: int, multiple: int = ALIGNMENT
+        cls,
+        shape: tuple[int, int],
+        tile_size: int,
+        tiles_a_side: int,
+        multiple: int = ALIGNMENT,
+        anchor: tuple[int, int] | None = None,
     ) -> "TileLayout":
-        rows, columns = (Axis.covering(side, tile_size, math.lcm(multiple, ALIGNMENT)) for side in shape)
+        rows, columns = (
+            Axis.covering(side, tile_size, math.lcm(multiple, ALIGNMENT), start)
+            for side, start in zip(shape, anchor or (None, None), strict=True)
+        )
         return cls(rows, columns, tiles_a_side)
 
     @property

@@ -11,6 +11,7 @@ from rasterio.enums import Interleaving
 from footprint_cli.core.window import Window
 from footprint_cli.errors import DamageError
 from footprint_cli.raster.file import Raster
+from footprint_cli.raster.vrt import VRT_DRIVERS
 
 MIN_PIXELS = 1 << 25
 """Smaller files are simply read."""
@@ -21,7 +22,7 @@ MAX_BLANK_SHARE = 0.03
 def covered_windows(raster: Raster, bands: tuple[int, ...]) -> list[Window]:
     """Windows of a raster outside which the bands are all zero or all nodata."""
     whole = raster.grid.window
-    find = {"VRT": _vrt_sources, "GTiff": _written_tiles}.get(raster.dataset.driver)
+    find = (dict.fromkeys(VRT_DRIVERS, _vrt_sources) | {"GTiff": _written_tiles}).get(raster.dataset.driver)
     # A damaged file is read in full, so that its blocks report the damage.
     with suppress(DamageError):
         if find and whole.area >= MIN_PIXELS:

@@ -17,12 +17,13 @@ from footprint_cli.core.grid import Grid, shared_crs
 from footprint_cli.core.window import Window
 from footprint_cli.errors import DamageError, FootprintError, ReadError
 from footprint_cli.raster.remote import http_status, is_remote, take_latest_status
-from footprint_cli.raster.vrt import VrtSources
+from footprint_cli.raster.vrt import VRT_DRIVERS, VrtSources
 from footprint_cli.raster.zips import is_local_file, is_zip
 from footprint_cli.util.files import check_name
 from footprint_cli.util.http_settings import http_settings
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img")
+MAX_LISTED = 6
 # GDAL would otherwise fill 5% of the machine's memory with blocks that are never read again.
 GDAL_SETTINGS = {
     "GDAL_CACHEMAX": 96 << 20,
@@ -69,11 +70,15 @@ def _advice(path: str) -> str:
 def open_dataset(path: str) -> DatasetReader:
     check_name(path)
     try:
-        dataset = rasterio.open(path)
+        # GDAL would read only a STAC collection's first 1,000 items. The @ lets other drivers ignore the option.
+        dataset = rasterio.open(path, **{"@MAX_ITEMS": 0})
     except RasterioError as error:
         raise ReadError(f"Cannot read {path}: {_reason(error, path)}.{_advice(path)}") from None
     if not dataset.count:
-        raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets.")
+        # `subdatasets` drops the quotes that a URL in such a name needs.
+        parts = [value for key, value in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+        listed = f": {', '.join(parts[:MAX_LISTED])}{', ...' if parts[MAX_LISTED:] else ''}" if parts else ""
+        raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets{listed}.")
     return dataset
 
 
@@ -125,7 +130,7 @@ class Raster(ExitStack):
 
     def source_places(self, window: Window) -> Iterator[Window]:
         """Where the files lie that a VRT draws on in a window, through any VRTs within it."""
-        for source in self.sources.under(window) if self.dataset.driver == "VRT" else ():
+        for source in self.sources.under(window) if self.dataset.driver in VRT_DRIVERS else ():
             yield source.place
             if source.path and source.path.lower().endswith(".vrt"):
                 with suppress(ReadError):
@@ -135,7 +140,7 @@ class Raster(ExitStack):
 
     def _open_sources(self, window: Window) -> None:
         """GDAL reports a VRT's source that does not open only once, and from then on gives zeros for it."""
-        for source in self.sources.under(window) if self.dataset.driver == "VRT" else ():
+        for source in self.sources.under(window) if self.dataset.driver in VRT_DRIVERS else ():
             if source.path and source.path.lower().endswith(".vrt"):
                 self._nested_vrt(source.path)._open_sources(source.own(window))
             elif source.path:

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
@@ -75,7 +76,9 @@ def _remote_files(folder: str) -> Iterable[str]:
 
     pyogrio.set_gdal_config_options(http_settings(pyogrio.get_gdal_config_option))
     try:
-        return _visible(pyogrio.vsi_listtree(folder), folder)
+        # GDAL's warnings quote URLs whole.
+        with warnings.catch_warnings(action="ignore"):
+            return _visible(pyogrio.vsi_listtree(folder), folder)
     except NotADirectoryError:
         # To GDAL, a zip of one file is that file.
         return [folder]

@@ -18,11 +18,12 @@ from footprint_cli.core.settings import AS_SAVED, ImagerySettings, Inputs
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.errors import DamageError, FootprintError, ReadError, require, without_secrets
-from footprint_cli.raster.aligned_group import AlignedGroup, SheetReader, aligned_groups
+from footprint_cli.raster.aligned_group import AlignedGroup, aligned_groups
 from footprint_cli.raster.delivery import choose_imagery
 from footprint_cli.raster.fill import lay_under
 from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.masks import SCAN_SIDE, trace_windows
+from footprint_cli.raster.remote import service_kind
 from footprint_cli.raster.resampling import resample
 from footprint_cli.raster.salvage import lose_or_raise
 from footprint_cli.raster.sidecars import how_to_give_crs, why_no_position
@@ -42,6 +43,7 @@ SHEET_FRINGE = 4
 """Pixels beyond a sheet's outline that rounding may still give its imagery."""
 HAIR = 1e-3
 ASK_FOR_RES = " Give its metres a pixel with --res, to work in pixels."
+TOO_FAR_APART = "The sheets lie too far apart to share one projection. Run each region by itself."
 
 
 class Mosaic:
@@ -60,22 +62,9 @@ class Mosaic:
         skips_errors: bool = False,
     ) -> None:
         self.settings, self._files = settings, SourcePool()
-        crs = parse_crs(self.settings.src_crs)
-        self.sheets, paths = [], raster_paths(inputs)
         self.unopened: dict[str, str] = {}
         """The files that were skipped, and why."""
-        for path in paths:
-            try:
-                self.sheets.append(RasterSource.of(path, self.settings.bands, crs, zero_is_data))
-            except ReadError as error:
-                self.unopened[path] = str(error)
-                if not skips_errors or len(self.unopened) == len(paths):
-                    raise
-        if not zero_is_data:
-            self.sheets = choose_imagery(self.sheets, self._files, bool(settings.bands))
-        for sheet in self.sheets:
-            if settings.bands and sheet.bands != tuple(settings.bands):
-                raise FootprintError(f"{sheet.path} has no band {max(settings.bands)}: it has {sheet.band_count}.")
+        self.sheets = self._open_sheets(inputs, zero_is_data, skips_errors)
         self.groups = aligned_groups(self.sheets)
         self._sheet_bounds: dict[Grid, np.ndarray] = {}
         if len(self.sheets) > 1:
@@ -89,6 +78,24 @@ class Mosaic:
         """Ground metres a pixel of the working grid."""
         if resolution:
             self.fit_to(resolution)
+
+    def _open_sheets(self, inputs: Inputs, zero_is_data: bool, skips_errors: bool) -> list[RasterSource]:
+        bands, crs = self.settings.bands, parse_crs(self.settings.src_crs)
+        sheets, paths = [], raster_paths(inputs)
+        require(not any(map(service_kind, paths)), "A tile service cannot be used here, where no area is given.")
+        for path in paths:
+            try:
+                sheets.append(RasterSource.of(path, bands, crs, zero_is_data))
+            except ReadError as error:
+                self.unopened[path] = str(error)
+                if not skips_errors or len(self.unopened) == len(paths):
+                    raise
+        if not zero_is_data:
+            sheets = choose_imagery(sheets, self._files, bool(bands))
+        for sheet in sheets:
+            if bands and sheet.bands != tuple(bands):
+                raise FootprintError(f"{sheet.path} has no band {max(bands)}: it has {sheet.band_count}.")
+        return sheets
 
     def __enter__(self) -> Self:
         return self
@@ -149,7 +156,7 @@ class Mosaic:
                 self.settings.res * abs(self.grid.transform.determinant / self.source_grid.transform.determinant) ** 0.5
             )
             return
-        self.grid = self._over_all_sheets(working_grid(self.source_grid, resolution))
+        self.grid = self._working_grid(resolution)
         self.resolution, (height, width) = self.grid.resolution, self.grid.shape
         corners = (
             [self.grid.cropped(Window(y, x, y + 1, x + 1)) for y in (0, height) for x in (0, width)]
@@ -160,14 +167,17 @@ class Mosaic:
             corner.local_crs and 1 / MAX_SCALE_ERROR < corner.resolution / self.resolution < MAX_SCALE_ERROR
             for corner in corners
         ):
-            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+            raise FootprintError(TOO_FAR_APART)
+
+    def _working_grid(self, resolution: float) -> Grid:
+        return self._over_all_sheets(working_grid(self.source_grid, resolution))
 
     def _over_all_sheets(self, grid: Grid) -> Grid:
         if len(self.groups) == 1:
             return grid
         outlines = self._group_outlines(grid)
         if not np.isfinite(shapely.bounds(outlines)).all():
-            raise FootprintError("The sheets lie too far apart to share one projection. Run each region by itself.")
+            raise FootprintError(TOO_FAR_APART)
         return covering(grid, outlines)
 
     def _group_outlines(self, grid: Grid) -> np.ndarray:
@@ -281,20 +291,23 @@ class Mosaic:
         """Where there is imagery, on the map."""
         areas = []
         for sheet in self.sheets:
-            with self._files.borrowed(sheet) as file:
-                whole, (height, width) = sheet.grid.window, sheet.grid.shape
-                parts = np.array([shapely.box(0, 0, width, height)]) if file.is_all_imagery else None
-            if parts is None:
-                parts = trace_windows(whole, partial(_valid, aligned_groups([sheet])[0], self._read_sheet))
+            parts = self._imaged_parts(sheet)
             # A hair's breadth closes the gaps that rounding leaves between sheets.
             grown = shapely.buffer(parts, HAIR, join_style="mitre") if len(self.sheets) > 1 else parts
             areas.append(sheet.grid.to_map(shapely.segmentize(grown, SCAN_SIDE), crs))
         return shapely.union_all(shapely.make_valid(np.concatenate(areas)))
 
+    def _imaged_parts(self, sheet: RasterSource) -> np.ndarray:
+        """In the sheet's pixels."""
+        with self._files.borrowed(sheet) as file:
+            if file.is_all_imagery:
+                return np.array([sheet.grid.window.box])
+        return trace_windows(sheet.grid.window, partial(self._valid_in, sheet))
 
-def _valid(group: AlignedGroup, reader: SheetReader, window: Window) -> np.ndarray:
-    outer = window.grown(len(SPECK)) & group.grid.window
-    return _without_specks(group.read(reader, outer, (1, 1)).valid)[window.within(outer)]
+    def _valid_in(self, sheet: RasterSource, window: Window) -> np.ndarray:
+        outer = window.grown(len(SPECK)) & sheet.grid.window
+        tile = aligned_groups([sheet])[0].read(self._read_sheet, outer, (1, 1))
+        return _without_specks(tile.valid)[window.within(outer)]
 
 
 def _without_specks(valid: np.ndarray) -> np.ndarray:

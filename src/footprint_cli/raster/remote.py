@@ -14,6 +14,16 @@ def is_remote(path: str) -> bool:
     return "://" in path or bool(re.match(r"/vsi(curl|s3|gs|az|adls|oss|swift)", path))
 
 
+def service_kind(name: str) -> str | None:
+    """XYZ, WMTS or WMS, if the name is the URL of such a tile service."""
+    if not (found := re.match(r"(?:(WMT?S):)?https?://", name, re.IGNORECASE)):
+        return None
+    if re.search(r"(\{|%7B)z(\}|%7D)", name, re.IGNORECASE):
+        return "XYZ"
+    kind = found if found[1] else re.search(r"(?:[?&]SERVICE=|/(?=WMTSCapabilities\.xml))(WMT?S)", name, re.IGNORECASE)
+    return kind[1].upper() if kind else None
+
+
 def http_status(message: str) -> str | None:
     found = _STATUS.search(message)
     return f"the server answered HTTP {found[1]}" if found else None

@@ -11,6 +11,9 @@ from rasterio.io import DatasetReader
 
 from footprint_cli.core.window import Window
 
+VRT_DRIVERS = ("VRT", "STACIT")
+"""GDAL makes a VRT of STAC items."""
+
 
 class VrtSource(NamedTuple):
     path: str | None

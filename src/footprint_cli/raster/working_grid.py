@@ -38,5 +38,9 @@ def working_grid(source: Grid, resolution: float) -> Grid:
 
 def covering(grid: Grid, outlines: np.ndarray) -> Grid:
     """The grid, cropped or extended to the bounds of outlines that are given in its pixels."""
+    return grid.cropped(window_holding(outlines))
+
+
+def window_holding(outlines: np.ndarray) -> Window:
     left, top, right, bottom = shapely.total_bounds(outlines).round(3).tolist()
-    return grid.cropped(Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right)))
+    return Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))

@@ -1,15 +1,17 @@
 """Files inside zips, under the names that GDAL reads them by. Nothing is unpacked."""
 
-import os
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from footprint_cli.errors import ReadError
+
 _MEMBER = re.compile(r"/vsizip/\{(.+)\}(/.+)?", re.DOTALL)
-UNREADABLE = (OSError, zipfile.BadZipFile, RuntimeError)
+UNREADABLE = (OSError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError)
 """RuntimeError is for a password, or a compression that Python lacks."""
 
 
@@ -54,13 +56,17 @@ def _members(archive: str, _version: object) -> dict[str, str]:
 
 def is_local_file(name: str) -> bool:
     """Whether it is a file on disk, or in a zip there."""
-    inside = _MEMBER.fullmatch(name)
-    # Path.is_file raises on a long URL.
-    return os.path.isfile(outermost(name)) and (not inside or name in members(inside[1]))  # noqa: PTH113
+    try:
+        return name in members(inside[1]) if (inside := _MEMBER.fullmatch(name)) else Path(name).is_file()
+    except UNREADABLE:
+        return False
 
 
 def read_local_file(name: str) -> bytes:
     if not (inside := _MEMBER.fullmatch(name)):
         return Path(name).read_bytes()
-    with _opened(inside[1]) as opened:
-        return opened.read(members(inside[1])[name])
+    try:
+        with _opened(inside[1]) as opened:
+            return opened.read(members(inside[1])[name])
+    except UNREADABLE as error:
+        raise ReadError(f"Cannot read {name}: {error}.") from error

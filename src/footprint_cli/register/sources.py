@@ -23,11 +23,11 @@ from footprint_cli.errors import ReadError
 from footprint_cli.evaluation.layer import ScoredLayer, unscored
 from footprint_cli.evaluation.reference import check_overlap, plane_of
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.pipeline.area import read_area_of_interest
+from footprint_cli.pipeline.area import focus_on, read_area_of_interest
 from footprint_cli.pipeline.inference import Inference
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.raster.imagery import open_imagery
 from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
 from footprint_cli.register.visibility import RESOLUTION
 from footprint_cli.util.progress import Reporter
@@ -75,7 +75,7 @@ def layer_survey(
         imagery = None
         if inputs.image:
             stack.enter_context(bounded_gdal_cache())
-            imagery = stack.enter_context(Mosaic(inputs.image, None, reading))
+            imagery = stack.enter_context(open_imagery(inputs.image, None, reading, focus_on(inputs, MARGIN)))
             imagery.check_georeferencing()
             imagery.fit_to(max(RESOLUTION, imagery.source_grid.resolution))
         plans, survey = register.on(plane), RoofSurvey.of_layer(source, found, plane, imagery)

@@ -18,7 +18,7 @@ from footprint_cli.core.grid import Grid
 from footprint_cli.core.settings import ImagerySettings, RoofSettings
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.files import Place, layer_place
-from footprint_cli.errors import FootprintError, without_secrets
+from footprint_cli.errors import FootprintError, require, without_secrets
 from footprint_cli.pipeline.scene import image_place
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.roof_faces.framing import MARGIN
@@ -82,6 +82,14 @@ def read_buildings(settings: RoofSettings, encoding: str | None) -> tuple[Footpr
         require_crs(path, table.crs)
     ids, id_type = _ids(table, path, id_field)
     return Footprints(table.geometries, {"building_id": ids.astype(object)}, table.crs), id_type
+
+
+def extent_of_buildings(settings: RoofSettings, encoding: str | None) -> tuple[shapely.Geometry, CRS | None]:
+    """The area to open of a tile service."""
+    buildings, _ = read_buildings(settings, encoding)
+    polygons = polygon_parts(buildings.polygons)[0]
+    require(len(polygons), f"{settings.buildings} holds no buildings, so it gives no area of the tile service.")
+    return shapely.box(*shapely.total_bounds(polygons)), buildings.crs
 
 
 def building_crops(image: Mosaic, resolution: float, settings: RoofSettings, encoding: str | None) -> RoofCropSource:

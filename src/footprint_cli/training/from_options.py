@@ -15,6 +15,7 @@ from footprint_cli.core.training_settings import (
 )
 from footprint_cli.datasets.source_settings import AnySource
 from footprint_cli.errors import FootprintError, require
+from footprint_cli.raster.remote import service_kind
 from footprint_cli.training.presets import Changes, build_recipe, data_settings, merged, read_recipe
 from footprint_cli.training.recipe import Recipe
 from footprint_cli.util.files import absolute
@@ -70,6 +71,7 @@ def _check_sources(data: TrainingDataSettings, heights: HeightSettings) -> None:
         not (data.dataset and heights and not data.labels),
         "A data set's heights are in its lidar folder. Pass --inputs both or --inputs height instead of --height.",
     )
+    require(not service_kind(data.image or ""), "Training reads files. Save the service's imagery with gdal_translate.")
     require(not data.boxes or (data.image and not data.labels), "--boxes goes with --image, instead of --labels.")
     require(
         data.boxes or bool(data.image or heights) == bool(data.labels), "--labels goes with --image, --height or both."

@@ -1,0 +1,23 @@
+"""Opening imagery, whether it is files or a tile service."""
+
+from collections.abc import Sequence
+
+from footprint_cli.core.settings import ImagerySettings
+from footprint_cli.errors import require
+from footprint_cli.raster.mosaic import Mosaic
+from footprint_cli.raster.remote import service_kind
+from footprint_cli.raster.services.focus import Focus
+
+
+def open_imagery(
+    names: Sequence[str], resolution: float | None, settings: ImagerySettings, focus: Focus, skips_errors: bool = False
+) -> Mosaic:
+    """With a resolution, the mosaic is on a model's working grid."""
+    if not any(map(service_kind, names)):
+        require(settings.zoom is None, "--zoom is for tile services.")
+        return Mosaic(names, resolution, settings, skips_errors=skips_errors)
+    require(len(names) == 1, "Give a tile service by itself, without other imagery.")
+    # requests takes a tenth of a second to load.
+    from footprint_cli.raster.services.mosaic import ServiceMosaic
+
+    return ServiceMosaic(names[0], resolution, settings, focus)

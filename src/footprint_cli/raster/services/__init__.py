@@ -1,0 +1,1 @@
+"""Imagery from {z}/{x}/{y} URLs, WMTS and WMS."""

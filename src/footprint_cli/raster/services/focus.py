@@ -1,0 +1,72 @@
+"""The part of a tile service that a command needs. A service is too large to open whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from affine import Affine
+from pyproj import CRS
+
+from footprint_cli.core.grid import Grid, reproject
+from footprint_cli.errors import FootprintError, require
+
+MAX_WHOLE_KM2 = 1000
+"""A smaller service needs no area."""
+MAX_SPAN_KM = 1000
+
+AreaReader = Callable[[CRS], tuple[shapely.Geometry, CRS | None] | None]
+"""Gives an area, if there is one, and its CRS. It takes the imagery's CRS, which is that of --bounds."""
+
+
+@dataclass(frozen=True)
+class Focus:
+    """Files take no notice of it."""
+
+    area: AreaReader | None = None
+    options: str = "--aoi"
+    """Those that give the area, for the message when there is none."""
+    margin: float = 100
+    """Metres around the area that may be read too."""
+    resolution: float = 0.3
+    """The metres a pixel that the zoom should be nearest to."""
+    max_side: int | None = None
+    """For a picture: the zoom is coarser if the area would be more pixels long than this."""
+
+    def area_of(self, name: str, extent: shapely.Polygon, crs: CRS) -> shapely.Geometry:
+        """The wanted part of a service's extent, in its CRS."""
+        if not (given := self.area and self.area(crs)):
+            height, width = _kilometres(extent, crs)
+            require(
+                height * width <= MAX_WHOLE_KM2,
+                f"{name} is a tile service of over {MAX_WHOLE_KM2:,} km². Give an area with {self.options}.",
+            )
+            return extent
+        shape, own_crs = given
+        span = " ".join(f"{value:.9g}" for value in shape.bounds)
+        system = ":".join(crs.to_authority() or [crs.name])
+        require(
+            not (own_crs is crs and crs.is_projected and np.abs(shape.bounds).max() <= 180),
+            f"The bounds ({span}) look like degrees, but {name} is in {system}. Give them in that, or use --aoi.",
+        )
+        (shape,) = reproject(np.array([shape.segmentize(shape.envelope.length / 256)]), own_crs, crs)
+        if not np.isfinite(shape.bounds).all() or not (shape := shapely.make_valid(shape) & extent).area:
+            covered = " ".join(f"{value:.9g}" for value in extent.bounds)
+            raise FootprintError(f"The area ({span}) does not meet {name} ({covered} in {system}).")
+        require(
+            max(_kilometres(shape, crs)) <= MAX_SPAN_KM,
+            f"The area is over {MAX_SPAN_KM:,} km long. Run each region by itself.",
+        )
+        return shape
+
+
+NO_AREA = Focus()
+
+
+def _kilometres(shape: shapely.Geometry, crs: CRS) -> tuple[float, float]:
+    """The height and the width of its bounds, at the scale of their centre."""
+    west, south, east, north = shape.bounds
+    pixels = 1_000_000
+    grid = Grid(Affine((east - west) / pixels, 0, west, 0, (south - north) / pixels, north), (pixels, pixels), crs)
+    across, down = grid.ground_steps
+    return abs(down) * pixels / 1000, abs(across) * pixels / 1000
