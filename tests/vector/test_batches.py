@@ -7,11 +7,12 @@ from datetime import datetime
 import geopandas as gpd
 import numpy as np
 import pyarrow
+import pyogrio
 import pytest
 import shapely
 
 from footprint_cli.errors import FootprintError
-from footprint_cli.vector.batches import rebatched
+from footprint_cli.vector.batches import Batches, rebatched
 from footprint_cli.vector.read import read_batches, read_table
 from footprint_cli.vector.table import Table
 from footprint_cli.vector.write import Destination
@@ -57,6 +58,26 @@ def test_a_geopackages_types_and_key_follow_from_all_of_its_batches(tmp_path, fi
     copy = read_table(tmp_path / "copy.gpkg")
     assert (list(copy.wkb), copy.id_column) == (list(wkb), id_column)
     assert copy.columns["seen"].to_pylist() == [time.isoformat() for time in times]
+
+
+def test_ctrl_c_between_batches_is_not_taken_for_a_full_disk(tmp_path, monkeypatch):
+    table = read_table(saved(tmp_path / "layer.gpkg", 7))
+    write_arrow = pyogrio.write_arrow
+    is_writing = []
+
+    def watched(*arguments, **options):
+        is_writing.append(True)
+        write_arrow(*arguments, **options)
+
+    def load():
+        yield table
+        if is_writing and is_writing.pop():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(pyogrio, "write_arrow", watched)
+    with pytest.raises(KeyboardInterrupt):
+        Destination(tmp_path / "copy.gpkg").write_tables([Batches(load)], overwrite=False)
+    assert not (tmp_path / "copy.gpkg").exists()
 
 
 def test_a_value_that_the_format_changes_is_found_in_the_last_batch(tmp_path):

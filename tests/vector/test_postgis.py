@@ -310,6 +310,8 @@ def test_views_geographies_and_tables_without_a_key_are_read(db, register, heigh
     heights(db.url("round"), db.url("round"), overwrite=True)
     assert db.sql("SELECT height_m FROM round") == [(7,)] * 3
     write(db.url("round"), read(db.url("round")), overwrite=True)
+    db.sql("CREATE VIEW some_of AS TABLE bare LIMIT 1")
+    refusal("refused", "the table behind one", heights, db.url("some_of"), register, overwrite=True)
     refusal("refused", "#owner.two.shape or #owner.two.plot", read, db.url("two"))
     refusal("refused", "mixes the SRIDs 4326 and 32633", read, db.url("mixed"))
     refusal("unreadable", "no table .*#Register. Choose among: .*owner.register", read, db.url("Register"))
@@ -382,6 +384,7 @@ def test_training_data_is_copied_to_a_file_so_that_no_recipe_holds_the_url(regis
         ("postgresql://owner:s3cret@s3cret@{here}/gis#t", "usage"),
         ("postgresql://owner:s3cret/s3cret@{here}/gis#t", "usage"),
         ("postgresql://owner:s3cret/s3cret#s3cret@{here}/gis", "usage"),
+        ("postgresql://{here}?password=s3cret@s3cret#t", "usage"),
         ("postgresql://owner:s3cret%zz@{here}/gis#t", "usage"),
         ("postgresql://owner:s3cret@{here}/gis?table=t", "usage"),
         ("postgresql+psycopg://owner:s3cret@{here}/gis#t", "usage"),

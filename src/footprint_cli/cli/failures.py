@@ -43,7 +43,7 @@ def failure_of(error: Exception) -> Failure:
 
 
 def report_failure(app: typer.Typer, failure: Failure) -> None:
-    """The command line is read again, as far as it can be, because reading it may be what failed."""
+    """Print a failure. The command line is parsed again, as far as it can be, because that may be what failed."""
     group: Any = typer.main.get_command(app)
     name, *arguments = sys.argv[1:] or [""]
     options = {}

@@ -15,7 +15,12 @@ MALFORMED = (
 _MEANS_DATABASE = re.compile(r"postgres(ql)?(\+\w+)?:/|PG:", re.IGNORECASE)
 # As for libpq, the login ends at the first @ before any /. A later @ outside the query would be part of a password.
 _URL = re.compile(
-    r"(?P<connection>postgres(?:ql)?://(?:[^@/]*@)?(?P<place>[^@?#]*)(?:\?\w+=[^#]*)?)(?:#(?P<table>[^@#]*))?"
+    r"""(?P<connection>
+        postgres(?:ql)?://
+        (?![^@/]*\?\w+=[^@/]*@)  # libpq would take such a query for a login, and the rest of it for the host.
+        (?:[^@/]*@)? (?P<place>[^@?#]*) (?:\?\w+=[^#]*)?
+    )(?:\#(?P<table>[^@#]*))?""",
+    re.VERBOSE,
 )
 
 

@@ -10,7 +10,7 @@ import msgspec
 import safetensors
 import safetensors.numpy
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, WriteError
 from footprint_cli.model.card import MODEL_FORMAT, ModelCard
 from footprint_cli.util.files import check_name, staged
 
@@ -46,7 +46,7 @@ def write_with_header(
             file.write(table)
             file.write(tensors)
     except OSError as error:
-        raise FootprintError(f"Cannot write {path}: {error.strerror}.") from error
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _checksum(path: Path) -> str:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.util.files import is_same_file
 
 MAX_LIST_BYTES = 64 << 20
@@ -32,7 +32,7 @@ def _read_list(file: Path) -> list[str]:
         with file.open("rb") as stream:
             content = stream.read(MAX_LIST_BYTES + 1)
     except OSError as error:
-        raise FootprintError(f"Cannot read the list {file}: {error.strerror}.") from error
+        raise ReadError(f"Cannot read the list {file}: {error.strerror}.") from error
     return [_located(name, file) for name in _names_in(content, str(file))]
 
 

@@ -17,7 +17,7 @@ from footprint_cli.core.confidence import ConfidenceModel
 from footprint_cli.core.fields import CHANNELS, FRAME, OFFSETS, SCALES, Fields
 from footprint_cli.core.grid import Grid, parse_crs
 from footprint_cli.core.window import Window
-from footprint_cli.errors import FootprintError, ReadError
+from footprint_cli.errors import FootprintError, ReadError, WriteError
 from footprint_cli.raster.coverage import covered_windows
 from footprint_cli.raster.file import Raster
 from footprint_cli.util.files import check_not_input, check_output, remove_if_empty, staged
@@ -102,9 +102,9 @@ def fields_writer(
             yield write
             open_files.close()
             if not _reads_back(paths, checksums):
-                raise FootprintError(f"Cannot write the rasters in {folder}. Is the disk full?")
+                raise WriteError(f"Cannot write the rasters in {folder}. Is the disk full?")
     except RasterioError as error:
-        raise FootprintError(f"Cannot write the rasters in {folder}: {error.__cause__ or error}") from error
+        raise WriteError(f"Cannot write the rasters in {folder}: {error.__cause__ or error}") from error
 
 
 def _checksum(bands: np.ndarray, valid: np.ndarray) -> int:

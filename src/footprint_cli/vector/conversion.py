@@ -4,7 +4,8 @@ import re
 import shutil
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -128,19 +129,29 @@ def _geometry_type(layer: Batches) -> str:
     return TYPE_FORMS[extra].format(TYPE_NAMES[kind]) if len(codes) == 1 and kind in TYPE_NAMES else "Unknown"
 
 
-def _as_arrow(layer: Batches, key: str, geometry: str) -> pyarrow.RecordBatchReader:
-    """The layer's rows: first the ids as `key`, if they are its own, and last the geometries."""
+@contextmanager
+def _as_arrow(layer: Batches, key: str, geometry: str) -> Iterator[pyarrow.RecordBatchReader]:
+    """Yield the layer's rows: first the ids as `key`, if they are its own, and last the geometries."""
     head = layer.head
     fields = [pyarrow.field(key, pyarrow.int64())] if head.id_column else []
     for name, values in head.columns.items():
         fields.append(pyarrow.field(name, values.type, metadata=head.field_metadata.get(name)))
     schema = pyarrow.schema([*fields, pyarrow.field(geometry, pyarrow.binary())])
 
-    def record_batch(batch: Table) -> pyarrow.RecordBatch:
-        ids = [batch.ids] if head.id_column else []
-        return pyarrow.record_batch([*ids, *batch.columns.values(), batch.wkb], schema=schema)
+    failures = []
 
-    return pyarrow.RecordBatchReader.from_batches(schema, map(record_batch, layer))
+    def record_batches() -> Iterator[pyarrow.RecordBatch]:
+        try:
+            for batch in layer:
+                ids = [batch.ids] if head.id_column else []
+                yield pyarrow.record_batch([*ids, *batch.columns.values(), batch.wkb], schema=schema)
+        # On its way through GDAL any exception, Ctrl-C's too, would turn into a failure to write.
+        except BaseException as failure:
+            failures.append(failure)
+
+    yield pyarrow.RecordBatchReader.from_batches(schema, record_batches())
+    if failures:
+        raise failures[0]
 
 
 def _write(layer: Batches, file: Path, path: Path, **overrides: str) -> None:
@@ -154,9 +165,9 @@ def _write(layer: Batches, file: Path, path: Path, **overrides: str) -> None:
     }.get(suffix, {})
     try:
         # GDAL warns of what it changes, which the comparison then finds.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _as_arrow(layer, key, geometry) as rows:
             pyogrio.write_arrow(
-                _as_arrow(layer, key, geometry),
+                rows,
                 file,
                 layer=None if suffix == ".shp" else table.name,
                 driver=DRIVERS[suffix],

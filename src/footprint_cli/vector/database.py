@@ -21,8 +21,9 @@ from footprint_cli.vector.batches import Batches, Layer
 from footprint_cli.vector.coverage import ITEM, as_text
 from footprint_cli.vector.ogr import Append
 from footprint_cli.vector.parquet import parquet_writer, read_parquet
-from footprint_cli.vector.postgis.catalog import Relation, is_same_table
+from footprint_cli.vector.postgis.catalog import Relation
 from footprint_cli.vector.postgis.connection import transaction
+from footprint_cli.vector.postgis.identity import draws_on
 from footprint_cli.vector.postgis.writer import check_writable, target_srid, write_layer
 from footprint_cli.vector.styles import Style
 from footprint_cli.vector.table import Table
@@ -45,16 +46,17 @@ class DatabaseDestination(AnyDestination):
         return str(self._run_tables[1])
 
     def _tables(self, layers: Sequence[str]) -> list[DatabaseTable]:
-        """The first layer goes in the table that was named, and each other one beside it as TABLE_LAYER."""
+        """A table for each layer: the one that was named for the first, and TABLE_LAYER for any other."""
         named = self.address
         if not named.table:
             return [replace(named, table=layer) for layer in layers]
-        return [named, *(replace(named, table=f"{named.table}_{layer}", geometry_column="") for layer in layers[1:])]
+        return [named, *(_beside(named, layer) for layer in layers[1:])]
 
     @property
     def _run_tables(self) -> list[DatabaseTable]:
-        """Those of a run's buildings and of its skipped areas."""
-        return replace(self, address=self._tables([self.usual_layer])[0])._tables([self.usual_layer, SKIPPED])
+        """The tables of a run's buildings and of its skipped areas."""
+        (buildings,) = self._tables([self.usual_layer])
+        return [buildings, _beside(buildings, SKIPPED)]
 
     def check(
         self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerRead] = ()
@@ -77,7 +79,7 @@ class DatabaseDestination(AnyDestination):
                 check_writable(database, table, overwrite)
 
     def work_place(self) -> Path:
-        """In the user's cache folder, so that the same command resumes from any directory and with a new password."""
+        """A place in the user's cache folder, so that a run resumes from any directory and with a new password."""
         table = self._run_tables[0]
         with transaction(table, writes=False) as database:
             identity = [database.info.host, database.info.port, database.info.dbname, table.schema, table.table]
@@ -93,7 +95,7 @@ class DatabaseDestination(AnyDestination):
 
     @contextmanager
     def writer(self, layer: RunLayer) -> Iterator[Append]:
-        """The buildings wait in a file, so that no transaction is open for the hours that a run may take.
+        """Collect the buildings in a file, so that no transaction is open for the hours that a run may take.
 
         Only a table that is there now may be replaced, and none that another program makes meanwhile.
         """
@@ -118,16 +120,20 @@ class DatabaseDestination(AnyDestination):
                     write_layer(database, skipped, Batches.of(table), had_skipped)
 
     def write_tables(self, tables: Sequence[Layer], overwrite: bool, styles: Mapping[str, Style] = {}) -> None:
-        """A database gets no styles: QGIS keeps them in one table that all of its users share."""
+        """Write each layer as a table, without its style: QGIS keeps those in one table that all users share."""
         layers = list(map(Batches.of, tables))
         with transaction(self.address, writes=True) as database:
             for table, layer in zip(self._tables([layer.head.name for layer in layers]), layers, strict=True):
                 write_layer(database, table, layer, overwrite)
 
 
+def _beside(table: DatabaseTable, layer: str) -> DatabaseTable:
+    return replace(table, table=f"{table.table}_{layer}", geometry_column="")
+
+
 def _check_spares(tables: Sequence[DatabaseTable], reads: Iterable[LayerRead]) -> None:
     for source, layer in reads:
         if isinstance(source, DatabaseTable):
             for table in tables:
-                if is_same_table(table, source if source.table else source.with_layer(layer)):
-                    raise FootprintError(f"{table} is also an input. Choose another output.")
+                if draws_on(source if source.table else source.with_layer(layer), table):
+                    raise FootprintError(f"{table} is also an input, or the table behind one. Choose another output.")

@@ -28,7 +28,7 @@ NUMPY_TYPES = {"float": float, "bool": bool, "int": np.int64, "str": object}
 
 
 class MemoryDestination(AnyDestination):
-    """Keeps the buildings."""
+    """A GeoDataFrame as a command's output."""
 
     name = ""
     skipped_name = "the result's attrs['skipped']"
@@ -39,7 +39,6 @@ class MemoryDestination(AnyDestination):
 
     @contextmanager
     def writer(self, layer: RunLayer) -> Iterator[Append]:
-        """A GeoDataFrame holds no style."""
         columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in layer.types.items()}
         self._parts = [Footprints(np.empty(0, object), columns, layer.crs)]
         yield self._parts.append
@@ -64,7 +63,7 @@ class MemoryDestination(AnyDestination):
 def destination_at(
     output: AnyOutput, layer: str | None = None, image: tuple[str, Grid] | None = None, usual_layer: str = LAYER
 ) -> "Destination | DatabaseDestination | StreamDestination":
-    """Every kind of output is told apart here. Each also takes whole layers, with `check_tables` and `write_tables`."""
+    """The destination for any kind of output. Each also takes whole layers, with `check_tables` and `write_tables`."""
     if isinstance(output, DatabaseTable):
         from footprint_cli.vector.database import DatabaseDestination
 

@@ -44,32 +44,34 @@ def open_edit(
     if isinstance(output, Path) and output != STANDARD_OUTPUT:
         return _FileEdit(source, layer, encoding, output, overwrite)
     if isinstance(source, DatabaseTable) and isinstance(output, DatabaseTable):
-        from footprint_cli.vector.postgis.catalog import is_same_table
         from footprint_cli.vector.postgis.editing import TableEdit
+        from footprint_cli.vector.postgis.identity import is_same_table
 
         # As in a GeoPackage, an output that names no table means the one that is read.
         read = source.with_layer(layer)
         output = output if output.table else replace(output, schema=read.schema, table=read.table)
         if is_same_table(read, output):
-            return TableEdit(replace(read, url=output.url), overwrite)
-    return _Copy(read_table(source, layer, encoding=encoding), output, overwrite)
+            return TableEdit(replace(output, geometry_column=read.geometry_column), overwrite)
+    return _Copy(source, layer, encoding, output, overwrite)
 
 
 class _Copy:
-    """The layer goes to a database or to standard output."""
+    """A copy of the layer in a database or on standard output."""
 
-    def __init__(self, table: Table, output: AnyOutput, overwrite: bool) -> None:
-        self.table = table
+    def __init__(
+        self, source: LayerSource, layer: str | None, encoding: str | None, output: AnyOutput, overwrite: bool
+    ) -> None:
+        self.table = read_table(source, layer, encoding=encoding)
         self._destination = destination_at(output)
         self._overwrite = overwrite
-        self._destination.check_tables([table.name], overwrite)
+        self._destination.check_tables([self.table.name], overwrite, [(source, layer)])
 
     def write(self, fields: dict[str, np.ndarray]) -> None:
         self._destination.write_tables([self.table.with_columns(fields)], self._overwrite)
 
 
 class _FileEdit:
-    """The layer's own file, or a copy of it, is edited where the format allows."""
+    """An edit of the layer's own file, or a copy in any format."""
 
     def __init__(
         self, source: LayerSource, layer: str | None, encoding: str | None, output: Path, overwrite: bool

@@ -59,7 +59,8 @@ def _read_rows(
         wkb = pyarrow.array(shapely.to_wkb(geometries, flavor="iso"), pyarrow.binary())
         yield dataset.read(names).set_column(len(names) - 1, names[-1], wkb)
     elif os.path.isfile(path) and dataset.fragments[0].metadata.num_rows:  # noqa: PTH113
-        with pyarrow.parquet.ParquetFile(path) as file:
+        # By default all of the row groups would be loaded ahead.
+        with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
             yield from map(pyarrow.table, file.iter_batches(BATCH_ROWS, columns=names))
     else:
         yield dataset.read(names)

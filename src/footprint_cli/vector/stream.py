@@ -47,7 +47,7 @@ class StreamDestination(AnyDestination):
 
     @contextmanager
     def writer(self, layer: RunLayer) -> Iterator[Append]:
-        """The features are written as they come."""
+        """Yield a function that writes buildings at once."""
         head: dict[str, object] = {"type": "FeatureCollection", "name": self.layer}
         head["description"] = json.dumps(layer.made_with)
         if layer.crs and not _is_wgs_84(layer.crs):

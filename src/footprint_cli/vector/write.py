@@ -164,7 +164,7 @@ class Destination(AnyDestination):
 
     @contextmanager
     def writer(self, layer: RunLayer) -> Iterator[ogr.Append]:
-        """The file appears when it is complete, with the skipped areas and the coverage."""
+        """Yield a function that appends buildings. The file appears when it is complete."""
         crs, file = layer.crs, self._skipped_file
         styles = {self._layer_name: layer.style} if layer.style else {}
         with self.draft([self._layer_name], replaces_skipped=True, styles=styles) as draft:

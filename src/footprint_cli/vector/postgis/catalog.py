@@ -6,7 +6,7 @@ from typing import Self
 
 from footprint_cli.core.database import DatabaseTable
 from footprint_cli.errors import FootprintError
-from footprint_cli.vector.postgis.connection import Database, ask, quoted, transaction
+from footprint_cli.vector.postgis.connection import Database, quoted
 
 INTEGERS = ("int2", "int4", "int8")
 RELATION = """
@@ -24,17 +24,6 @@ COLUMNS = """
 
 def as_sql(address: DatabaseTable) -> str:
     return quoted(address.schema, address.table) if address.schema else quoted(address.table)
-
-
-def is_same_table(first: DatabaseTable, second: DatabaseTable) -> bool:
-    """Whether two addresses lead to one existing table, under whatever host names, users and search paths."""
-
-    def identity(address: DatabaseTable) -> str | None:
-        query = "SELECT extract(epoch FROM pg_postmaster_start_time()) || current_database() || to_regclass($1)::oid"
-        with transaction(address, writes=False) as database:
-            return ask(database, query, as_sql(address))
-
-    return bool(first.table and second.table and (own := identity(first)) and own == identity(second))
 
 
 @dataclass(frozen=True)
@@ -56,7 +45,7 @@ class Column:
 
     @property
     def srid(self) -> int:
-        """The one that a geometry column is restricted to, or 0."""
+        """The SRID that a geometry column is restricted to, or 0."""
         declared = re.search(r",(\d+)\)", self.declared_type)
         return int(declared[1]) if declared else 0
 
@@ -75,7 +64,7 @@ class Relation:
 
     @classmethod
     def find(cls, database: Database, address: DatabaseTable) -> Self | None:
-        """Without a schema, it is looked for along the search_path."""
+        """The relation at an address, or None. One without a schema is looked for along the search_path."""
         row = database.execute(RELATION, [as_sql(address)]).fetchone()
         if not row:
             return None

@@ -34,7 +34,7 @@ class TableEdit:
         self.table = Table.joined(list(read_postgis(address, (), None)))
 
     def write(self, fields: dict[str, np.ndarray]) -> None:
-        """A row is found by its geometry. So the table needs no key, and a row that was redrawn is left alone."""
+        """Set the fields in the rows that still have the geometries that were read. That needs no key."""
         address = self._address
         with transaction(address, writes=True) as database:
             relation = find_layer(database, address)

@@ -71,7 +71,7 @@ def find_layer(database: Database, address: DatabaseTable) -> Relation:
 
 
 def _only_srid(database: Database, relation: Relation, geometry: str) -> int:
-    """That of the geometries in a column that declares none, as is usual in a view."""
+    """The SRID of the geometries in a column that declares none, as is usual in a view."""
     query = f"SELECT min(ST_SRID({geometry})), max(ST_SRID({geometry})) FROM {relation.sql}"
     lowest, highest = database.execute(query).fetchone() or (0, 0)
     if lowest != highest:

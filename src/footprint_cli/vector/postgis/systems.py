@@ -16,7 +16,7 @@ AUTHORITIES = ["EPSG", "ESRI"]
 
 
 def crs_of(database: Database, srid: int) -> CRS | None:
-    """None for the SRID 0, which PostGIS gives geometries without a CRS."""
+    """The CRS of an SRID, or None for 0, which PostGIS gives geometries without one."""
     if not srid:
         return None
     query = "SELECT auth_name || ':' || auth_srid, srtext, proj4text FROM spatial_ref_sys WHERE srid = $1"
