@@ -239,11 +239,11 @@ def test_options_that_cannot_be_honoured_are_refused(new, options, message):
         footprint_cli.changes("a.gpkg", new, **options)
 
 
-def test_chunks_and_threads_change_nothing(monkeypatch):
-    old, new = street(60), [*moved(street(60)[5:], 1, 1), *moved(street(9), 0, 30), box(125, -50, 132, -42)]
-    whole = compared(old, new)
-    monkeypatch.setattr("footprint_cli.evaluation.geometry.CHUNK", 3)
-    pd.testing.assert_frame_equal(compared(old, new, threads=4), whole)
+def test_a_faint_roof_is_listed_last_if_it_is_large():
+    roofs = [*street(), box(0, 0, 6, 6), box(20, 0, 27, 7), box(40, 0, 50, 8)]
+    found = gpd.GeoDataFrame({"score": [0.95] * 13 + [0.7, 0.7]}, geometry=roofs, crs=GROUND)
+    rows = footprint_cli.changes(gpd.GeoSeries(street(), crs=GROUND), found)[12:]
+    assert rows.changed_m2.tolist() == [36, 80] and rows.priority.iloc[-1] < 15 < rows.priority.iloc[0]
 
 
 def test_layers_that_lie_further_apart_than_the_shift_get_a_warning(caplog):

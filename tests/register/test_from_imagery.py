@@ -1,5 +1,7 @@
 import logging
 import re
+import subprocess
+import sys
 
 import geopandas as gpd
 import numpy as np
@@ -17,6 +19,15 @@ from footprint_cli.util.progress import silent
 
 OFFSET = (1.3, -0.9)
 WEST, NORTH = UTM["transform"].c, UTM["transform"].f
+DIE_WHILE_COMPARING = """
+import os, sys, footprint_cli
+
+def die(stage, done, total):
+    if stage == "Comparing":
+        os._exit(9)
+
+footprint_cli.changes(sys.argv[1], image=sys.argv[2], output=sys.argv[3], tile_size=448, threads=1, progress=die)
+"""
 
 
 class Stop(Exception):
@@ -38,7 +49,7 @@ def stale(town, town_files, tmp_path_factory):
     return register, path, truth.geometry[missing]
 
 
-def test_a_stopped_run_resumes_and_lists_the_true_changes_first(stale, town_files, tmp_path, monkeypatch):
+def test_a_killed_or_stopped_run_resumes_and_lists_the_true_changes_first(stale, town_files, tmp_path, monkeypatch):
     register, path, missing = stale
     options = {"image": town_files[0], "output": tmp_path / "changes.gpkg", "tile_size": 448, "threads": 1}
 
@@ -46,9 +57,11 @@ def test_a_stopped_run_resumes_and_lists_the_true_changes_first(stale, town_file
         if done == total:
             raise Stop
 
+    killed = subprocess.run([sys.executable, "-c", DIE_WHILE_COMPARING, path, options["image"], options["output"]])
+    assert killed.returncode == 9 and [file.name for file in tmp_path.iterdir()] == ["changes.gpkg.work"]
+    monkeypatch.setattr(NetworkPredictor, "__call__", lambda *_: pytest.fail("A finished block ran again."))
     with pytest.raises(Stop):
         footprint_cli.changes(path, progress=stop, **options)
-    monkeypatch.setattr(NetworkPredictor, "__call__", lambda *_: pytest.fail("A finished block ran again."))
     summary = footprint_cli.changes(path, report=tmp_path / "changes.html", **options)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["changes.gpkg", "changes.html"]
     assert summary.new == 1 and summary.modified <= 1 and summary.unchanged > 0.8 * len(register)

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 import shapely
 
-from footprint_cli.evaluation.alignment.shifts import PlaneLayer, gaps, shared_areas
+from footprint_cli.evaluation.alignment.matches import PlaneLayer, overlay_pairs
+from footprint_cli.evaluation.alignment.shifts import uncovered_parts
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_small_rasters_agree_with_exact_overlays(seed):
-    """On shapes with courtyards, several parts and repeated points."""
+    """On shapes with courtyards, several parts, repeated points and rings that start at one point."""
     rng = np.random.default_rng(seed)
 
     def shapes():
@@ -15,13 +16,15 @@ def test_small_rasters_agree_with_exact_overlays(seed):
         solid = shapely.difference(shapely.union(discs[:, 0], discs[:, 1]), shapely.buffer(discs[:, 2], -3))
         solid[0] = shapely.Polygon([(0, 0), (0, 0), (20, 0), (20, 20), (20, 20), (0, 20), (0, 0), (0, 0)])
         solid[1] = shapely.Polygon([(0, 0), (20, 0), (20, 20), (0, 0), (0, 0)], [[(12, 2), (18, 2), (18, 9)]])
+        solid[2] = shapely.Polygon([(0, 0), (20, 0), (20, 20), (0, 20)], [[(0, 0), (6, 16), (16, 6)]])
+        solid[3] = shapely.MultiPolygon([shapely.box(-10, 10, 10, 20), shapely.Polygon([(10, 10), (25, 0), (12, -5)])])
         places = [[100.0 * index, 5e5] for index in range(40)]
         return np.array([shapely.affinity.translate(*args) for args in zip(solid, *np.transpose(places), strict=True)])
 
     first, second, each, still = PlaneLayer(shapes()), PlaneLayer(shapes()), np.arange(40), np.zeros((40, 2))
     exact = shapely.area(shapely.intersection(first.polygons, second.polygons)) / first.areas
-    assert shared_areas(first, second, each, each, still) / first.areas == pytest.approx(exact, abs=0.04)
-    shares, widths = gaps(first, still, second, still, each).T
+    assert overlay_pairs(first, second, each, each, still)[0] / first.areas == pytest.approx(exact, abs=0.04)
+    shares, widths = uncovered_parts(first, still, second, still, each).T
     assert 1 - shares == pytest.approx(exact, abs=0.04)
     rests = shapely.difference(first.polygons, second.polygons)
     solid = shapely.area(rests) > 5

@@ -10,11 +10,14 @@ from footprint_cli.core.inputs import AnyLayer, AnyOutput
 from footprint_cli.core.settings import ApplySettings, LayerSettings, OverwriteSetting
 from footprint_cli.register.acceptance import read_accepted
 from footprint_cli.register.applying import updated_register
-from footprint_cli.register.inputs import Buildings
+from footprint_cli.register.inputs import read_stored
 from footprint_cli.register.kinds import CHANGES
+from footprint_cli.register.stores import StoredTable, room_to_work
 from footprint_cli.util.files import check_not_input
 from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
+from footprint_cli.vector.table import Table
+from footprint_cli.vector.write import TABLE_SUFFIXES, check_layer_output
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -57,19 +60,21 @@ def apply(
         changes: The output of `changes`, with `accept` set on the changes to make.
         output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a PostGIS table's URL.
     """
+    destination = destination_at(output) if output else None
     if isinstance(output, Path):
         check_not_input(output, [str(register)])
-    destination = destination_at(output) if output else None
-    old = Buildings.read(register, source.layer, encoding=source.encoding)
-    accepted = read_accepted(changes, old, settings)
-    if destination:
-        reads = [(register, source.layer), (changes, settings.changes_layer or accepted.table.name)]
-        destination.check_tables([old.table.name], writing.overwrite, reads)
-    updated = updated_register(old, accepted, settings.id_field)
-    counts = Counter(accepted.kinds.tolist())
-    made = {kind: counts[kind] for kind in CHANGES}
-    summary = ApplySummary(str(output or ""), len(updated), not_accepted=accepted.others, **made)
-    if not destination:
-        return with_summary(table_as_frame(updated), summary)
-    destination.write_tables([updated], writing.overwrite)
+        check_layer_output(output, writing.overwrite, TABLE_SUFFIXES)
+    with room_to_work(destination) as (_, spill):
+        old = read_stored(register, source.layer, spill, encoding=source.encoding)
+        accepted = read_accepted(changes, str(register), old, settings)
+        if destination:
+            reads = [(register, source.layer), (changes, settings.changes_layer or accepted.table.name)]
+            destination.check_tables([old.head.name], writing.overwrite, reads)
+        updated = StoredTable(updated_register(str(register), old, accepted, settings.id_field), spill)
+        counts = Counter(accepted.kinds.tolist())
+        made = {kind: counts[kind] for kind in CHANGES}
+        summary = ApplySummary(str(output or ""), len(updated), not_accepted=accepted.others, **made)
+        if not destination:
+            return with_summary(table_as_frame(Table.joined(list(updated))), summary)
+        destination.write_tables([updated], writing.overwrite)
     return summary

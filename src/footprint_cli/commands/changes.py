@@ -1,6 +1,5 @@
 """`footprint changes`."""
 
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -22,11 +21,12 @@ from footprint_cli.evaluation.geometry import chunks_on
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import focus_on
 from footprint_cli.pipeline.scene import open_scene
-from footprint_cli.register.inputs import Buildings
+from footprint_cli.register.inputs import read_stored
 from footprint_cli.register.kinds import KINDS, LAYER, PARTS_LAYER
 from footprint_cli.register.report import write_report
-from footprint_cli.register.rows import STYLES
+from footprint_cli.register.rows import STYLES, ChangeLayers
 from footprint_cli.register.sources import layer_survey, model_survey
+from footprint_cli.register.stores import room_to_work
 from footprint_cli.register.update import compare_with_register
 from footprint_cli.util.files import check_output, staged
 from footprint_cli.util.progress import Reporter, silent
@@ -100,10 +100,11 @@ def changes(
     if settings.report:
         require(settings.report.suffix.lower() in (".html", ".htm"), f"End the name of {settings.report} in .html.")
         check_output(settings.report, writing.overwrite, [str(old), *inputs.image])
-    register = Buildings.read(old, inputs.old_layer, encoding=inputs.encoding)
     with chunks_on(running.threads), ExitStack() as stack:
+        folder, spill = stack.enter_context(room_to_work(destination))
+        named = str(old), read_stored(old, inputs.old_layer, spill, encoding=inputs.encoding)
         if new:
-            source = layer_survey(register, new, inputs, reading)
+            source = layer_survey(named, new, inputs, reading, spill)
         else:
             images = inputs.image
             if running.scheduler:
@@ -115,14 +116,15 @@ def changes(
             scene = stack.enter_context(
                 open_scene(images, reading, elevation, predictor.card, running.skip_errors, focus_on(inputs))
             )
-            source = model_survey(register, scene, predictor, inputs, outlines, running, destination, progress)
-        plans, survey, wanted = stack.enter_context(source)
-        result = compare_with_register(register, plans, survey, wanted, settings)
+            source = model_survey(named, scene, predictor, inputs, outlines, running, folder, spill, progress)
+        register, survey, wanted = stack.enter_context(source)
+        findings = compare_with_register(register, survey, wanted, settings, spill, progress)
+        layers, counts = ChangeLayers.of(register, findings, survey.ids, spill), findings.counts()
+        summary = ChangeSummary(str(output or ""), *(counts[kind] for kind in KINDS))
         if settings.report:
             # The page takes its place last, so that a run that fails can be repeated as it is.
-            write_report(stack.enter_context(staged(settings.report)), result, register, plans, survey)
-        if destination:
-            destination.write_tables([result.changes, result.parts], writing.overwrite, STYLES)
-    counts = Counter(result.changes.columns["change"].to_pylist())
-    summary = ChangeSummary(str(output or ""), *(counts[kind] for kind in KINDS))
-    return summary if output else with_summary(table_as_frame(result.changes), summary)
+            write_report(stack.enter_context(staged(settings.report)), layers, findings, register, survey)
+        if not destination:
+            return with_summary(table_as_frame(layers.changes.joined()), summary)
+        destination.write_tables([layers.changes, layers.parts], writing.overwrite, STYLES)
+    return summary

@@ -42,7 +42,7 @@ class Picture(msgspec.Struct):
     file_name: str = ""
 
 
-class Category(msgspec.Struct):
+class CocoCategory(msgspec.Struct):
     id: int
     name: str | None = None
 
@@ -50,7 +50,7 @@ class Category(msgspec.Struct):
 class _Document(msgspec.Struct):
     annotations: list[Annotation] | None = None
     images: list[Picture] = []
-    categories: list[Category] = []
+    categories: list[CocoCategory] = []
 
 
 @dataclass(frozen=True)

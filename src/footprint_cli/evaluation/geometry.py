@@ -37,15 +37,14 @@ def chunks_on(threads: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def chunked(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+def chunked(function: Callable[..., np.ndarray], *arrays: np.ndarray, size: int | None = None) -> np.ndarray:
     """Apply a shapely function on all cores. Only a chunk's intermediate geometries exist at a time."""
-    if len(arrays[0]) <= CHUNK:
+    size = size or CHUNK
+    if len(arrays[0]) <= size:
         return function(*arrays)
     with ThreadPoolExecutor(core_count(_threads.get())) as pool:
-        starts = range(0, len(arrays[0]), CHUNK)
-        return np.concatenate(
-            list(pool.map(lambda at: function(*(array[at : at + CHUNK] for array in arrays)), starts))
-        )
+        starts = range(0, len(arrays[0]), size)
+        return np.concatenate(list(pool.map(lambda at: function(*(array[at : at + size] for array in arrays)), starts)))
 
 
 def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -28,12 +28,12 @@ def median_offset(predicted: np.ndarray, truth: np.ndarray, pairs: Pairs) -> np.
 def aligned(layer: ScoredLayer, truth: np.ndarray, pixel: float) -> ScoredLayer:
     """Each prediction moved by the shift that the buildings around it agree on, and never by a fit of its own."""
     # numba and scipy take a second to load.
-    from footprint_cli.evaluation.alignment.shifts import PlaneLayer, find_twins, local_shifts
+    from footprint_cli.evaluation.alignment.matches import Consensus, PlaneLayer, find_matches
 
-    references, predictions = PlaneLayer(truth), PlaneLayer(layer.polygons)
-    twins = find_twins(references, predictions, REACH * pixel)
-    if len(twins.first) < MIN_PAIRS:
+    predictions = PlaneLayer(layer.polygons)
+    matches = find_matches(PlaneLayer(truth), predictions, REACH * pixel)
+    if len(matches) < MIN_PAIRS:
         return layer
-    shifts = local_shifts(predictions.centres, predictions.centres[twins.second], twins)
+    shifts = Consensus(matches).shifts_at(predictions.centres)
     moved = Footprints(shifted(layer.polygons, -shifts), layer.buildings.columns, layer.buildings.crs)
     return replace(layer, buildings=moved, removed_offset=np.median(shifts, axis=0))

@@ -48,12 +48,13 @@ class InteriorStore:
 
     def _means(self, polygons: np.ndarray) -> np.ndarray:
         tree = shapely.STRtree(polygons)
+        extent = [shapely.box(*shapely.total_bounds(polygons))] if len(polygons) else np.empty(0, object)
         sums, counts = np.zeros((2, len(polygons)))
-        for block, key in self._keys.items():
-            top, left, bottom, right = self._layout.window(block)
-            if len(near := tree.query(shapely.box(left, top, right, bottom))):
-                (values,) = unpack(self._spill.get(key))
-                to_pixels = Affine.translation(left, top) @ Affine.scale(CELL)
+        for block in sorted(self._keys.keys() & self._layout.blocks_under(extent)):
+            window = self._layout.window(block)
+            if len(near := np.sort(tree.query(window.box))):
+                (values,) = unpack(self._spill.get(self._keys[block]))
+                to_pixels = window.transform @ Affine.scale(CELL)
                 numbered = zip(polygons[near], range(1, len(near) + 1), strict=True)
                 labels = rasterio.features.rasterize(numbered, values.shape, transform=to_pixels, dtype="int32")
                 inside = labels > 0

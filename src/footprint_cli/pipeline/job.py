@@ -40,12 +40,14 @@ class Summary:
     heights: HeightReport | None = None
 
 
-def _skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
-    """A file that does not open has no known place."""
+def skipped_areas(pipeline: Pipeline, unopened: Mapping[str, str]) -> Footprints:
+    """What a finished run could not read. If that is everything, it fails. A file that does not open has no place."""
     skipped = pipeline.stats.skipped
     in_pixels = shapely.segmentize(np.array([area for _, area in skipped], object), 64)
     areas = pipeline.source.grid.to_map(in_pixels, pipeline.crs).tolist()
     reasons = np.array([*unopened.values(), *(reason for reason, _ in skipped)], object)
+    if len(reasons) and not pipeline.stats.valid_pixels:
+        raise ReadError(f"None of the imagery could be read. {reasons[0]}")
     return Footprints(np.array([None] * len(unopened) + areas, object), {"reason": reasons}, pipeline.crs)
 
 
@@ -60,7 +62,7 @@ def write_buildings(
 ) -> Summary:
     """`made_with` is recorded in the file, beside the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
-    count, stats, skipped = 0, pipeline.stats, partial(_skipped_areas, pipeline, unopened)
+    count, stats, skipped = 0, pipeline.stats, partial(skipped_areas, pipeline, unopened)
     columns = COLUMNS | dict.fromkeys(HEIGHT_FIELDS if meter else (), "float")
     style = BY_CONFIDENCE if pipeline.polygonizer.confidence else None
     layer = RunLayer(pipeline.crs, columns, record, skipped, style, pipeline.coverage)
@@ -73,11 +75,10 @@ def write_buildings(
             with stage("writing"):
                 write(buildings)
             count += len(buildings)
-        if not stats.valid_pixels and len(areas := skipped()):
-            raise ReadError(f"None of the imagery could be read. {areas.columns['reason'][0]}")
+        areas = skipped()
         # Inside the writer, so that impossible heights leave no output.
         height_report = meter.finish() if meter else None
-    if len(areas := skipped()):
+    if len(areas):
         first = areas.columns["reason"][0]
         log.warning(
             "Skipped %d unreadable areas, listed in %s. The first: %s", len(areas), destination.skipped_name, first

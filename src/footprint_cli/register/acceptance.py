@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.core.settings import ApplySettings
 from footprint_cli.errors import FootprintError
-from footprint_cli.register.inputs import Buildings, checksums
+from footprint_cli.evaluation.layer import to_crs
+from footprint_cli.register.fitting import polygonal
+from footprint_cli.register.inputs import checksums
 from footprint_cli.register.kinds import CHANGES, DEMOLISHED, LAYER, MERGED, NEW, SPLIT
-from footprint_cli.vector.read import LayerSource, read_table, require_crs
+from footprint_cli.register.stores import StoredTable
+from footprint_cli.vector.read import LayerSource, read_batches, require_crs
 from footprint_cli.vector.table import Table
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,12 @@ class Accepted:
     table: Table
     kinds: np.ndarray
     is_current: np.ndarray
+    outlines: np.ndarray
+    """Valid and flat, in the register's CRS, or None."""
+    nearby: Table
+    """The register's buildings that are changed, or that an outline may touch."""
     rows: np.ndarray
-    """Of the register, or -1 for a new building."""
+    """Of `nearby`, or -1 for a new building."""
     others: int
     """The changes that were not accepted."""
 
@@ -58,27 +64,49 @@ def _truths(source: LayerSource, table: Table, name: str) -> np.ndarray:
     return np.array([text in YES for text in texts], bool)
 
 
-def read_accepted(source: LayerSource, register: Buildings, settings: ApplySettings) -> Accepted:
-    is_package = not isinstance(source, MemoryLayer) and Path(source).suffix.lower() == ".gpkg"
-    table = read_table(source, settings.changes_layer or (LAYER if is_package else None))
-    require_crs(source, table.crs)
-    if missing := [name for name in NEEDED if table.find(name) is None]:
-        raise FootprintError(f"{source} has no field '{missing[0]}'. Give a layer that `footprint changes` wrote.")
+def read_accepted(source: LayerSource, register_name: str, register: StoredTable, settings: ApplySettings) -> Accepted:
+    table = _read_changes(source, settings.changes_layer)
     kinds, is_accepted = _values(table, "change"), _truths(source, table, "accept")
-    is_change = np.isin(kinds, CHANGES)
-    if ignored := np.count_nonzero(is_accepted & ~is_change):
-        log.info("%s accepted rows are no changes, and their buildings stay as they are.", f"{ignored:,}")
     if settings.min_priority:
         is_accepted |= np.nan_to_num(_numbers(source, table, "priority")) >= settings.min_priority
     _check_whole_families(source, table, kinds, is_accepted)
-    chosen = np.flatnonzero(is_accepted & is_change)
-    if is_change.any() and not len(chosen):
+    if len(table) and not is_accepted.any():
         log.warning("No change is accepted. Set the field `accept` in %s, or give --min-priority.", source)
-    table, kinds = table.take(chosen), kinds[chosen]
-    rows = _register_rows(source, table, kinds, register)
+    table, kinds = table.take(np.flatnonzero(is_accepted)), kinds[is_accepted]
     # A building that a clerk draws has no value in `current`.
     is_current = np.where(kinds == MERGED, _truths(source, table, "current"), kinds != DEMOLISHED)
-    return Accepted(str(source), table, kinds, is_current, rows, int(is_change.sum()) - len(chosen))
+    outlines = to_crs(polygonal(table.geometries), table.crs, register.head.crs)
+    olds = np.flatnonzero(kinds != NEW)
+    old_ids = _old_ids(source, table.take(olds))
+    nearby = _nearby(register, set(old_ids), outlines[is_current])
+    rows = np.full(len(table), -1)
+    rows[olds] = _rows_as_compared(source, table.take(olds), old_ids, register_name, nearby)
+    return Accepted(str(source), table, kinds, is_current, outlines, nearby, rows, int((~is_accepted).sum()))
+
+
+def _read_changes(source: LayerSource, layer: str | None) -> Table:
+    """Without the rows that are no changes, which are most of a layer."""
+    is_package = isinstance(source, str | Path) and Path(source).suffix.lower() == ".gpkg"
+    changes, ignored = [], 0
+    for batch in read_batches(source, layer or (LAYER if is_package else None)):
+        require_crs(source, batch.crs)
+        if missing := [name for name in NEEDED if batch.find(name) is None]:
+            raise FootprintError(f"{source} has no field '{missing[0]}'. Give a layer that `footprint changes` wrote.")
+        is_change = np.isin(_values(batch, "change"), CHANGES)
+        ignored += np.count_nonzero(_truths(source, batch, "accept") & ~is_change)
+        changes.append(batch.take(np.flatnonzero(is_change)))
+    if ignored:
+        log.info("%s accepted rows are no changes, and their buildings stay as they are.", f"{ignored:,}")
+    return Table.joined(changes)
+
+
+def _nearby(register: StoredTable, ids: set[int | float], outlines: np.ndarray) -> Table:
+    tree, found = shapely.STRtree(outlines), []
+    for batch in register:
+        is_nearby = np.array([own in ids for own in batch.ids.tolist()], bool)
+        is_nearby[tree.query(batch.geometries)[0]] = True
+        found.append(batch.take(np.flatnonzero(is_nearby)))
+    return Table.joined(found)
 
 
 def _check_whole_families(source: LayerSource, table: Table, kinds: np.ndarray, is_accepted: np.ndarray) -> None:
@@ -103,18 +131,17 @@ def _old_ids(source: LayerSource, table: Table) -> list[int | float]:
     return [value if isinstance(value, int) else number for value, number in pairs]
 
 
-def _register_rows(source: LayerSource, table: Table, kinds: np.ndarray, register: Buildings) -> np.ndarray:
-    row_of = dict(zip(register.table.ids.tolist(), range(len(register.table)), strict=True))
-    rows, olds = np.full(len(table), -1), np.flatnonzero(kinds != NEW)
-    rows[olds] = [row_of.get(old, -1) for old in _old_ids(source, table.take(olds))]
-    is_same = rows[olds] >= 0
-    found = olds[is_same]
-    is_same[is_same] = (
-        np.array(checksums(register.table.geometries[rows[found]]), object) == _values(table, "old_check")[found]
-    )
+def _rows_as_compared(
+    source: LayerSource, changes: Table, old_ids: list[int | float], register_name: str, register: Table
+) -> np.ndarray:
+    row_of = dict(zip(register.ids.tolist(), range(len(register)), strict=True))
+    rows = np.array([row_of.get(old, -1) for old in old_ids], int)
+    is_same = rows >= 0
+    checks = np.array(checksums(register.geometries[rows[is_same]]), object)
+    is_same[is_same] = checks == _values(changes, "old_check")[is_same]
     if not is_same.all():
         raise FootprintError(
-            f"Change {table.ids[olds[~is_same][0]]} of {source} is for a building that {register.name} no longer has "
+            f"Change {changes.ids[~is_same][0]} of {source} is for a building that {register_name} no longer has "
             "as it was. Give the register that was compared, or do not accept that change."
         )
     return rows

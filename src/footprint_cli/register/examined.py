@@ -20,14 +20,6 @@ def _boxes(polygons: np.ndarray, shifts: np.ndarray | float, margin: float = 0) 
     return shapely.box(*(corners[:, 0] - margin).T, *(corners[:, 1] + margin).T)
 
 
-def near(polygons: np.ndarray, area: shapely.Geometry | None, reach: float) -> np.ndarray:
-    """The indices of the polygons that may come within reach of an area."""
-    if area is None:
-        return np.arange(len(polygons))
-    shapely.prepare(area)
-    return np.flatnonzero(shapely.intersects(area, _boxes(polygons, np.zeros(2), reach)))
-
-
 def within(polygons: np.ndarray, shifts: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
     """Whether nearly all of each polygon lies in an area, once it is shifted."""
     if area is None:

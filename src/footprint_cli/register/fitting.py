@@ -6,7 +6,8 @@ import numpy as np
 import shapely
 
 from footprint_cli.evaluation.alignment.differences import combine, grown
-from footprint_cli.evaluation.alignment.shifts import first_of_each
+from footprint_cli.evaluation.alignment.matches import first_of_each
+from footprint_cli.evaluation.alignment.overlay import sorted_pairs
 from footprint_cli.evaluation.geometry import chunked
 from footprint_cli.vector.read import polygon_parts, whole_polygons
 
@@ -54,8 +55,8 @@ def without_eaves(roofs: np.ndarray, eaves: float) -> np.ndarray:
 def reaching_neighbours(outlines: np.ndarray, standing: shapely.STRtree, eaves: float) -> np.ndarray:
     """Grow outlines, in metres, across narrow gaps and a little into their neighbours. `cut_to_fit` must follow."""
     gap = GAP + max(eaves, 0)
-    own, standing_near = standing.query(outlines, "dwithin", gap)
-    first, second = shapely.STRtree(outlines).query(outlines, "dwithin", gap)
+    own, standing_near = sorted_pairs(standing, outlines, "dwithin", gap)
+    first, second = sorted_pairs(shapely.STRtree(outlines), outlines, "dwithin", gap)
     earlier = second < first
     owners = np.append(own, first[earlier])
     neighbours = np.append(standing.geometries[standing_near], outlines[second[earlier]])
@@ -76,9 +77,9 @@ def cut_to_fit(outlines: np.ndarray, standing: shapely.STRtree, own: np.ndarray)
 
     `own` is the standing building that an outline may overlap, or -1. An outline that overlaps nothing stays as it is.
     """
-    owners, near = standing.query(outlines, "intersects")
+    owners, near = sorted_pairs(standing, outlines, "intersects")
     foreign = near != own[owners]
-    first, second = shapely.STRtree(outlines).query(outlines, "intersects")
+    first, second = sorted_pairs(shapely.STRtree(outlines), outlines, "intersects")
     earlier = (second < first) & ((own[first] < 0) | (own[first] != own[second]))
     obstacles = np.append(standing.geometries[near[foreign]], outlines[second[earlier]])
     owners = np.append(owners[foreign], first[earlier])

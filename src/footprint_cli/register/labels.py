@@ -11,16 +11,18 @@ from footprint_cli.core.settings import ChangeSettings, OutlineSettings
 from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Example, labels_on
 from footprint_cli.evaluation.alignment.differences import added_and_removed, grown
-from footprint_cli.evaluation.alignment.shifts import MIN_TWINS, Alignment, PlaneLayer, align
+from footprint_cli.evaluation.alignment.matches import MIN_MATCHES, Consensus, PlaneLayer, find_matches
+from footprint_cli.evaluation.alignment.shifts import align
 from footprint_cli.evaluation.geometry import shifted
 from footprint_cli.evaluation.layer import middle
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.stitching import PredictedFields
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.register import examined
-from footprint_cli.register.evidence import MIN_CERTAINTY, judge_added, judge_removed
+from footprint_cli.register.evidence import MIN_CERTAINTY, Evidence, usual_score
 from footprint_cli.register.inputs import RoofSurvey
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.spill_store import SpillStore
 from footprint_cli.vector.read import polygon_parts
 
 SAMPLE_SIDE = 1024
@@ -30,16 +32,17 @@ MARGIN = 0.6
 """Metres around a disputed place that have no loss either."""
 
 
-def _compared(example: Example, predictor: NetworkPredictor, progress: Reporter) -> tuple[Alignment, RoofSurvey]:
+def _compared(example: Example, predictor: NetworkPredictor, progress: Reporter) -> Evidence:
     plane = example.grid.local_crs
     fields = PredictedFields(example, predictor, predictor.settings.tile_size)
     pipeline = Pipeline(fields, OutlineSettings(), crs=plane, keeps_interior=True)
-    found = pipeline.all_buildings(predictor.workers, progress)
-    survey = RoofSurvey(
-        plane, found.polygons, None, found.columns["score"], pipeline.coverage(), None, pipeline.interior
-    )
-    plans = polygon_parts(example.grid.to_map(example.polygons, plane))[0]
-    return align(PlaneLayer(plans), PlaneLayer(found.polygons), ChangeSettings.shift), survey
+    survey = RoofSurvey.of_run(pipeline, pipeline.run(predictor.workers, progress), None, SpillStore())
+    numbers = np.arange(len(survey.roofs))
+    labels = PlaneLayer(polygon_parts(example.grid.to_map(example.polygons, plane))[0])
+    roofs = PlaneLayer(survey.roofs[numbers])
+    consensus = Consensus(find_matches(labels, roofs, ChangeSettings.shift))
+    alignment = align(labels, roofs, consensus.matches, consensus, ChangeSettings.shift)
+    return Evidence(alignment, survey, numbers, usual_score(survey, consensus))
 
 
 def _typical_length(shifts: np.ndarray) -> float:
@@ -50,8 +53,8 @@ def lies_beside_roofs(example: Example, predictor: NetworkPredictor) -> bool:
     """Whether the labels around a central building have a systematic offset."""
     column, row = middle(example.polygons).astype(int).tolist()
     window = Window(row, column, row, column).grown(SAMPLE_SIDE // 2) & example.grid.window
-    alignment, _ = _compared(example.cropped(window), predictor, silent)
-    return len(alignment.twins.first) >= MIN_TWINS and _typical_length(alignment.local) >= MIN_OFFSET
+    alignment = _compared(example.cropped(window), predictor, silent).alignment
+    return len(alignment.consensus.matches) >= MIN_MATCHES and _typical_length(alignment.local) >= MIN_OFFSET
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,14 @@ class AlignedLabels:
 
     @classmethod
     def of(cls, example: Example, predictor: NetworkPredictor, progress: Reporter) -> Self:
-        alignment, survey = _compared(example, predictor, progress)
+        evidence = _compared(example, predictor, progress)
+        alignment, survey = evidence.alignment, evidence.survey
         added, removed = added_and_removed(alignment, ChangeSettings.min_change)
-        is_examined = examined.within(alignment.plans.polygons, alignment.local, survey.examined)
+        is_examined = examined.within(alignment.ground_plans.polygons, alignment.local, survey.examined)
         removed = removed[is_examined[removed.source]]
-        is_there = judge_added(added, alignment, survey, 0, np.full(len(added), -1)).certainty >= MIN_CERTAINTY
-        is_gone = judge_removed(removed, alignment, survey, 0).certainty >= MIN_CERTAINTY
-        polygons = shifted(alignment.plans.polygons, alignment.plan_shifts)
+        is_there = evidence.of_added(added, np.full(len(added), -1), 0).certainty >= MIN_CERTAINTY
+        is_gone = evidence.of_removed(removed, 0).certainty >= MIN_CERTAINTY
+        polygons = shifted(alignment.ground_plans.polygons, alignment.plan_shifts)
         unlabelled = shifted(added.polygons, -alignment.roof_steps[added.source])[is_there]
         return cls(
             survey.plane, polygons, unlabelled, removed.polygons[is_gone], _typical_length(alignment.plan_shifts)

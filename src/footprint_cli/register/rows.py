@@ -1,17 +1,16 @@
 """The layers of a comparison: every building with what became of it, and the parts that changed."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow
 import shapely
-from numpy.typing import ArrayLike
 
-from footprint_cli.core.footprints import Footprints
-from footprint_cli.evaluation.alignment.shifts import first_of_each
-from footprint_cli.register.comparison import NOT_EXAMINED, RegisterComparison
-from footprint_cli.register.identifiers import distinguishing_fields
-from footprint_cli.register.inputs import Buildings, checksums
+from footprint_cli.register.findings import Findings
+from footprint_cli.register.identifiers import is_distinguishing
+from footprint_cli.register.inputs import Register, checksums
 from footprint_cli.register.kinds import (
     ADDED,
     DEMOLISHED,
@@ -26,11 +25,13 @@ from footprint_cli.register.kinds import (
     UNCHANGED,
     names_among_changes,
 )
+from footprint_cli.register.stores import StoredTable
+from footprint_cli.util.spill_store import SpillStore
+from footprint_cli.vector.batches import BATCH_ROWS, Batches
 from footprint_cli.vector.styles import Categorised, Category, Style
 from footprint_cli.vector.table import Table
-from footprint_cli.vector.wkb import of_one_type
+from footprint_cli.vector.wkb import MULTI_POLYGON, POLYGON, as_multipolygons
 
-NO_OUTLINE = "no outline"
 CYAN, RED, ORANGE, VIOLET = (0, 225, 255), (255, 40, 60), (255, 190, 30), (210, 120, 255)
 COLOURS = {
     NEW: CYAN,
@@ -48,116 +49,135 @@ STYLES: dict[str, Style] = {
 
 
 @dataclass(frozen=True)
-class Result:
-    changes: Table
-    parts: Table
-    shifts: np.ndarray
-    """Metres from each row's outline to where the imagery shows it."""
+class ChangeLayers:
+    changes: Batches
+    """In the register's order. New buildings follow, the most urgent first."""
+    parts: Batches
+    fids: np.ndarray
+    """The id of each proposal's row."""
+
+    @classmethod
+    def of(
+        cls, register: Register, findings: Findings, roof_ids: np.ndarray | None, spill: SpillStore
+    ) -> "ChangeLayers":
+        rows = _Rows(register, findings, roof_ids)
+        changes, parts = (_of_one_type(StoredTable(layer, spill)) for layer in (rows.changes(), rows.parts()))
+        return cls(changes, parts, rows.fids)
 
 
-def _nullable(values: np.ndarray, is_null: np.ndarray) -> pyarrow.Array:
-    return pyarrow.array(values, mask=is_null)
+def _of_one_type(table: StoredTable) -> Batches:
+    is_mixed = {code % 1000 for code in table.type_codes} == {POLYGON, MULTI_POLYGON}
+    return Batches.of(table).map(lambda batch: replace(batch, wkb=as_multipolygons(batch.wkb)) if is_mixed else batch)
 
 
-def _ids_at(ids: np.ndarray | None, rows: np.ndarray) -> pyarrow.Array:
+def _in_batches(numbers: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(numbers, 1 + len(numbers) // BATCH_ROWS)
+
+
+def _at(values: np.ndarray | pyarrow.Array, rows: np.ndarray, kind: pyarrow.DataType | None = None) -> pyarrow.Array:
     """Row -1 is null."""
-    if ids is None:
-        return pyarrow.nulls(len(rows), pyarrow.int64())
-    return pyarrow.array(ids, pyarrow.int64()).take(_nullable(rows, rows < 0))
+    if isinstance(values, pyarrow.Array):
+        return values.take(pyarrow.array(rows, mask=rows < 0))
+    return pyarrow.array(_picked(values, rows, 0), kind, mask=rows < 0, from_pandas=True)
 
 
-def _standing(register: Buildings, plan_rows: np.ndarray, comparison: RegisterComparison) -> dict[str, np.ndarray]:
-    """For each feature of the register, as long as no change is proposed."""
-    count, links = len(register.table), comparison.links
-    best = first_of_each(links.plans, np.flatnonzero(comparison.is_checked[links.plans]))
-    columns = {
-        "change": np.full(count, NOT_CHECKED, object),
-        "remark": np.full(count, NO_OUTLINE, object),
-        "roof": np.full(count, -1),
-        "iou": np.full(count, np.nan),
-        "shift": np.zeros((count, 2)),
-    }
-    columns["change"][plan_rows[comparison.is_checked]] = UNCHANGED
-    columns["remark"][register.rows] = NOT_EXAMINED
-    columns["remark"][plan_rows] = comparison.remarks
-    columns["roof"][plan_rows[links.plans[best]]] = links.roofs[best]
-    columns["iou"][plan_rows[links.plans[best]]] = links.ious[best]
-    columns["shift"][plan_rows] = comparison.alignment.plan_shifts
-    return columns
+def _picked(values: np.ndarray, rows: np.ndarray, otherwise: object) -> np.ndarray:
+    """Row -1 has the value `otherwise`, which may be an array with one for each row."""
+    picked = np.full(len(rows), otherwise, values.dtype)
+    picked[rows >= 0] = values[rows[rows >= 0]]
+    return picked
 
 
-def result_of(
-    register: Buildings, plan_rows: np.ndarray, comparison: RegisterComparison, proposed: Footprints, parts: Footprints
-) -> Result:
-    """`plan_rows` are the register's rows of the comparison's plans. The rows keep its order, and new ones follow."""
-    table, about = register.table, proposed.columns
-    changed = np.append(plan_rows, -1)[about["plan"]]
-    old = np.append(np.setdiff1d(np.arange(len(table)), changed), changed)
-    proposal = np.append(np.full(len(old) - len(proposed), -1), np.arange(len(proposed)))
-    order = np.argsort(np.where(old < 0, len(table), old), kind="stable")
-    old, proposal = old[order], proposal[order]
-    is_change, is_old = proposal >= 0, old >= 0
+class _Rows:
+    """A row of the layer is a row of the register, a proposal, or both. -1 stands for the one that it is not."""
 
-    def of_proposals(name: str, otherwise: ArrayLike) -> np.ndarray:
-        return np.where(is_change, np.append(about[name], np.zeros(1, about[name].dtype))[proposal], otherwise)
+    def __init__(self, register: Register, findings: Findings, roof_ids: np.ndarray | None) -> None:
+        self._register = register
+        self._findings = findings
+        self._roof_ids = roof_ids
+        about, count = findings.proposals.columns, len(register.table)
+        is_new = about["ground_plan"] < 0
+        places = np.where(is_new, count, about["ground_plan"])
+        self._order = np.lexsort((is_new * about["roof"], is_new * -about["priority"], places))
+        self._places = places[self._order]
+        is_extra = is_new[self._order] | (np.diff(self._places, prepend=-1) == 0)
+        self.fids = np.zeros(len(places), np.int64)
+        self.fids[self._order] = np.minimum(self._places + 1, count) + is_extra.cumsum()
 
-    standing = {
-        name: np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)])[old]
-        for name, values in _standing(register, plan_rows, comparison).items()
-    }
-    change = of_proposals("change", standing["change"])
-    has_roof = is_old & (change != DEMOLISHED)
-    roofs = of_proposals("roof", -1)
-    roofs = np.where((roofs < 0) & has_roof, standing["roof"], roofs)
-    checks = np.full(len(old), None, object)
-    checks[is_change & is_old] = checksums(table.geometries[old[is_change & is_old]])
-    columns = {
-        "change": pyarrow.array(change, pyarrow.string()),
-        "current": pyarrow.array(of_proposals("current", True)),
-        "iou": _nullable(standing["iou"].round(3), ~has_roof | np.isnan(standing["iou"])),
-        "old_fid": _ids_at(table.ids, old),
-        "new_fid": _ids_at(comparison.survey.ids, roofs),
-        "priority": _nullable(of_proposals("priority", 0).astype(np.int32), ~is_change),
-        "changed_m2": _nullable(of_proposals("area", 0).round(1), ~is_change),
-        "accept": _nullable(np.zeros(len(old), bool), ~is_change),
-        "remark": pyarrow.array(of_proposals("remark", standing["remark"]), pyarrow.string()),
-        "old_check": pyarrow.array(checks, pyarrow.string()),
-    }
-    wkb = np.append(table.wkb, np.array([None]))[old]
-    outlines = np.append(proposed.polygons, np.array([None]))[proposal]
-    wkb[~shapely.is_missing(outlines)] = shapely.to_wkb(outlines[~shapely.is_missing(outlines)])
-    attributes, metadata = _attributes(table, old)
-    ids = np.arange(1, len(old) + 1)
-    changes = Table(of_one_type(wkb), columns | attributes, table.crs, ids, LAYER, field_metadata=metadata)
+    def changes(self) -> Iterator[Table]:
+        table, written = self._register.table, 0
+        for rows, batch in table.with_rows():
+            is_here = np.isin(self._places, rows)
+            unchanged = np.setdiff1d(rows, self._places[is_here])
+            old = np.append(unchanged, self._places[is_here])
+            proposals = np.append(np.full(len(unchanged), -1), self._order[is_here])
+            order = np.argsort(old, kind="stable")
+            yield self._changes(batch, rows.searchsorted(old[order]), old[order], proposals[order], written)
+            written += len(old)
+        for proposals in _in_batches(self._order[self._places == len(table)]):
+            none = np.full(len(proposals), -1)
+            yield self._changes(table.head, none, none, proposals, written)
+            written += len(proposals)
 
-    shifts = standing["shift"]
-    shifts[~is_old] = comparison.alignment.shifts_at(comparison.alignment.roofs.centres[roofs[~is_old]])
-    return Result(
-        changes, _parts_table(parts, changes, np.flatnonzero(is_change)[np.argsort(proposal[is_change])]), shifts
-    )
+    def _changes(
+        self, batch: Table, in_batch: np.ndarray, old: np.ndarray, proposals: np.ndarray, written: int
+    ) -> Table:
+        findings, about = self._findings, self._findings.proposals.columns
+        is_change = proposals >= 0
+        standing = np.where(_picked(findings.is_checked, old, False), UNCHANGED, NOT_CHECKED)
+        change = _picked(about["change"], proposals, standing)
+        with_roof = np.where(change == DEMOLISHED, -1, old)
+        roofs = _picked(about["roof"], proposals, -1)
+        roofs = np.where(roofs < 0, _picked(findings.best_roofs, with_roof, -1), roofs)
+        remarks = _picked(about["remark"], proposals, _picked(findings.remarks, old, None))
+        checks = np.full(len(old), None, object)
+        checks[is_change & (old >= 0)] = checksums(batch.take(in_batch[is_change & (old >= 0)]).geometries)
+        ious = _picked(findings.ious, with_roof, np.nan).astype(float).round(3)
+        columns = {
+            "change": pyarrow.array(change, pyarrow.string()),
+            "current": pyarrow.array(_picked(about["current"], proposals, True)),
+            "iou": pyarrow.array(ious, from_pandas=True),
+            "old_fid": _at(batch.ids, in_batch, pyarrow.int64()),
+            "new_fid": pyarrow.nulls(len(old), pyarrow.int64())
+            if self._roof_ids is None
+            else _at(self._roof_ids, roofs, pyarrow.int64()),
+            "priority": _at(about["priority"], proposals, pyarrow.int32()),
+            "changed_m2": _at(about["area"].round(1), proposals),
+            "accept": pyarrow.array(np.zeros(len(old), bool), mask=~is_change),
+            "remark": pyarrow.array(remarks, pyarrow.string()),
+            "old_check": pyarrow.array(checks, pyarrow.string()),
+        }
+        wkb = _picked(batch.wkb, in_batch, None)
+        outlines = findings.proposals[proposals[is_change]]
+        wkb[is_change] = np.where(shapely.is_missing(outlines), wkb[is_change], shapely.to_wkb(outlines))
 
+        # Of a split building's rows, only the first has its ids.
+        is_further = (np.diff(old, prepend=-1) == 0) & (old >= 0)
+        metadata = {}
+        for field, name in names_among_changes(list(batch.columns)).items():
+            is_left_out = is_further & (is_further.any() and field in self._distinguishing_fields)
+            columns[name] = _at(batch.columns[field], np.where(is_left_out, -1, in_batch))
+            metadata[name] = batch.field_metadata.get(field, {})
+        return Table(wkb, columns, batch.crs, written + 1 + np.arange(len(old)), LAYER, field_metadata=metadata)
 
-def _attributes(table: Table, old: np.ndarray) -> tuple[dict[str, pyarrow.Array], dict[str, dict[bytes, bytes]]]:
-    """The register's fields at these rows, with their exact types. Of a building's rows, only the first has its ids."""
-    is_further = (np.diff(old, prepend=-1) == 0) & (old >= 0)
-    own_to_one = distinguishing_fields(table) if is_further.any() else []
-    columns, metadata = {}, {}
-    for field, name in names_among_changes(list(table.columns)).items():
-        is_null = (old < 0) | (is_further & (field in own_to_one))
-        columns[name] = table.columns[field].take(_nullable(old, is_null))
-        metadata[name] = table.field_metadata.get(field, {})
-    return columns, metadata
+    @cached_property
+    def _distinguishing_fields(self) -> list[str]:
+        table = self._register.table
+        return [field for field in table.head.columns if is_distinguishing(table, field)]
 
-
-def _parts_table(parts: Footprints, changes: Table, rows_of_proposals: np.ndarray) -> Table:
-    parts = parts[np.argsort(-parts.columns["priority"], kind="stable")]
-    rows = rows_of_proposals[parts.columns["proposal"]]
-    columns = {
-        "part": pyarrow.array(parts.columns["part"], pyarrow.string()),
-        "change": changes.columns["change"].take(rows),
-        "change_fid": pyarrow.array(changes.ids[rows]),
-        "priority": pyarrow.array(parts.columns["priority"].astype(np.int32)),
-        "area_m2": pyarrow.array(parts.columns["area"].round(1)),
-    }
-    wkb = of_one_type(shapely.to_wkb(parts.polygons))
-    return Table(wkb, columns, changes.crs, np.arange(1, len(parts) + 1), PARTS_LAYER)
+    def parts(self) -> Iterator[Table]:
+        parts, written = self._findings.parts, 0
+        about = parts.columns
+        fids = self.fids[about["proposal"]]
+        for some in _in_batches(np.lexsort((fids, about["part"] == REMOVED, -about["priority"]))):
+            kinds = self._findings.proposals.columns["change"][about["proposal"][some]]
+            columns = {
+                "part": pyarrow.array(about["part"][some], pyarrow.string()),
+                "change": pyarrow.array(kinds, pyarrow.string()),
+                "change_fid": pyarrow.array(fids[some]),
+                "priority": pyarrow.array(about["priority"][some], pyarrow.int32()),
+                "area_m2": pyarrow.array(about["area"][some].round(1)),
+            }
+            ids = written + 1 + np.arange(len(some))
+            yield Table(shapely.to_wkb(parts[some]), columns, self._register.crs, ids, PARTS_LAYER)
+            written += len(some)

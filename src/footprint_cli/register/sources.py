@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.inputs import MemoryLayer
 from footprint_cli.core.settings import (
     AreaSettings,
@@ -19,21 +19,22 @@ from footprint_cli.core.settings import (
     OutputSettings,
     RunSettings,
 )
-from footprint_cli.errors import ReadError
-from footprint_cli.evaluation.layer import ScoredLayer, unscored
+from footprint_cli.evaluation.layer import ScoredLayer, to_crs, unscored
 from footprint_cli.evaluation.reference import check_overlap, plane_of
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import focus_on, read_area_of_interest
 from footprint_cli.pipeline.inference import Inference
+from footprint_cli.pipeline.job import skipped_areas
 from footprint_cli.pipeline.scene import Scene
 from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.raster.imagery import open_imagery
-from footprint_cli.register.inputs import Buildings, RoofSurvey, to_crs
+from footprint_cli.register.inputs import Register, RoofSurvey, read_stored
+from footprint_cli.register.stores import StoredTable
 from footprint_cli.register.visibility import RESOLUTION
 from footprint_cli.util.progress import Reporter
-from footprint_cli.vector.base_destination import AnyDestination
-from footprint_cli.vector.destinations import MemoryDestination, work_folder_for
-from footprint_cli.vector.read import LayerSource
+from footprint_cli.util.spill_store import SpillStore
+from footprint_cli.vector.destinations import MemoryDestination
+from footprint_cli.vector.read import LayerSource, whole_polygons
 
 log = logging.getLogger(__name__)
 
@@ -43,12 +44,21 @@ SEGMENT = 100
 """Metres between the vertices of a straight border, which curves in another projection."""
 
 
-class OnPlane(NamedTuple):
-    """The register's outlines, the survey and the area of interest, in ground metres."""
+class Sides(NamedTuple):
+    """The register, the survey and the area of interest, on one plane in ground metres."""
 
-    plans: np.ndarray
+    register: Register
     survey: RoofSurvey
     wanted: shapely.Geometry | None
+
+
+def _plane_around(*layers: tuple[object, StoredTable]) -> CRS | None:
+    """Around the first batch that has buildings, among some named layers."""
+    for name, table in layers:
+        for batch in table:
+            if len(polygons := whole_polygons(batch.geometries)[0]):
+                return plane_of(str(name), polygons, batch.crs)
+    return layers[0][1].head.crs
 
 
 def _wanted(area: AreaSettings, usual_crs: CRS | None, plane: CRS | None) -> shapely.Geometry | None:
@@ -59,18 +69,19 @@ def _wanted(area: AreaSettings, usual_crs: CRS | None, plane: CRS | None) -> sha
     return to_crs(np.array([shape.segmentize(SEGMENT * shape.length / metres)]), crs, plane)[0]
 
 
-def _check_meet(register: Buildings, plans: np.ndarray, name: str, others: np.ndarray, plane: CRS | None) -> None:
-    own = ScoredLayer(register.name, unscored(register.polygons, register.crs))
-    check_overlap(own, plans, ScoredLayer(name, unscored(others[~shapely.is_empty(others)], plane)))
+def _check_meet(register: Register, name: str, others: np.ndarray, plane: CRS | None) -> None:
+    own = ScoredLayer(register.name, unscored(register.outlines.extent, register.crs))
+    other = ScoredLayer(name, unscored(others[~shapely.is_empty(others)], plane))
+    check_overlap(own, register.ground_plans.extent, other)
 
 
 @contextmanager
 def layer_survey(
-    register: Buildings, source: LayerSource, inputs: ChangeInputs, reading: ImagerySettings
-) -> Iterator[OnPlane]:
-    found = Buildings.read(source, inputs.new_layer, ("score",))
-    around = register if len(register.polygons) else found
-    plane = plane_of(around.name, around.polygons, around.crs)
+    old: tuple[str, StoredTable], source: LayerSource, inputs: ChangeInputs, reading: ImagerySettings, spill: SpillStore
+) -> Iterator[Sides]:
+    """`old` is the register's name and its layer."""
+    found = read_stored(source, inputs.new_layer, spill, ("score",))
+    plane = _plane_around(old, (source, found))
     with ExitStack() as stack:
         imagery = None
         if inputs.image:
@@ -78,33 +89,34 @@ def layer_survey(
             imagery = stack.enter_context(open_imagery(inputs.image, None, reading, focus_on(inputs, MARGIN)))
             imagery.check_georeferencing()
             imagery.fit_to(max(RESOLUTION, imagery.source_grid.resolution))
-        plans, survey = register.on(plane), RoofSurvey.of_layer(source, found, plane, imagery)
-        extent = survey.roofs if survey.examined is None else np.append(survey.roofs, survey.examined)
-        _check_meet(register, plans, found.name, extent, plane)
+        register = Register.on_plane(*old, plane, spill)
+        survey = RoofSurvey.of_layer(source, found, plane, imagery, spill)
+        _check_meet(register, str(source), survey.extents, plane)
         wanted = _wanted(inputs, imagery.crs if imagery else register.crs, plane)
         if wanted is not None:
-            _check_meet(register, plans, "the area of interest", np.array([wanted]), plane)
+            _check_meet(register, "the area of interest", np.array([wanted]), plane)
         elif survey.examined is None:
             log.info("%s does not say what ground it covers, so the whole register is compared. See --aoi.", source)
-        yield OnPlane(plans, survey, wanted)
+        yield Sides(register, survey, wanted)
 
 
 @contextmanager
 def model_survey(
-    register: Buildings,
+    old: tuple[str, StoredTable],
     scene: Scene,
     predictor: NetworkPredictor,
     area: AreaSettings,
     outlines: OutlineSettings,
     running: RunSettings,
-    destination: AnyDestination | None,
+    folder: Path | None,
+    spill: SpillStore,
     progress: Reporter,
-) -> Iterator[OnPlane]:
+) -> Iterator[Sides]:
     """The finished blocks stay in the work folder until this ends without an error, so that a stopped run resumes."""
     plane = scene.grid.local_crs
     assert plane and scene.image
-    plans, wanted = register.on(plane), _wanted(area, scene.crs, plane)
-    _check_meet(register, plans, "the imagery", np.array([scene.grid.outline(plane)]), plane)
+    register, wanted = Register.on_plane(*old, plane, spill), _wanted(area, scene.crs, plane)
+    _check_meet(register, "the imagery", np.array([scene.grid.outline(plane)]), plane)
     if wanted is not None:
         # geopandas takes 0.4 s to load.
         import geopandas
@@ -113,18 +125,8 @@ def model_survey(
         area = AreaSettings(MemoryLayer("the area of interest", geopandas.GeoSeries([widened], crs=plane)))
     writing = OutputSettings(layer="changes", dst_crs=plane.to_wkt())
     inference = Inference(scene, predictor, MemoryDestination(), writing, area, outlines, running, keeps_interior=True)
-    pipeline = inference.pipeline
-    with ExitStack() as stack:
-        folder = stack.enter_context(work_folder_for(destination))
-        results = stack.enter_context(closing(stack.enter_context(inference.results(folder, progress))))
-        nothing = unscored(np.empty(0, object), plane)
-        found = Footprints.joined([nothing, *results])
-        reasons = [*scene.image.unopened.values(), *(reason for reason, _ in pipeline.stats.skipped)]
-        if reasons and not pipeline.stats.valid_pixels:
-            raise ReadError(f"None of the imagery could be read. {reasons[0]}")
-        if reasons:
+    with inference.results(folder, progress) as results, closing(results):
+        survey = RoofSurvey.of_run(inference.pipeline, results, scene.image, spill)
+        if len(reasons := skipped_areas(inference.pipeline, scene.image.unopened).columns["reason"]):
             log.warning("Skipped %d unreadable areas, whose buildings are not checked. %s", len(reasons), reasons[0])
-        scores, examined = found.columns["score"], pipeline.coverage()
-        yield OnPlane(
-            plans, RoofSurvey(plane, found.polygons, None, scores, examined, scene.image, pipeline.interior), wanted
-        )
+        yield Sides(register, survey, wanted)

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import rasterio.features
 import shapely
-from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.core.tile import Tile
@@ -57,11 +56,12 @@ def look_at(polygons: np.ndarray, crs: CRS | None, imagery: Mosaic) -> Views:
     def shares(polygon: shapely.Geometry) -> list[float]:
         left, top, right, bottom = map(int, polygon.bounds)
         window = Window(top, left, bottom + 1, right + 1).grown(SURROUNDINGS)
-        corner = Affine.translation(window.left, window.top)
-        inside = rasterio.features.geometry_mask([polygon], window.shape, corner, invert=True)
+        inside = rasterio.features.geometry_mask([polygon], window.shape, window.transform, invert=True)
         with salvaging([]):
             tile = imagery.read(window)
         return [mask[inside].sum() / max(inside.sum(), 1) for mask in open_and_white(tile)]
 
     in_pixels = imagery.grid.to_pixels(polygons, crs)
-    return Views(*chunked(lambda some: np.reshape([shares(polygon) for polygon in some], (-1, 2)), in_pixels).T)
+    return Views(
+        *chunked(lambda some: np.reshape([shares(polygon) for polygon in some], (-1, 2)), in_pixels, size=16).T
+    )

@@ -1,11 +1,14 @@
 """Bytes that wait on disk, so that memory does not grow with their number."""
 
+import json
 import sqlite3
 import threading
 import weakref
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import WriteError
 
 MEMORY_KIB = 16_000
 
@@ -13,31 +16,52 @@ MEMORY_KIB = 16_000
 class SpillStore:
     """Byte strings under integer keys, which threads may share.
 
-    It is a temporary SQLite database, which stays in memory while it is small, reuses its room and leaves no file.
+    It is a temporary SQLite database, which stays in memory while it is small and reuses its room. It leaves no file,
+    unless it is given a `folder`, whose owner must remove that.
     """
 
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
         self._lock = threading.Lock()
-        weakref.finalize(self, self._database.close)
-        self._database.executescript(
-            f"PRAGMA cache_size = -{MEMORY_KIB}; PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF;"
-            "CREATE TABLE items (value BLOB)"
+        self._database = sqlite3.connect(
+            folder / "spill" if folder else "", isolation_level=None, check_same_thread=False
         )
+        self.close = weakref.finalize(self, self._database.close)
+        with self._turn() as database:
+            # The transaction is never committed, so a page is written only when the cache is full.
+            database.executescript(
+                f"PRAGMA cache_size = -{MEMORY_KIB}; PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF;"
+                "BEGIN; CREATE TABLE items (value BLOB)"
+            )
 
-    def _execute(self, statement: str, value: object) -> Any:
+    @contextmanager
+    def _turn(self) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
-                cursor = self._database.execute(statement, [value])
-                return cursor.fetchone() or cursor.lastrowid
+                yield self._database
         except sqlite3.Error as error:
-            raise FootprintError(f"Cannot use a temporary file: {error}. TMPDIR names its folder.") from error
+            if self._folder:
+                raise WriteError(f"Cannot write in {self._folder}. Is the disk full? {error}") from error
+            raise WriteError(f"Cannot use a temporary file: {error}. TMPDIR names its folder.") from error
 
     def put(self, value: bytes) -> int:
-        return self._execute("INSERT INTO items VALUES (?)", value)
+        return self.put_many([value])[0]
+
+    def put_many(self, values: list[bytes]) -> range:
+        with self._turn() as database:
+            database.executemany("INSERT INTO items VALUES (?)", zip(values))
+            (last,) = database.execute("SELECT last_insert_rowid()").fetchone()
+        return range(last + 1 - len(values), last + 1)
 
     def get(self, key: int) -> bytes:
-        return self._execute("SELECT value FROM items WHERE rowid = ?", key)[0]
+        return self.get_many([key])[0]
+
+    def get_many(self, keys: list[int]) -> list[bytes]:
+        # A cross join keeps the order of its left side.
+        query = "SELECT items.value FROM json_each(?) AS keys CROSS JOIN items ON items.rowid = keys.value"
+        with self._turn() as database:
+            return [value for (value,) in database.execute(query, [json.dumps(keys)])]
 
     def remove(self, key: int) -> None:
-        self._execute("DELETE FROM items WHERE rowid = ?", key)
+        with self._turn() as database:
+            database.execute("DELETE FROM items WHERE rowid = ?", [key])

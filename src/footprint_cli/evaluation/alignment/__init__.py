@@ -1,1 +1,1 @@
-"""A register laid over the roofs that were found: how far it lies beside them, and where the two still differ."""
+"""A register's ground plans laid over the roofs that were found: how far apart they lie, and where they differ."""

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import shapely
 
-from footprint_cli.evaluation.alignment.shifts import Alignment, PlaneLayer
+from footprint_cli.evaluation.alignment.matches import PlaneLayer
+from footprint_cli.evaluation.alignment.shifts import Alignment
 from footprint_cli.evaluation.geometry import chunked, shifted
 from footprint_cli.vector.read import polygon_parts, whole_polygons
 
@@ -37,11 +38,6 @@ class Pieces:
 
     def __getitem__(self, chosen: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
-
-
-def narrowest_change(alignment: Alignment) -> float:
-    """In metres."""
-    return float(np.clip(WIDTH_A_NOISE * alignment.noise, MIN_WIDTH, MAX_WIDTH))
 
 
 def grown(polygons: np.ndarray, metres: float | np.ndarray) -> np.ndarray:
@@ -74,14 +70,14 @@ def overlapping(
 def _pieces(
     own: PlaneLayer,
     shifts: np.ndarray,
-    gaps: np.ndarray,
+    bare: np.ndarray,
     others: PlaneLayer,
     other_shifts: np.ndarray,
     width: float,
     min_area: float,
 ) -> Pieces:
-    is_whole = gaps[:, 0] >= WHOLE_SHARE
-    is_large = (gaps[:, 0] * own.areas >= 0.8 * min_area) & (gaps[:, 1] >= width - RASTER_ERROR)
+    is_whole = bare[:, 0] >= WHOLE_SHARE
+    is_large = (bare[:, 0] * own.areas >= 0.8 * min_area) & (bare[:, 1] >= width - RASTER_ERROR)
     chosen = np.flatnonzero(is_whole | is_large)
 
     def solid_rest(some: np.ndarray) -> np.ndarray:
@@ -89,7 +85,7 @@ def _pieces(
         owners, covers, _ = overlapping(rest, others, other_shifts)
         rest = combine(shapely.difference, rest, owners, covers)
         # A building that nothing touches is kept as it is, however narrow.
-        cut = gaps[some, 0] < 1
+        cut = bare[some, 0] < 1
         radius = np.where(is_whole[some[cut]], MIN_WIDTH, width) / 2
         rest[cut] = shapely.intersection(rest[cut], grown(grown(rest[cut], -radius), radius + 1e-3))
         return rest
@@ -107,11 +103,11 @@ def _pieces(
 
 
 def added_and_removed(alignment: Alignment, min_area: float) -> tuple[Pieces, Pieces]:
-    """The roofs' pieces that lie on no plan, and the plans' under no roof. Only a whole one may be under `min_area`."""
-    plans = alignment.plans, alignment.plan_shifts
+    """The pieces of roofs on no ground plan, and of ground plans under no roof. Parts have `min_area` or more."""
+    ground_plans = alignment.ground_plans, alignment.plan_shifts
     roofs = alignment.roofs, alignment.roof_steps
-    width = narrowest_change(alignment)
+    width = float(np.clip(WIDTH_A_NOISE * alignment.consensus.noise, MIN_WIDTH, MAX_WIDTH))
     return (
-        _pieces(*roofs, alignment.roof_gaps, *plans, width, min_area),
-        _pieces(*plans, alignment.plan_gaps, *roofs, width, min_area),
+        _pieces(*roofs, alignment.bare_roofs, *ground_plans, width, min_area),
+        _pieces(*ground_plans, alignment.bare_plans, *roofs, width, min_area),
     )

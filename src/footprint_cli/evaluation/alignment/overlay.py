@@ -15,21 +15,39 @@ STRAIGHT, DIAGONAL = 3, 4
 """The steps of a chamfer distance."""
 
 
+def widened(bounds: np.ndarray, metres: float) -> np.ndarray:
+    return bounds + metres * np.array([-1, -1, 1, 1])
+
+
+def sorted_pairs(tree: shapely.STRtree, geometries: np.ndarray, *test: str | float) -> np.ndarray:
+    """`tree.query`, in an order that does not depend on what else the tree holds."""
+    pairs = tree.query(geometries, *test)
+    return np.ascontiguousarray(pairs[:, np.lexsort(pairs[::-1])])
+
+
 class Shapes(NamedTuple):
     """Valid polygons or multipolygons as flat arrays, each with a shift."""
 
     points: np.ndarray
     starts: np.ndarray
     """Each shape's first point, and the end of the last."""
+    ends_ring: np.ndarray
+    """Whether a point ends a ring, in the shapes that have several."""
     bounds: np.ndarray
     """(N, 4), before the shift."""
     shifts: np.ndarray
 
     @classmethod
     def of(cls, polygons: np.ndarray) -> "Shapes":
-        starts = np.append(0, shapely.get_num_coordinates(polygons).cumsum(dtype=np.int64))
+        counts = shapely.get_num_coordinates(polygons)
+        starts = np.append(0, counts.cumsum(dtype=np.int64))
+        has_rings = shapely.get_num_interior_rings(polygons) > 0
+        has_rings |= shapely.get_type_id(polygons) != shapely.GeometryType.POLYGON
+        ring_ends = shapely.get_num_coordinates(shapely.get_rings(shapely.get_parts(polygons[has_rings]))).cumsum()
+        ends_ring = np.zeros(starts[-1], bool)
+        ends_ring[np.flatnonzero(has_rings.repeat(counts))[ring_ends - 1]] = True
         bounds = shapely.bounds(polygons).reshape(-1, 4)
-        return cls(shapely.get_coordinates(polygons), starts, bounds, np.zeros((len(polygons), 2)))
+        return cls(shapely.get_coordinates(polygons), starts, ends_ring, bounds, np.zeros((len(polygons), 2)))
 
     def moved(self, shifts: np.ndarray) -> "Shapes":
         return self._replace(shifts=np.ascontiguousarray(shifts, float))
@@ -43,8 +61,8 @@ class Neighbours(NamedTuple):
 
     @classmethod
     def of(cls, bounds: np.ndarray, layer: shapely.STRtree, reach: float) -> "Neighbours":
-        own, members = layer.query(shapely.box(*(bounds + reach * np.array([-1, -1, 1, 1])).T))
-        return cls(np.searchsorted(own, np.arange(len(bounds) + 1)), np.ascontiguousarray(members))
+        own, members = sorted_pairs(layer, shapely.box(*widened(bounds, reach).T))
+        return cls(np.searchsorted(own, np.arange(len(bounds) + 1)), members)
 
 
 class _Canvas(NamedTuple):
@@ -81,18 +99,9 @@ def _paint(mask: np.ndarray, canvas: _Canvas, shapes: Shapes, index: int, x: flo
     if first_row >= end_row or first >= end:
         return
     crossings = np.zeros((end_row - first_row, end - first + 1), np.uint8)
-    ring = shapes.starts[index]
-    has_left_start = False
-    for at in range(ring, shapes.starts[index + 1] - 1):
-        is_at_start = points[at, 0] == points[ring, 0] and points[at, 1] == points[ring, 1]
-        is_repeated = points[at, 0] == points[at + 1, 0] and points[at, 1] == points[at + 1, 1]
-        if is_repeated:
+    for at in range(shapes.starts[index], shapes.starts[index + 1] - 1):
+        if shapes.ends_ring[at]:
             continue
-        if is_at_start and has_left_start:
-            ring = at + 1
-            has_left_start = False
-            continue
-        has_left_start = True
         x0, y0 = (points[at, 0] - left) * scale, (points[at, 1] - low) * scale
         x1, y1 = (points[at + 1, 0] - left) * scale, (points[at + 1, 1] - low) * scale
         for row in range(max(int(np.ceil(min(y0, y1))), first_row), min(int(np.ceil(max(y0, y1))), end_row)):
