@@ -152,7 +152,7 @@ def register(count: int, folder: Path) -> None:
     """A register in which 6% has changed, and a model's layer of the same houses: shifted, with eaves and noise."""
     rng = np.random.default_rng(0)
     row, column = np.divmod(np.arange(count)[:, None], math.isqrt(count) + 1)
-    centres = 500_000 + 5_300_000j + 24 * (column + 1j * row)
+    centres = 500_024 + 5_299_976j + 24 * (column - 1j * row)
     widths, depths = rng.uniform(8, 15, (2, count, 1))
     turns = np.exp(1j * rng.uniform(0, np.pi, (count, 1)))
     corners = np.array([0, 1, 1 + 0.6j, 0.6 + 0.6j, 0.6 + 1j, 1j]) - (0.5 + 0.5j)

@@ -1,6 +1,7 @@
 """Each command at its usual size and at ten times that or more, on generated inputs: scaling.py [NAME ...]"""
 
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -80,9 +81,15 @@ def layers(folder: Path) -> None:
 
 def register(folder: Path) -> None:
     old, new, changes = (folder / f"{name}.gpkg" for name in ("register", "found", "changes"))
-    make("register", 500_000, folder)
-    timed("changes, 500,000 buildings", "changes", old, new, "-o", changes)
-    timed("apply, 500,000 buildings", "apply", old, changes, "--min-priority", 1, "-o", folder / "updated.gpkg")
+    script = Path(__file__).with_name("changes_without_inference.py")
+    for count in (50_000, 500_000):
+        make("register", count, folder)
+        # The houses are 80 pixels apart.
+        image = make("scene", 80 * (math.isqrt(count) + 3), folder)
+        run = measure(sys.executable, script, old, new, image, changes)
+        report(f"changes --image, {count:,} buildings", run, run.printed.strip())
+        timed(f"changes, two layers, {count:,} buildings", "changes", old, new, "-o", changes)
+        timed(f"apply, {count:,} buildings", "apply", old, changes, "--min-priority", 1, "-o", folder / "updated.gpkg")
 
 
 def heights(folder: Path) -> None:
