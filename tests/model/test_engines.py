@@ -72,10 +72,7 @@ def test_the_cpus_cells_are_spread_over_the_right_pixels(picture, expected):
     assert abs(fields.data - expected).max() < 1.5
 
 
-def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path, monkeypatch):
-    monkeypatch.setattr(calibration, "SIDE", 128)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    picture = np.ascontiguousarray(picture[:64, :128])
+def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path):
     torch.manual_seed(0)
     card = ModelCard(EADBFFNConfig("resnet18", "unet", 64), 0.3)
     save_model(tmp_path / "m", EADBFFN(card), card)
