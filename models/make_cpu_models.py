@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from footprint_cli.training.allocator import keep_freed_memory
 from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,7 +22,6 @@ from footprint_cli.model.engines.openvino_runtime import core
 from footprint_cli.model.engines.quantisation import quantised
 from footprint_cli.model.storage import load_model
 from footprint_cli.pipeline.cropping import CELL
-from footprint_cli.training.allocator import keep_freed_memory
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
