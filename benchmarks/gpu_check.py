@@ -67,7 +67,7 @@ class Checks:
         return footprint_cli.infer(*arguments, device=self.device, **options)
 
     def against_the_cpu(self) -> str:
-        exact = footprint_cli.infer(self.town, device="cpu", precision="float32")
+        exact = footprint_cli.infer(self.town, device="cpu", precision="float32", first_look=False)
         found = self.infer(self.town)
         overlap = iou(found, exact)
         finding = f"{len(found):,} buildings and the CPU's {len(exact):,} in float32, with an IoU of {overlap:.4f}"

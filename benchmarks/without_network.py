@@ -24,7 +24,7 @@ from footprint_cli.pipeline.scene import open_scene
 from footprint_cli.util.progress import silent
 from footprint_cli.vector.write import Destination
 
-AS_ON_A_GPU = settings.NetworkSettings(device="cpu", block_size=2048)
+AS_ON_A_GPU = settings.NetworkSettings(device="cpu", block_size=2 * settings.NetworkSettings.tile_size)
 REPEATS = 3
 SAMPLES_A_SECOND = 200
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from footprint_cli.commands.preview import preview
     from footprint_cli.commands.roofs import roofs
     from footprint_cli.commands.train import train
+    from footprint_cli.commands.warm import warm
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "preview",
     "roofs",
     "train",
+    "warm",
 ]
 
 

@@ -24,6 +24,7 @@ from footprint_cli.cli import (
     preview,
     roofs,
     train,
+    warm,
 )
 from footprint_cli.cli.command import FootprintCommand
 from footprint_cli.cli.failures import Failure, failure_of, report_failure
@@ -45,6 +46,7 @@ for command in (
     train.train,
     calibrate.calibrate,
     export.export,
+    warm.warm,
 ):
     app.command(cls=FootprintCommand)(command)
 

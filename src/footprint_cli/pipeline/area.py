@@ -42,7 +42,7 @@ class Area:
         return bool(len(shapely.STRtree(shapely.points(points)).query(self.surroundings, "intersects")))
 
     def holds(self, polygons: np.ndarray) -> np.ndarray:
-        """For polygons in the grid's pixels. The test is in the area's CRS, where its borders are exact."""
+        """The indices of the polygons, in the grid's pixels, that belong to the area. Its own CRS decides."""
         points = shapely.transform(shapely.point_on_surface(polygons), lambda points: points + NUDGE)
         return shapely.STRtree(self.grid.to_map(points, self.crs)).query(self.shape, "contains")
 

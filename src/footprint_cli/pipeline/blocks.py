@@ -59,7 +59,7 @@ class Block(msgspec.Struct, frozen=True):
     interior: bytes = b""
 
     def buildings(self, crs: CRS | None) -> Footprints:
-        """Those that no other block has a part of."""
+        """The buildings that no other block has a part of."""
         columns = {name: unpack(packed)[0] for name, packed in self.columns.items()}
         return Footprints(shapely.from_wkb(np.array(self.outlines, object)), columns, crs)
 
@@ -73,7 +73,7 @@ class BlockWork:
     keeps_interior: bool = False
 
     def __call__(self, index: int, known: bytes | None = None) -> Block | None:
-        """None if the block's input has the `known` digest."""
+        """Read, predict and outline a block. Returns None if its input has the `known` digest."""
         losses: list[Loss] = []
         try:
             with stage("reading"), salvaging(losses if self.skips_errors else None):

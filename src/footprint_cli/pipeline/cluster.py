@@ -89,7 +89,7 @@ class ClusterWorkers(ExitStack):
         return self._executor.submit(_work_on, __version__, self._job, index, known)
 
     def capacity(self) -> int:
-        """It follows the cluster as workers come and go."""
+        """How many blocks to have under way, which follows the cluster as workers come and go."""
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
             self._threads, self._counted = sum(self._client.nthreads().values()), time.monotonic()
         return BLOCKS_PER_THREAD * max(self._threads, 1)

@@ -60,7 +60,7 @@ def write_buildings(
     unopened: Mapping[str, str] = {},
     meter: HeightMeter | None = None,
 ) -> Summary:
-    """`made_with` is recorded in the file, beside the outline settings."""
+    """Write the results to the destination, which also records `made_with` and the outline settings."""
     record = {"version": __version__, **made_with, **asdict(pipeline.settings)}
     count, stats, skipped = 0, pipeline.stats, partial(skipped_areas, pipeline, unopened)
     columns = COLUMNS | dict.fromkeys(HEIGHT_FIELDS if meter else (), "float")

@@ -28,7 +28,7 @@ def image_place(image: Mosaic) -> Place:
 
 
 def read_with_height(read: Callable[[Window], Tile] | None, heights: Heights, grid: Grid, window: Window) -> Tile:
-    """Without imagery, the tile is black, and valid where there are heights."""
+    """A tile with a band of heights. Without imagery, it is black, and valid where there are heights."""
     metres = heights.above_ground(grid, window)
     return (read(window) if read else Tile(Tile.blank(window.shape).pixels, np.isfinite(metres))).with_height(metres)
 

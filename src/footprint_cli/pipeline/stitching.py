@@ -16,6 +16,7 @@ from footprint_cli.pipeline.cropping import Cropper
 from footprint_cli.pipeline.refinement import Refiner
 from footprint_cli.pipeline.tile_layout import TileLayout
 from footprint_cli.polygonizer.groups import HALO
+from footprint_cli.raster.masks import bounds_of
 
 
 class Imagery(Protocol):
@@ -84,8 +85,12 @@ class PredictedFields:
             fine = self.refiner.read(window) if self.refiner and tile.valid.any() else None
             inputs.append(TileInput(tile, fine, window, core))
             for part in filter(None, (tile, fine)):
-                digest.update(np.ascontiguousarray(part.pixels).data)
-                digest.update(np.packbits(part.valid).data)
+                # The rest is black, and most of a tile that holds one small sheet.
+                imaged = bounds_of(part.valid)
+                place = imaged.within(Window(0, 0, *part.valid.shape))
+                digest.update(np.array(imaged).data)
+                digest.update(np.ascontiguousarray(part.pixels[place]).ravel().data)
+                digest.update(np.packbits(part.valid[place]).data)
         return digest.digest(), partial(self._stitched, self.layout.window(block).grown(HALO), inputs)
 
     def _stitched(self, outer: Window, inputs: list[TileInput]) -> Fields:

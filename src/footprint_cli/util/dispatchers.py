@@ -32,7 +32,7 @@ def helper_dispatcher(function: Callable[..., Any]) -> Any:
 
 
 def generate_code_only_for(kernels: list[Any]) -> None:
-    """For a process that fills these kernels' caches and never runs them.
+    """Have Numba generate machine code for these kernels alone, in a process that caches them and runs none.
 
     Numba generates machine code for each function that a kernel calls, and again as a part of the kernel. Leaving out
     the first saves a quarter of the time.

@@ -33,7 +33,7 @@ _SHARED_WITH_KERNELS = [
 
 
 class KernelCache(caching.NullCache):
-    """It reads from all of its folders, and writes in the first that it can."""
+    """One kernel's cache. It reads from all of its folders, and writes in the first that it can."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         source = Path(function.__code__.co_filename)
