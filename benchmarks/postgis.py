@@ -1,6 +1,6 @@
 """Buildings into PostGIS and back, against ogr2ogr: python benchmarks/postgis.py [BUILDINGS]
 
-It starts a server of its own, with PostgreSQL's default settings, and reads the server's CPU time from Linux's /proc.
+It starts a server of its own, with the default settings but for autovacuum, and reads the server's CPU time in /proc.
 """
 
 import os
@@ -73,11 +73,10 @@ def main(count: int) -> None:
     def step(function, *arguments: object) -> list[object]:
         return [sys.executable, __file__, function.__name__, *arguments]
 
-    with postgis_server.running(postgis_server.find_programs(), ()) as server, tempfile.TemporaryDirectory() as folder:
+    programs = postgis_server.find_programs() or sys.exit("This needs PostgreSQL with PostGIS.")
+    with postgis_server.running(programs, ["autovacuum=off"]) as server, tempfile.TemporaryDirectory() as folder:
         source, ours, theirs = (Path(folder, f"{name}.gpkg") for name in ("source", "ours", "theirs"))
         measure(*step(make, count, source))
-        server.sql("ALTER SYSTEM SET autovacuum = off")
-        server.sql("SELECT pg_reload_conf()")
         postmaster = server.sql("SELECT pg_read_file('postmaster.pid')")[0][0].split()[0]
 
         def server_seconds() -> float:

@@ -36,5 +36,9 @@ def postgis():
     if not (programs := postgis_server.find_programs()):
         give_up = pytest.fail if os.environ.get("REQUIRE_POSTGIS") else pytest.skip
         give_up("PostgreSQL with PostGIS is not installed. On Debian: apt-get install postgresql postgresql-postgis")
-    with postgis_server.running(programs) as server:
-        yield server
+    with pytest.MonkeyPatch.context() as patch:
+        # A developer's own PGHOSTADDR or PGSERVICE would lead the tests to another server.
+        for name in [name for name in os.environ if name.startswith("PG")]:
+            patch.delenv(name)
+        with postgis_server.running(programs) as server:
+            yield server

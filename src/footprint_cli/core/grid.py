@@ -61,6 +61,10 @@ def horizontal(crs: CRS) -> CRS:
     return _horizontal(crs.to_wkt()) if len(crs.axis_info) > 2 else crs
 
 
+def is_wgs_84(crs: CRS) -> bool:
+    return crs.equals(WGS_84, ignore_axis_order=True)
+
+
 def parse_crs(text: str | None) -> CRS | None:
     """From a code, WKT or a PROJ string, or from a file that holds one."""
     try:

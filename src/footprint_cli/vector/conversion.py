@@ -16,7 +16,7 @@ import shapely
 from pyogrio.errors import FieldError, GeometryError
 from pyproj import CRS
 
-from footprint_cli.core.grid import WGS_84, transformer
+from footprint_cli.core.grid import WGS_84, is_wgs_84, transformer
 from footprint_cli.errors import FootprintError
 from footprint_cli.vector import wkb
 from footprint_cli.vector.batches import Batches
@@ -26,7 +26,6 @@ from footprint_cli.vector.parquet import write_parquet
 from footprint_cli.vector.proof import check_whole
 from footprint_cli.vector.table import TIME_TEXT, Table, nested_as_json
 
-TYPE_NAMES = {wkb.POLYGON: "Polygon", wkb.MULTI_POLYGON: "MultiPolygon"}
 TYPE_FORMS = ("{}", "{} Z", "Measured {}", "Measured 3D {}")
 MAX_DECIMAL_DIGITS = 19
 EXACT_GEOJSON = {"COORDINATE_PRECISION": "15", "AUTODETECT_JSON_STRINGS": "NO"}
@@ -65,7 +64,7 @@ def _for_format(table: Table, path: Path) -> Table:
         if kinds & set(wkb.SURFACES):
             is_surface = wkb.type_codes(table.wkb) % 1000 >= wkb.COLLECTION
             table = replace(table, wkb=np.where(is_surface, shapely.to_wkb(table.geometries, flavor="iso"), table.wkb))
-    if suffix == ".geojson" and table.crs and not table.crs.equals(WGS_84, ignore_axis_order=True):
+    if suffix == ".geojson" and table.crs and not is_wgs_84(table.crs):
         if shapely.has_m(table.geometries).any():
             raise FootprintError(f"{path} cannot hold the layer's M values. Write a .gpkg.")
         table = replace(table, wkb=shapely.to_wkb(_in_degrees(table.geometries, table.crs), flavor="iso"), crs=WGS_84)
@@ -126,7 +125,8 @@ def _iso_texts(times: pyarrow.Array) -> pyarrow.Array:
 def _geometry_type(layer: Batches) -> str:
     codes = layer.type_codes() or {wkb.POLYGON}
     extra, kind = divmod(max(codes), 1000)
-    return TYPE_FORMS[extra].format(TYPE_NAMES[kind]) if len(codes) == 1 and kind in TYPE_NAMES else "Unknown"
+    name = wkb.POLYGON_NAMES.get(kind)
+    return TYPE_FORMS[extra].format(name) if name and len(codes) == 1 else "Unknown"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from footprint_cli.core.database import DatabaseTable
-from footprint_cli.core.grid import WGS_84
+from footprint_cli.core.grid import is_wgs_84
 from footprint_cli.core.inputs import STANDARD_OUTPUT, AnyOutput
 from footprint_cli.errors import FootprintError
 from footprint_cli.util.files import is_same_file, staged
@@ -112,7 +112,7 @@ class _FileEdit:
         if self._source.suffix.lower() != self._suffix or not self._stamps:
             return False
         if self._suffix == ".geojson":
-            return bool(self.table.crs and self.table.crs.to_2d().equals(WGS_84, ignore_axis_order=True))
+            return bool(self.table.crs and is_wgs_84(self.table.crs.to_2d()))
         return self._suffix == ".parquet" or (self._suffix == ".shp" and bool(_dbf_files(self._source)))
 
     def _replace_in_place(self, fields: dict[str, np.ndarray]) -> None:

@@ -18,7 +18,7 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.footprints import Footprints
-from footprint_cli.core.grid import WGS_84
+from footprint_cli.core.grid import is_wgs_84
 from footprint_cli.core.inputs import STANDARD_OUTPUT
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.vector.base_destination import AnyDestination, LayerRead, RunLayer
@@ -42,7 +42,7 @@ class StreamDestination(AnyDestination):
     ) -> CRS | None:
         crs = super().check(overwrite, source_crs, dst_crs or "EPSG:4326")
         assert crs
-        require(_is_wgs_84(crs) or crs.to_authority(), "GeoJSON can name only a CRS with a code. Change --dst-crs.")
+        require(is_wgs_84(crs) or crs.to_authority(), "GeoJSON can name only a CRS with a code. Change --dst-crs.")
         return crs
 
     @contextmanager
@@ -50,7 +50,7 @@ class StreamDestination(AnyDestination):
         """Yield a function that writes buildings at once."""
         head: dict[str, object] = {"type": "FeatureCollection", "name": self.layer}
         head["description"] = json.dumps(layer.made_with)
-        if layer.crs and not _is_wgs_84(layer.crs):
+        if layer.crs and not is_wgs_84(layer.crs):
             urn = "urn:ogc:def:crs:{}::{}".format(*layer.crs.to_authority())
             head["crs"] = {"type": "name", "properties": {"name": urn}}
         separator = "\n"
@@ -84,10 +84,6 @@ class StreamDestination(AnyDestination):
             with draft.open("rb") as file:
                 shutil.copyfileobj(file, sys.stdout.buffer)
             sys.stdout.flush()
-
-
-def _is_wgs_84(crs: CRS) -> bool:
-    return crs.equals(WGS_84, ignore_axis_order=True)
 
 
 def _features(buildings: Footprints) -> Iterator[str]:

@@ -12,6 +12,7 @@ import shapely
 POINT, LINE, POLYGON, MULTI_POINT, MULTI_LINE, MULTI_POLYGON, COLLECTION = range(1, 8)
 ARCS, COMPOUND_CURVE, CURVE_POLYGON, MULTI_CURVE, MULTI_SURFACE = CURVES = range(8, 13)
 POLYHEDRON, TIN, TRIANGLE = SURFACES = range(15, 18)
+POLYGON_NAMES = {POLYGON: "Polygon", MULTI_POLYGON: "MultiPolygon"}
 ARC_STEP = math.radians(4)
 """GDAL's default. A circle loses 0.1% of its area."""
 EXTENDED_Z, EXTENDED_M, EXTENDED_SRID = 1 << 31, 1 << 30, 1 << 29
@@ -37,7 +38,7 @@ def kinds_within(wkb: np.ndarray) -> set[int]:
 def of_one_type(wkb: np.ndarray) -> np.ndarray:
     """In a layer of polygons and multipolygons, each polygon becomes a multipolygon of one part."""
     is_mixed = set((type_codes(wkb) % 1000).tolist()) - {0} == {POLYGON, MULTI_POLYGON}
-    return as_multipolygons(wkb) if is_mixed else wkb.copy()
+    return as_multipolygons(wkb) if is_mixed else wkb
 
 
 def as_multipolygons(wkb: np.ndarray) -> np.ndarray:

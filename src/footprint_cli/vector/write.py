@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeGuard
 from pyproj import CRS
 
 from footprint_cli.core.footprints import LAYER
-from footprint_cli.core.grid import WGS_84, Grid, parse_crs
+from footprint_cli.core.grid import Grid, is_wgs_84, parse_crs
 from footprint_cli.errors import FootprintError, OutputExistsError, require
 from footprint_cli.util.files import check_not_input, check_output, is_same_file, locked, publish, scratch_folder
 from footprint_cli.vector import geopackage, ogr, shapefile
@@ -128,7 +128,7 @@ class Destination(AnyDestination):
         )
         if suffix == ".geojson":
             require(
-                not crs or crs.equals(WGS_84, ignore_axis_order=True),
+                not crs or is_wgs_84(crs),
                 "GeoJSON is always in WGS 84. Leave out --dst-crs.",
             )
             dst_crs = "EPSG:4326"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from footprint_cli.core.grid import WGS_84
+from footprint_cli.core.grid import is_wgs_84
 from footprint_cli.errors import FootprintError
 from footprint_cli.vector.postgis.connection import Database, ask
 
@@ -50,7 +50,7 @@ def srid_for(database: Database, crs: CRS | None) -> int:
 def _known_srid(database: Database, crs: CRS | None) -> int | None:
     if not crs:
         return 0
-    authority, code = ("EPSG", "4326") if crs.equals(WGS_84, ignore_axis_order=True) else crs.to_authority() or ("", "")
+    authority, code = ("EPSG", "4326") if is_wgs_84(crs) else crs.to_authority() or ("", "")
     query = "SELECT min(srid) FROM spatial_ref_sys WHERE upper(auth_name) = $1 AND auth_srid::text = $2"
     if srid := ask(database, query, authority, code):
         return srid

@@ -18,7 +18,6 @@ from footprint_cli.vector.postgis.fields import for_csv, sql_type
 from footprint_cli.vector.postgis.systems import crs_of, is_srid_of, srid_for
 from footprint_cli.vector.table import nested_as_json
 
-SHAPES = {wkb.POLYGON: "Polygon", wkb.MULTI_POLYGON: "MultiPolygon"}
 DIMENSIONS = ("", "Z", "M", "ZM")
 MAY_CREATE = "SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = coalesce($1, current_schema)"
 REFERRING_TABLE = """
@@ -113,7 +112,7 @@ def _geometry_type(layer: Batches, srid: int) -> str:
     if len({code // 1000 for code in codes}) > 1:
         return "geometry"
     extra, kind = divmod(max(codes), 1000)
-    shape = SHAPES.get(kind, "Geometry") if len(codes) == 1 else "Geometry"
+    shape = wkb.POLYGON_NAMES.get(kind, "Geometry") if len(codes) == 1 else "Geometry"
     return f"geometry({shape}{DIMENSIONS[extra]}, {srid})"
 
 
