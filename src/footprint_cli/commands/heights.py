@@ -20,12 +20,11 @@ from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.meter import HeightMeter, HeightReport
 from footprint_cli.errors import require
 from footprint_cli.raster.file import bounded_gdal_cache
-from footprint_cli.register.fitting import polygonal
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.editing import open_edit
 from footprint_cli.vector.geodataframes import with_fields, with_summary
-from footprint_cli.vector.read import read_table
+from footprint_cli.vector.read import polygonal, read_table
 from footprint_cli.vector.write import is_cityjson
 
 if TYPE_CHECKING:

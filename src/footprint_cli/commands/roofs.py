@@ -26,7 +26,6 @@ from footprint_cli.raster.file import bounded_gdal_cache
 from footprint_cli.raster.imagery import open_imagery
 from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.services.focus import Focus
-from footprint_cli.register.fitting import polygonal
 from footprint_cli.roof_faces.cityjson import CityDestination
 from footprint_cli.roof_faces.crops import building_crops, extent_of_buildings, picture_crops, read_buildings
 from footprint_cli.roof_faces.finder import RoofFinder
@@ -36,6 +35,7 @@ from footprint_cli.roof_faces.sources import RoofsInImagery, roofs_in_heights
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count
 from footprint_cli.vector.destinations import destination_for
+from footprint_cli.vector.read import polygonal
 from footprint_cli.vector.write import is_cityjson
 
 if TYPE_CHECKING:

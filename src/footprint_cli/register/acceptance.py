@@ -10,11 +10,10 @@ import shapely
 from footprint_cli.core.settings import ApplySettings
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.layer import to_crs
-from footprint_cli.register.fitting import polygonal
 from footprint_cli.register.inputs import checksums
 from footprint_cli.register.kinds import CHANGES, DEMOLISHED, LAYER, MERGED, NEW, SPLIT
 from footprint_cli.register.stores import StoredTable
-from footprint_cli.vector.read import LayerSource, read_batches, require_crs
+from footprint_cli.vector.read import LayerSource, polygonal, read_batches, require_crs
 from footprint_cli.vector.table import Table
 
 log = logging.getLogger(__name__)

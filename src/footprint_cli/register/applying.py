@@ -14,10 +14,11 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.alignment.differences import combine
 from footprint_cli.evaluation.geometry import chunked
 from footprint_cli.register.acceptance import Accepted
-from footprint_cli.register.fitting import NO_OVERLAP, cut_to_fit, polygonal, without_spikes
+from footprint_cli.register.fitting import NO_OVERLAP, cut_to_fit, without_spikes
 from footprint_cli.register.identifiers import id_fields, numbered, repeats
 from footprint_cli.register.kinds import MERGED, SPLIT, names_among_changes
 from footprint_cli.register.stores import StoredTable
+from footprint_cli.vector.read import polygonal
 from footprint_cli.vector.table import Table
 from footprint_cli.vector.wkb import MULTI_POLYGON
 

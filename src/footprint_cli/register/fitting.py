@@ -9,7 +9,7 @@ from footprint_cli.evaluation.alignment.differences import combine, grown
 from footprint_cli.evaluation.alignment.matches import first_of_each
 from footprint_cli.evaluation.alignment.overlay import sorted_pairs
 from footprint_cli.evaluation.geometry import chunked
-from footprint_cli.vector.read import polygon_parts, whole_polygons
+from footprint_cli.vector.read import polygon_parts, polygonal
 
 GAP = 0.6
 """Metres. A narrower gap to a neighbour is taken for a shared wall."""
@@ -18,14 +18,6 @@ SPIKE = 1e-5
 """Of a polygon's width."""
 NO_OVERLAP = 1e-9
 """A share of a polygon's area that is rounding."""
-
-
-def polygonal(geometries: np.ndarray) -> np.ndarray:
-    """Without the lines and points that overlays leave. None where no area is left."""
-    kept = np.full(len(geometries), None, object)
-    wholes, rows = whole_polygons(geometries)
-    kept[rows] = wholes
-    return kept
 
 
 def largest_parts(geometries: np.ndarray) -> np.ndarray:

@@ -17,12 +17,11 @@ from footprint_cli.evaluation.layer import to_crs
 from footprint_cli.pipeline.interior import InteriorStore
 from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.raster.mosaic import Mosaic
-from footprint_cli.register.fitting import polygonal
 from footprint_cli.register.stores import StoredPolygons, StoredTable
 from footprint_cli.util.spill_store import SpillStore
 from footprint_cli.vector import geopackage
 from footprint_cli.vector.coverage import read_coverage
-from footprint_cli.vector.read import LayerSource, read_batches, read_polygons, require_crs
+from footprint_cli.vector.read import LayerSource, polygonal, read_batches, read_polygons, require_crs
 from footprint_cli.vector.write import Destination
 
 WORLD = shapely.box(-1e8, -1e8, 1e8, 1e8)

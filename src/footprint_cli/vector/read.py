@@ -75,6 +75,14 @@ def whole_polygons(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return wholes, rows
 
 
+def polygonal(geometries: np.ndarray) -> np.ndarray:
+    """The valid, flat ground that each geometry covers, or None. Lines and points, as overlays leave, are dropped."""
+    kept = np.full(len(geometries), None, object)
+    wholes, rows = whole_polygons(geometries)
+    kept[rows] = wholes
+    return kept
+
+
 def read_table(
     path: LayerSource,
     layer: str | None = None,
