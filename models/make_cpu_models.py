@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from footprint_cli.training.allocator import keep_freed_memory
 from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
@@ -27,6 +26,7 @@ from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.presets import build_recipe, read_recipe
+from footprint_cli.util.allocator import keep_freed_memory
 from footprint_cli.util.progress import silent
 
 CALIBRATING_CROPS = 48
