@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -33,7 +33,7 @@ from footprint_cli.raster.masks import STAIRCASE, trace_windows
 from footprint_cli.roof_faces.finder import ROOFS_PER_BATCH, RoofFinder
 from footprint_cli.synthetic import generate_town
 from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.util.threads import core_count, in_order
+from footprint_cli.util.threads import core_count, in_threads
 from footprint_cli.vector.read import count_faults
 
 
@@ -97,10 +97,10 @@ class ModelRunner:
     def on_dataset(self, entries: list[Entry], progress: Reporter) -> ScoredLayer:
         """The buildings come in the pixel coordinates of their `tile` in the reference."""
         parts: list[Footprints] = []
-        cores, step = core_count(None), ROOFS_PER_BATCH if self.roof_finder else 1
+        step = ROOFS_PER_BATCH if self.roof_finder else 1
         tasks = (partial(self._find_in, entries[first : first + step]) for first in range(0, len(entries), step))
-        with ThreadPoolExecutor(cores) as pool:
-            for found in chain.from_iterable(in_order(pool, tasks, 2 * cores)):
+        with closing(in_threads(tasks, core_count(None))) as results:
+            for found in chain.from_iterable(results):
                 parts.append(replace(found, columns=found.columns | {"tile": np.full(len(found), len(parts))}))
                 progress(self.name, len(parts), len(entries))
         return self._layer(Footprints.joined(parts))

@@ -3,8 +3,7 @@
 import hashlib
 import threading
 from bisect import bisect
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, get_args
@@ -20,7 +19,7 @@ from footprint_cli.training.pseudo_labels import PseudoLabels
 from footprint_cli.training.walls import Walls
 from footprint_cli.util.files import staged
 from footprint_cli.util.progress import Reporter
-from footprint_cli.util.threads import core_count, in_order
+from footprint_cli.util.threads import core_count, in_threads
 
 CELL = 64
 STRIP_PIXELS = 1 << 22
@@ -127,19 +126,15 @@ def cached(entries: list[Entry], folder: Path, progress: Reporter) -> DatasetCac
     for entry in entries:
         digest.update(repr((entry.name, entry.identity)).encode())
     store = DatasetCache(folder / digest.hexdigest()[:24])
-    cores = core_count(None)
     if not (store.folder / "scenes.npy").exists():
         store.folder.mkdir(parents=True, exist_ok=True)
-        with (
-            staged(store.folder / "scenes.npy") as index,
-            _Writer(index.parent) as writer,
-            ThreadPoolExecutor(cores) as pool,
-        ):
+        with staged(store.folder / "scenes.npy") as index, _Writer(index.parent) as writer:
             scenes = np.zeros(len(entries), SCENE)
             tasks = (partial(writer.add, entry) for entry in entries)
-            for number, scene in enumerate(in_order(pool, tasks, 2 * cores)):
-                scenes[number] = scene
-                progress("Preparing", number + 1, len(entries))
+            with closing(in_threads(tasks, core_count(None))) as results:
+                for number, scene in enumerate(results):
+                    scenes[number] = scene
+                    progress("Preparing", number + 1, len(entries))
             np.save(index, scenes)
     return store
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from footprint_cli.training.recipe import Recipe
 from footprint_cli.training.walls import distance_maps
 from footprint_cli.util.files import staged
 from footprint_cli.util.progress import Reporter
-from footprint_cli.util.threads import core_count, in_order
+from footprint_cli.util.threads import core_count, in_threads
 
 CORE, CONTEXT = 12 * CELL, 2 * CELL
 """The teacher labels squares of the first side, and sees this much around each."""
@@ -121,8 +121,7 @@ class Teacher:
         strips = [list(Window(0, 0, *shape).split(CORE, shape[1])) for shape in store.scenes["shape"].tolist()]
         tasks = (partial(self._strip, store, scene, strip) for scene, own in enumerate(strips) for strip in own)
         starts, cells = [(0, 0)], []
-        with (folder / "planes").open("wb") as planes, ThreadPoolExecutor(self.workers) as pool:
-            results = in_order(pool, tasks, 2 * self.workers)
+        with (folder / "planes").open("wb") as planes, closing(in_threads(tasks, self.workers)) as results:
             for scene, own in enumerate(strips):
                 weights = []
                 for _, result in zip(own, results, strict=False):

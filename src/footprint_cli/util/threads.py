@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -32,15 +32,10 @@ def results_in_order(futures: Iterable[Future[Result]], ahead: Callable[[], int]
         yield running.popleft().result()
 
 
-def in_order(pool: Executor, tasks: Iterable[Callable[[], Result]], ahead: int) -> Iterator[Result]:
-    """Like `pool.map`, but with at most `ahead` tasks submitted and not yet yielded."""
-    return results_in_order(map(pool.submit, tasks), lambda: ahead)
-
-
-def in_threads(tasks: Iterable[Callable[[], Result]], threads: int) -> Iterator[Result]:
+def in_threads(tasks: Iterable[Callable[[], Result]], threads: int) -> Generator[Result, None, None]:
     """Run tasks on a pool of their own, and yield their results in order."""
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from in_order(pool, tasks, 2 * threads)
+        yield from results_in_order(map(pool.submit, tasks), lambda: 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
