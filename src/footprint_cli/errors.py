@@ -83,7 +83,7 @@ class MissingExtraError(FootprintError):
 
 @contextmanager
 def extra(name: str, purpose: str) -> Iterator[None]:
-    """Around the imports of an optional library."""
+    """Turn a failed import of an optional library into advice on which extra to install."""
     try:
         yield
     except ImportError as error:

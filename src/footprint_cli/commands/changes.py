@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ChangeSummary:
-    """`split` counts the new parts, and `merged` the old ones."""
+    """The number of buildings with each kind of change. `split` counts the new parts, and `merged` the old ones."""
 
     output: str
     unchanged: int

@@ -46,7 +46,7 @@ class DatabaseTable:
         return cls(match["connection"], match["place"]).with_layer(match["table"])
 
     def with_layer(self, layer: str | None) -> Self:
-        """With the table that the user chose: as `table`, `schema.table` or `schema.table.geometry_column`."""
+        """A copy with the table that the user chose: `table`, `schema.table` or `schema.table.geometry_column`."""
         if not layer:
             return self
         require(not self.table, f"{self} names its table, so it has no layer '{layer}' to choose.")

@@ -195,7 +195,10 @@ class OutlineSettings(Settings):
 
     @property
     def lowest_score(self) -> float:
-        """By default somewhat above the threshold: a blob that barely passes it is seldom a building."""
+        """The least score that is kept.
+
+        By default it is somewhat above the threshold: a blob that barely passes that is seldom a building.
+        """
         return 0.7 * self.threshold + 0.3 if self.min_score is None else self.min_score
 
     def __post_init__(self) -> None:
@@ -244,7 +247,7 @@ NetworkSettingsWithoutModel = Annotated[NetworkSettings, Without("model")]
 
 @dataclass(frozen=True)
 class DeviceSettings(Settings):
-    """For the commands that run on one device."""
+    """The device of a command that runs on only one."""
 
     heading = "Running"
 

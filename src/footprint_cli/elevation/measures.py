@@ -24,7 +24,7 @@ EAVE_SHARE, RIDGE_SHARE = 0.03, 0.97
 
 
 class BuildingHeight(NamedTuple):
-    """Its first values are those of HEIGHT_FIELDS."""
+    """A building's heights. The first values are those of HEIGHT_FIELDS."""
 
     height: float
     """The median of its roof's metres above the ground."""

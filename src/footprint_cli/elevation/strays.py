@@ -17,8 +17,9 @@ SPIKE = 3.0
 
 
 def without_low_strays(heights: np.ndarray, factor: int) -> np.ndarray:
-    """In each block of `factor` by `factor` cells, the lowest go while too few cells around lie at their level.
+    """The heights without the stray cells that lie far too low.
 
+    In each block of `factor` by `factor` cells, the lowest go while too few cells around lie at their level.
     The sides of `heights` are multiples of `factor`. A block always keeps its highest cell.
     """
     padded = np.pad(heights, factor, constant_values=np.nan)

@@ -82,7 +82,7 @@ class NetworkPredictor:
 
     @cached_property
     def device(self) -> str:
-        """Several are joined by commas."""
+        """The name of the device that runs the model, or several joined by commas."""
         if self.is_shallow or self.settings.device == "cpu" or (self.settings.device == "auto" and not _may_have_gpu()):
             return "cpu"
         from footprint_cli.model.devices import choose_devices

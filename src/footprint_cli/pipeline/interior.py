@@ -19,7 +19,7 @@ STEP = 4
 
 
 def coarse_interior(fields: Fields, place: tuple[slice, slice]) -> bytes:
-    """Of a block, whose sides are multiples of CELL."""
+    """The packed interior probabilities, cell by cell, of a block whose sides are multiples of CELL."""
     interior = np.ascontiguousarray(fields.data[(*place, INTERIOR)])
     coarse = cv2.resize(interior, None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
     return pack([coarse // STEP * STEP])

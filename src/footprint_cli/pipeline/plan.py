@@ -59,7 +59,7 @@ def cropper_for(predictor: NetworkPredictor) -> Cropper:
 
 
 def refiner_for(predictor: NetworkPredictor, scene: Scene | None = None) -> Refiner | None:
-    """None unless the settings ask for the best quality."""
+    """The refiner that the best quality uses, or None for any other."""
     if predictor.settings.quality != "best":
         return None
     require(not predictor.is_shallow, f"{predictor.name} judges each pixel alone, so --quality best would add nothing.")

@@ -39,7 +39,10 @@ class Scene:
     def __init__(
         self, image: Mosaic | None, heights: Heights | None, resolution: float, bands: tuple[str, ...] = COLOURS
     ) -> None:
-        """`bands` are the model's. Heights that it does not see only measure the buildings."""
+        """Put the imagery and the heights on one grid.
+
+        `bands` are the model's. Heights that it does not see only measure the buildings.
+        """
         self.image, self.heights, self.bands = image, heights, bands
         if image:
             self.grid, self.crs, self.resolution = image.grid, image.crs, image.resolution

@@ -27,7 +27,7 @@ class Imagery(Protocol):
     def crs(self) -> CRS | None: ...
 
     def read(self, window: Window) -> Tile:
-        """Several threads call this at once."""
+        """A window's imagery. Several threads call this at once."""
 
 
 class Predictor(Protocol):
@@ -68,7 +68,10 @@ class PredictedFields:
         refiner: Refiner | None = None,
         cropper: Cropper | None = None,
     ) -> None:
-        """`outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at."""
+        """Lay out the tiles and the blocks.
+
+        `outlines` are the sheets', in the grid's pixels. Blocks that meet none are never looked at.
+        """
         self.image, self.predictor, self.grid, self.crs = image, predictor, image.grid, image.crs
         self.refiner, self.cropper = refiner, cropper
         self.resolution = resolution or (self.grid.resolution if self.grid.crs else predictor.resolution)

@@ -34,7 +34,7 @@ class Axis:
 
     @classmethod
     def covering(cls, length: int, max_tile: int, multiple: int, anchor: int | None = None) -> "Axis":
-        """As few tiles as will do, all of one size, and no larger than they need to be.
+        """An axis of as few tiles as will do, all of one size, and no larger than they need to be.
 
         With an anchor, they lie as they would on an endless axis that started so many pixels earlier.
         """

@@ -45,7 +45,7 @@ def bounded_gdal_cache() -> rasterio.Env:
 
 
 def bound_gdal_for_good() -> None:
-    """For a thread that is not ours, and so cannot be inside `bounded_gdal_cache`."""
+    """Bound GDAL's cache for the whole process, for a thread that cannot be inside `bounded_gdal_cache`."""
     for name, value in _gdal_settings().items():
         set_gdal_config(name, value)
 
@@ -102,7 +102,7 @@ def _server_fault(path: str, seconds: float) -> str | None:
 
 
 def grid_of(dataset: DatasetReader) -> Grid:
-    """It has no CRS unless the file has both a CRS and a transform."""
+    """A raster's grid. It has no CRS unless the file has both a CRS and a transform."""
     placed = dataset.crs and not dataset.transform.is_identity
     return Grid(
         dataset.transform, dataset.shape, shared_crs(dataset.crs.to_wkt(version="WKT2_2019")) if placed else None

@@ -12,7 +12,7 @@ from footprint_cli.raster.services.focus import Focus
 def open_imagery(
     names: Sequence[str], resolution: float | None, settings: ImagerySettings, focus: Focus, skips_errors: bool = False
 ) -> Mosaic:
-    """With a resolution, the mosaic is on a model's working grid."""
+    """Files or a tile service as one mosaic. With a resolution, it is on a model's working grid."""
     if not any(map(service_kind, names)):
         require(settings.zoom is None, "--zoom is for tile services.")
         return Mosaic(names, resolution, settings, skips_errors=skips_errors)

@@ -117,11 +117,11 @@ class Mosaic:
         return (Path(without_secrets(self.sheets[0].path)).name, self.source_grid) if len(self.sheets) == 1 else None
 
     def _pixel_size(self, group: AlignedGroup) -> float:
-        """In ground metres."""
+        """The side of a group's pixels in ground metres."""
         return self.settings.res or group.grid.resolution
 
     def check_georeferencing(self, remedy: str = "") -> None:
-        """The remedy is for an image that has no position."""
+        """Refuse imagery that cannot be placed on the map. The remedy is for an image that has no position."""
         for group in self.groups:
             sheet = group.sheets[0]
             if sheet.needs_warping:
@@ -200,7 +200,10 @@ class Mosaic:
         return np.concatenate(outlines)
 
     def stamp(self) -> str | None:
-        """It changes whenever a file does. None if some file is remote, or draws on files that it does not list."""
+        """A digest that changes whenever a file does.
+
+        None if some file is remote, or draws on files that it does not list.
+        """
         digest = hashlib.sha256()
         for sheet in self.sheets:
             if not sheet.files or any(name.lower().endswith(".vrt") for name in sheet.files[1:]):
@@ -298,7 +301,7 @@ class Mosaic:
         return shapely.union_all(shapely.make_valid(np.concatenate(areas)))
 
     def _imaged_parts(self, sheet: RasterSource) -> np.ndarray:
-        """In the sheet's pixels."""
+        """The polygons in which a sheet may have imagery, in its pixels."""
         with self._files.borrowed(sheet) as file:
             if file.is_all_imagery:
                 return np.array([sheet.grid.window.box])

@@ -177,7 +177,10 @@ class OpenSource(Raster):
         return np.zeros(chunk.shape, bool)
 
     def _near_white_collar(self, window: Window, shape: tuple[int, int]) -> np.ndarray:
-        """Told from the ground around the window, so that every window of the file gets the same answer."""
+        """A mask of the pixels near a white collar.
+
+        It is told from the ground around the window, so that every window of the file gets the same answer.
+        """
         side, metres, whole = self._cells
         own = Window(*(edge // side for edge in window))
         part = own.grown(math.ceil(fill.LONGEST_ROOF / metres) + 2).snapped(CHUNK) & whole
@@ -230,7 +233,7 @@ class OpenSource(Raster):
     def _salvaged_values(
         self, window: Window, shape: tuple[int, int], dtype: str | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """As `values`, piece by piece. What cannot be read is not valid."""
+        """A window's values and their validity, read piece by piece. What cannot be read is not valid."""
         count, stored = (len(self.sheet.bands), self.sheet.dtype) if self.palette is None else (3, "uint8")
         bands, valid = np.zeros((count, *shape), dtype or stored), np.zeros(shape, bool)
         for pixels, cells in pieces(self, window, shape):

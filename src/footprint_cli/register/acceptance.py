@@ -48,7 +48,7 @@ def _values(table: Table, name: str) -> np.ndarray:
 
 
 def _numbers(source: LayerSource, table: Table, name: str) -> np.ndarray:
-    """NaN for null. Some programs save whole numbers as text."""
+    """A field's values as numbers, with NaN for null. Some programs save whole numbers as text."""
     try:
         return np.array([np.nan if value in (None, "") else float(value) for value in _values(table, name)])
     except (TypeError, ValueError) as error:
@@ -84,7 +84,7 @@ def read_accepted(source: LayerSource, register_name: str, register: StoredTable
 
 
 def _read_changes(source: LayerSource, layer: str | None) -> Table:
-    """Without the rows that are no changes, which are most of a layer."""
+    """A layer of changes without the many rows that propose none."""
     is_package = isinstance(source, str | Path) and Path(source).suffix.lower() == ".gpkg"
     changes, ignored = [], 0
     for batch in read_batches(source, layer or (LAYER if is_package else None)):

@@ -29,7 +29,10 @@ MIN_SHARE_LEFT = 0.5
 
 
 def updated_register(name: str, register: StoredTable, accepted: Accepted, id_field: str | None) -> Iterator[Table]:
-    """In batches. Changed buildings keep their places in the layer. New ones, and a split's further parts, follow."""
+    """The register with the accepted changes, in batches.
+
+    Changed buildings keep their places in the layer. New ones, and a split's further parts, follow.
+    """
     nearby, current = accepted.nearby, np.flatnonzero(accepted.is_current)
     rows = accepted.rows[current]
     is_added = rows < 0
@@ -64,7 +67,10 @@ def _warn_of_edits(old: Table, reviewed: Table) -> None:
 
 
 def _fitted(register_name: str, accepted: Accepted, current: np.ndarray) -> np.ndarray:
-    """A clerk may have redrawn an outline, and the register may have gained a neighbour. Overlaps that it had stay."""
+    """The accepted outlines, fitted to their neighbours.
+
+    A clerk may have redrawn an outline, and the register may have gained a neighbour. Overlaps that it had stay.
+    """
     drawn = accepted.outlines[current]
     if len(empty := current[shapely.is_missing(drawn)]):
         raise FootprintError(f"There is no outline in {accepted.describe(empty[0])}.")
@@ -130,7 +136,10 @@ def _entered(added: Table, name: str, like: pyarrow.Array, accepted: Accepted) -
 
 
 def _with_unique_ids(added: Table, register: StoredTable, gone: np.ndarray, id_field: str | None) -> Table:
-    """`gone` are the feature ids of the buildings that are removed, whose values may be used again."""
+    """The added rows, with identifiers that the register does not use.
+
+    `gone` are the feature ids of the buildings that are removed, whose values may be used again.
+    """
     unique = id_fields(register)
     if id_field:
         field = next((name for name in added.columns if name.lower() == id_field.lower()), "")

@@ -33,7 +33,7 @@ class Links:
 
 
 class RegisterComparison:
-    """Of one region. `wanted` is the area of interest.
+    """The differences between a register and newer roofs in one region. `wanted` is the area of interest.
 
     `added` and `removed` are in the register's frame. Their columns give the `ground_plan` and the `roof` that a piece
     belongs to, or -1, whether it `is_whole`, its `area` and its `priority`. The most urgent come first.

@@ -73,8 +73,9 @@ class Evidence:
     usual_score: float
 
     def of_added(self, pieces: Pieces, extended: np.ndarray, min_change: float) -> Verdicts:
-        """A roof is as certain as its probability comes near that of the roofs which the register confirms.
+        """Judge the pieces that the register lacks.
 
+        A roof is as certain as its probability comes near that of the roofs which the register confirms.
         `extended` is the ground plan that each piece extends, or -1. A hall's roof may be outlined in several parts.
         """
         alignment, survey = self.alignment, self.survey
@@ -95,7 +96,10 @@ class Evidence:
         return Verdicts(certainty, is_change, nothing, nothing, is_cut)
 
     def of_removed(self, pieces: Pieces, min_change: float) -> Verdicts:
-        """A piece is gone when the model sees no trace of a roof there, and the imagery shows the ground."""
+        """Judge the pieces that only the register has.
+
+        A piece is gone when the model sees no trace of a roof there, and the imagery shows the ground.
+        """
         survey, certainty = self.survey, np.ones(len(pieces))
         if survey.interior:
             certainty = np.nan_to_num(1 - self._probabilities(pieces) / TRACE_OF_A_ROOF).clip(0, 1) ** 2

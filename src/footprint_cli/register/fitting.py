@@ -21,7 +21,7 @@ NO_OVERLAP = 1e-9
 
 
 def largest_parts(geometries: np.ndarray) -> np.ndarray:
-    """None where there is no area."""
+    """Each geometry's largest polygon, or None where there is no area."""
     parts, source = polygon_parts(geometries)
     largest = first_of_each(source, np.argsort(-shapely.area(parts), kind="stable"))
     kept = np.full(len(geometries), None, object)
@@ -30,7 +30,7 @@ def largest_parts(geometries: np.ndarray) -> np.ndarray:
 
 
 def without_spikes(polygons: np.ndarray) -> np.ndarray:
-    """Without the hair-thin strips that rounding leaves where a wall is cut along another. In any CRS."""
+    """The polygons, in any CRS, without the hair-thin strips that rounding leaves where walls are cut."""
     hair = SPIKE * np.sqrt(np.nan_to_num(shapely.area(polygons)))
     sharp = partial(shapely.buffer, join_style="mitre", mitre_limit=100)
     return polygonal(chunked(lambda some, width: sharp(sharp(some, -width), width), polygons, hair))

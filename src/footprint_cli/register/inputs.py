@@ -94,7 +94,7 @@ class RoofSurvey:
     def of_run(
         cls, pipeline: Pipeline, results: Iterable[Footprints], imagery: Mosaic | None, spill: SpillStore
     ) -> Self:
-        """Of a pipeline that keeps the interior, and whose CRS is the plane."""
+        """The survey made by a pipeline that keeps the interior, and whose CRS is the plane."""
         roofs = StoredPolygons(spill)
         roofs.add(np.empty(0, object), score=np.empty(0))
         for found in results:
@@ -127,7 +127,7 @@ def _scores(column: pyarrow.Array | None, count: int) -> np.ndarray:
 
 
 def _all_but_skipped(source: LayerSource, layer: str, plane: CRS | None) -> shapely.Geometry | None:
-    """For a layer from a version of `infer` that recorded only what it could not read."""
+    """The examined area of a layer from a version of `infer` that recorded only what it could not read."""
     if not os.path.isfile(source):  # noqa: PTH113
         return None
     is_package = Path(source).suffix.lower() == ".gpkg"

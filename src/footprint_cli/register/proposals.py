@@ -96,7 +96,10 @@ def _measures(pieces: Footprints) -> dict[str, np.ndarray]:
 
 
 def _parts(polygons: np.ndarray, pieces: Footprints, side: str, proposed: Footprints) -> Footprints:
-    """With the `proposal` that each belongs to. Those for new buildings are the first, in their pieces' order."""
+    """The changed parts, with the `proposal` that each belongs to.
+
+    Those for new buildings are the first, in their pieces' order.
+    """
     ground_plans = pieces.columns["ground_plan"]
     order = np.argsort(proposed.columns["ground_plan"], kind="stable")
     owners = order[np.searchsorted(proposed.columns["ground_plan"][order], ground_plans)]

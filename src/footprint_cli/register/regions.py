@@ -34,7 +34,10 @@ class Regions:
     """There is at least one, which may be empty."""
 
     def __init__(self, plan_bounds: np.ndarray, roof_bounds: np.ndarray, takes_part: np.ndarray, reach: float) -> None:
-        """`takes_part` picks among the ground plans. Buildings within `reach` of each other are neighbours."""
+        """Divide the buildings of both layers into regions.
+
+        `takes_part` picks among the ground plans. Buildings within `reach` of each other are neighbours.
+        """
         self._bounds = np.concatenate([plan_bounds, roof_bounds])
         self._first_roof = len(plan_bounds)
         self._bounds[: self._first_roof][~takes_part] = np.nan

@@ -37,7 +37,7 @@ class Card(NamedTuple):
 def _cards(
     chosen: np.ndarray, layers: ChangeLayers, findings: Findings, register: Register, survey: RoofSurvey
 ) -> list[Card]:
-    """Of the chosen proposals."""
+    """The report's cards for the chosen proposals."""
     fids, shifts = layers.fids[chosen], findings.proposals.columns["shift"][chosen]
     changes = layers.changes.map(lambda batch: batch.take(np.flatnonzero(np.isin(batch.ids, fids)))).joined()
     changes = changes.take(changes.ids.searchsorted(fids))

@@ -75,14 +75,14 @@ def _in_batches(numbers: np.ndarray) -> list[np.ndarray]:
 
 
 def _at(values: np.ndarray | pyarrow.Array, rows: np.ndarray, kind: pyarrow.DataType | None = None) -> pyarrow.Array:
-    """Row -1 is null."""
+    """The values in these rows, with null for row -1."""
     if isinstance(values, pyarrow.Array):
         return values.take(pyarrow.array(rows, mask=rows < 0))
     return pyarrow.array(_picked(values, rows, 0), kind, mask=rows < 0, from_pandas=True)
 
 
 def _picked(values: np.ndarray, rows: np.ndarray, otherwise: object) -> np.ndarray:
-    """Row -1 has the value `otherwise`, which may be an array with one for each row."""
+    """The values in these rows. Row -1 has `otherwise`, which may be an array with one for each row."""
     picked = np.full(len(rows), otherwise, values.dtype)
     picked[rows >= 0] = values[rows[rows >= 0]]
     return picked

@@ -53,7 +53,7 @@ class Sides(NamedTuple):
 
 
 def _plane_around(*layers: tuple[object, StoredTable]) -> CRS | None:
-    """Around the first batch that has buildings, among some named layers."""
+    """A metric CRS around the first batch that has buildings, among some named layers."""
     for name, table in layers:
         for batch in table:
             if len(polygons := whole_polygons(batch.geometries)[0]):
@@ -79,7 +79,7 @@ def _check_meet(register: Register, name: str, others: np.ndarray, plane: CRS | 
 def layer_survey(
     old: tuple[str, StoredTable], source: LayerSource, inputs: ChangeInputs, reading: ImagerySettings, spill: SpillStore
 ) -> Iterator[Sides]:
-    """`old` is the register's name and its layer."""
+    """The register and a layer of newer buildings, ready to compare. `old` is the register's name and its layer."""
     found = read_stored(source, inputs.new_layer, spill, ("score",))
     plane = _plane_around(old, (source, found))
     with ExitStack() as stack:

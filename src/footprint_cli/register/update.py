@@ -43,7 +43,7 @@ def compare_with_register(
     spill: SpillStore,
     progress: Reporter,
 ) -> Findings:
-    """`wanted` is the area of interest, on the survey's plane."""
+    """Compare the layers region by region. `wanted` is the area of interest, on the survey's plane."""
     # A ground plan may move by twice the shift and a roof by once, and outlines are fitted across narrow gaps.
     reach = 3 * settings.shift + 3
     regions = Regions(register.ground_plans.bounds, survey.roofs.bounds, _takes_part(register, survey), reach)

@@ -44,7 +44,7 @@ def _border_samples(found: Segmentation, outline: shapely.Polygon, pixel: float)
 
 
 def _wall_directions(outline: shapely.Polygon) -> np.ndarray:
-    """Along and across the longest walls."""
+    """The directions along and across the longest walls."""
     walls = np.diff(shapely.get_coordinates(outline.exterior) @ [1, 1j])
     chosen: list[complex] = []
     for wall in walls[np.argsort(-abs(walls))[:MAIN_WALLS]].tolist():

@@ -29,7 +29,10 @@ def is_metric(crs: CRS, heights: Heights) -> bool:
 
 
 def metric_crs(heights: Heights) -> CRS:
-    """That of the buildings or the imagery if it will do, else that of the heights, and else their UTM zone."""
+    """The CRS to build solids in.
+
+    It is that of the buildings or the imagery if it will do, else that of the heights, and else their UTM zone.
+    """
     own = heights.files[0].grid
     assert own.crs and own.local_crs
     given = (heights.place and heights.place.crs) or own.crs

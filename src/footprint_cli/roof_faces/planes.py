@@ -77,7 +77,7 @@ def _distance(plane: np.ndarray, point: np.ndarray) -> float:
 
 @helper
 def _cosine(first: np.ndarray, second: np.ndarray) -> float:
-    """Of the angle between two planes."""
+    """The cosine of the angle between two planes."""
     lengths = (1 + first[0] * first[0] + first[1] * first[1]) * (1 + second[0] * second[0] + second[1] * second[1])
     return (1 + first[0] * second[0] + first[1] * second[1]) / math.sqrt(lengths)
 

@@ -46,7 +46,7 @@ def warp(pixels: np.ndarray, view: np.ndarray, size: int) -> tuple[np.ndarray, n
 def distance_from_random_line(rng: Generator, size: int) -> np.ndarray:
     """Each pixel's signed distance from a random line through a crop."""
     angle = _random_angle(rng)
-    (x, y) = rng.uniform(0.1, 0.9, 2) * size
+    x, y = rng.uniform(0.1, 0.9, 2) * size
     steps = np.arange(size, dtype=np.float32)
     return (steps - x) * np.cos(angle) + (steps[:, None] - y) * np.sin(angle)
 

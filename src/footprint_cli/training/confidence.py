@@ -30,7 +30,10 @@ class JudgedOutlines:
 
     @classmethod
     def of(cls, score: Score) -> "JudgedOutlines":
-        """A mask cannot judge an outline that touches another, so those are left out."""
+        """A score's outlines, each with its features and whether it is right.
+
+        A mask cannot judge an outline that touches another, so those are left out.
+        """
         features = score.layer.buildings.columns["features"]
         by_mask = np.full(len(features), score.reference.truth.merged)
         judged = cls(features, score.chosen[AT_75] >= 0, by_mask)
@@ -53,7 +56,10 @@ class JudgedOutlines:
 
 
 def fit_confidence(outlines: JudgedOutlines, earlier: ConfidenceModel | None = None) -> ConfidenceModel | None:
-    """None if the outlines are too few. The fewer they are, the nearer the result stays to the `earlier` model."""
+    """A confidence model for these outlines, or None if they are too few.
+
+    The fewer they are, the nearer the result stays to the `earlier` model.
+    """
     count, right = len(outlines.right), int(outlines.right.sum())
     if earlier:
         is_enough = count >= MIN_TO_ADJUST

@@ -74,7 +74,7 @@ def mean_of_views(views: list[np.ndarray]) -> PseudoLabels:
 
 
 def _wall_tangents(edge: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """Of the frame's two directions, the square of the one that runs along the edge map's ridge."""
+    """The square of whichever of the frame's two directions runs along the edge map's ridge."""
     across, down = cv2.Sobel(edge, -1, 1, 0), cv2.Sobel(edge, -1, 0, 1)
     near = cv2.dilate((edge > 0.02).view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
     ridge = cv2.blur(down**2 - across**2, (5, 5))[near] - 2j * cv2.blur(across * down, (5, 5))[near]

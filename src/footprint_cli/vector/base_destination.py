@@ -47,7 +47,7 @@ class AnyDestination(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """For messages and summaries."""
+        """The destination's name in messages and summaries."""
 
     @property
     @abstractmethod

@@ -27,7 +27,7 @@ def sidecar_of(path: str | os.PathLike) -> Path:
 
 
 def as_text(area: shapely.Geometry, crs: CRS) -> str:
-    """It names its own CRS, because it may stay with a layer that is reprojected."""
+    """An area as JSON with its own CRS, because it may stay with a layer that is reprojected."""
     code = crs.to_authority(min_confidence=100)
     return json.dumps({"crs": ":".join(code) if code else crs.to_wkt(), "wkt": shapely.to_wkt(area, 8)})
 

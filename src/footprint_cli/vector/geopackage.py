@@ -118,7 +118,7 @@ def _transaction(path: Path) -> Iterator[Database]:
 
 
 def _kind_of(database: Database, name: str) -> str | None:
-    """`table`, `view`, `index` or None. SQLite's names ignore case."""
+    """What has this name: `table`, `view`, `index` or None. SQLite's names ignore case."""
     query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type != 'trigger'"
     return (database.execute(query, [name]).fetchone() or [None])[0]
 
@@ -162,7 +162,7 @@ def _drop_style(database: Database, layer: str) -> None:
 
 
 def _add_style(database: Database, layer: str, qml: str) -> None:
-    """It becomes the layer's default, unless the user has saved one."""
+    """Store a QGIS style. It becomes the layer's default, unless the user has saved one."""
     if not _kind_of(database, STYLES):
         database.execute(STYLES_TABLE)
         registration = [STYLES, "attributes", STYLES, 0]

@@ -50,7 +50,7 @@ def read_parquet(path: str | Path, fields: tuple[str, ...] | None, within: Grid 
 def _read_rows(
     path: str | Path, dataset: pyarrow.parquet.ParquetDataset, names: list[str], is_wkb: bool
 ) -> Iterator[pyarrow.Table]:
-    """These columns, of which the last is the geometry, with that as WKB. One local file of WKB comes in batches."""
+    """Read these columns, of which the last is the geometry, as WKB. One local file of WKB comes in batches."""
     if not is_wkb:
         # geopandas takes 0.4 s to load.
         import geopandas

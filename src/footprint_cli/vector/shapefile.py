@@ -18,7 +18,7 @@ MAX_FIELDS, MAX_ROW_BYTES = 255, 65_535
 
 
 def existing_parts(path: Path, suffixes: tuple[str, ...] = PARTS) -> list[Path]:
-    """Those of a Shapefile's files that exist. Like GDAL, it tries each suffix in lower case and then in upper."""
+    """A Shapefile's files that exist. Like GDAL, it tries each suffix in lower case and then in upper."""
     names = (path.with_suffix(case) for suffix in suffixes for case in (suffix, suffix.upper()))
     return [name for name in names if name.exists()]
 

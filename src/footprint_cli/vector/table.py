@@ -117,5 +117,5 @@ def _as_json(value: object) -> str | None:
 
 
 def _as_column(values: np.ndarray) -> pyarrow.Array:
-    """NaN becomes null, and objects are text."""
+    """The values as an Arrow column. NaN becomes null, and objects are text."""
     return pyarrow.array(values, pyarrow.string() if values.dtype == object else None, from_pandas=True)

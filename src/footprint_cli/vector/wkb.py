@@ -36,7 +36,7 @@ def kinds_within(wkb: np.ndarray) -> set[int]:
 
 
 def of_one_type(wkb: np.ndarray) -> np.ndarray:
-    """In a layer of polygons and multipolygons, each polygon becomes a multipolygon of one part."""
+    """The geometries with each polygon as a multipolygon, if the layer has both."""
     is_mixed = set((type_codes(wkb) % 1000).tolist()) - {0} == {POLYGON, MULTI_POLYGON}
     return as_multipolygons(wkb) if is_mixed else wkb
 

@@ -25,7 +25,7 @@ RASTER_ERROR = 0.5
 
 @dataclass(frozen=True)
 class Pieces:
-    """In the roofs' frame."""
+    """The parts of one layer's buildings that the other does not cover, in the roofs' frame."""
 
     polygons: np.ndarray
     source: np.ndarray
@@ -41,7 +41,7 @@ class Pieces:
 
 
 def grown(polygons: np.ndarray, metres: float | np.ndarray) -> np.ndarray:
-    """With corners that stay corners."""
+    """The polygons buffered by so many metres, with corners that stay corners."""
     return shapely.buffer(polygons, metres, join_style="mitre", mitre_limit=2)
 
 

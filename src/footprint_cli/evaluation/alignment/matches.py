@@ -78,7 +78,7 @@ class Matches:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     def numbered(self, ground_plans: np.ndarray, roofs: np.ndarray) -> Self:
-        """With the numbers that the buildings have in larger layers, given those of each layer's."""
+        """The matches with the numbers that the buildings have in larger layers, given those of each layer's."""
         return replace(self, ground_plans=ground_plans[self.ground_plans], roofs=roofs[self.roofs])
 
     def among(self, ground_plans: np.ndarray, roofs: np.ndarray) -> Self:
@@ -99,7 +99,7 @@ def overlay_pairs(
 
 
 def first_of_each(keys: np.ndarray, ranked: np.ndarray) -> np.ndarray:
-    """Of some ranked indices, those that are the first with their key."""
+    """The ranked indices that are the first with their key."""
     return ranked[np.sort(np.unique(keys[ranked], return_index=True)[1])]
 
 
@@ -121,7 +121,7 @@ def find_matches(ground_plans: PlaneLayer, roofs: PlaneLayer, reach: float) -> M
 
 
 def _weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of each row."""
+    """The weighted median of each row."""
     order = np.argsort(values, axis=1)
     reached = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
     middle = (reached < reached[:, -1:] / 2).sum(axis=1, keepdims=True)

@@ -20,7 +20,7 @@ def widened(bounds: np.ndarray, metres: float) -> np.ndarray:
 
 
 def sorted_pairs(tree: shapely.STRtree, geometries: np.ndarray, *test: str | float) -> np.ndarray:
-    """`tree.query`, in an order that does not depend on what else the tree holds."""
+    """The pairs that `tree.query` gives, in an order that does not depend on what else the tree holds."""
     pairs = tree.query(geometries, *test)
     return np.ascontiguousarray(pairs[:, np.lexsort(pairs[::-1])])
 
@@ -75,7 +75,7 @@ class _Canvas(NamedTuple):
 
 @helper
 def _canvas(shapes: Shapes, index: int, cell: float, margin: int) -> _Canvas:
-    """Around a shape, with a margin in cells."""
+    """A raster that covers a shape, with a margin in cells."""
     west, south, east, north = shapes.bounds[index]
     rows, columns = int((north - south) / cell) + 1 + 2 * margin, int((east - west) / cell) + 1 + 2 * margin
     x, y = shapes.shifts[index]
@@ -140,7 +140,7 @@ def _count(mask: np.ndarray) -> int:
 
 @helper
 def _greatest_depth(mask: np.ndarray) -> float:
-    """In cells, the radius of the largest disc in a mask that does not touch the canvas's border."""
+    """The radius in cells of the largest disc in a mask that does not touch the canvas's border."""
     rows, columns = mask.shape
     depth = np.zeros((rows, columns), np.int32)
     for row in range(1, rows - 1):

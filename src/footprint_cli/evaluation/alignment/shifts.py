@@ -76,13 +76,19 @@ class Alignment:
 def align(
     ground_plans: PlaneLayer, roofs: PlaneLayer, matches: Matches, consensus: Consensus, reach: float
 ) -> Alignment:
-    """`matches` are those of these two layers, which may be a part of the layers that the consensus is of."""
+    """Find the shift between each ground plan and its roof.
+
+    `matches` are those of these two layers, which may be a part of the layers that the consensus is of.
+    """
     local = consensus.shifts_at(ground_plans.centres)
     sure = matches[matches.ious >= SURE_MATCH_IOU]
     leans = np.linalg.norm(sure.offsets - local[sure.ground_plans], axis=1)
 
     def longest_steps(layer: PlaneLayer, matched: np.ndarray) -> np.ndarray:
-        """As far as most matches lean, as a building's size suggests, or as its own sure match does."""
+        """How far each building may move.
+
+        That is as far as most matches lean, as a building's size suggests, or as its own sure match does.
+        """
         steps = np.maximum(consensus.usual_lean, LEAN_A_METRE * np.sqrt(layer.areas))
         steps[matched] = np.maximum(steps[matched], leans + AGREEMENT)
         return steps.clip(max=reach)

@@ -85,7 +85,7 @@ def _parse(content: bytes) -> Element:
 
 
 def text_of(element: Element, name: str) -> str:
-    """That of a child in any namespace, or an empty string."""
+    """The text of a child in any namespace, or an empty string."""
     return element.findtext(f"{{*}}{name}", "").strip()
 
 
