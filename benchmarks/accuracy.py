@@ -1,6 +1,7 @@
 """A model's accuracy on the scenes of docs/measurements.md: accuracy.py DATA OUT [SCENE ...] [--set KEY=VALUE ...]
 
 DATA is the folder that models/README.md describes. The mosaics and each result are left in OUT.
+`--versus quality=best` runs each scene a second time with that option, and prints the changes.
 """
 
 import argparse
@@ -11,8 +12,10 @@ import cv2
 import numpy as np
 import rasterio
 from affine import Affine
+from rasterio.enums import Resampling
 
 import footprint_cli
+from footprint_cli.synthetic import generate_town
 
 TILE = 500
 RESOLUTION = 0.3
@@ -20,6 +23,8 @@ METRICS = ("iou", "f1_50", "f1_75", "recall_50_small", "recall_50_large", "polis
 CONFIDENCE_METRICS = ("confidence_auc", "confidence_best_third", "confidence_calibration", "accepted_20")
 FOR_CHOOSING = ("world", "banepa", "empty", "years", "infrared")
 FOR_REPORTING = ("brazil", "sweden")
+OTHERS = ("blurred", "coarse", "demo", "city")
+BANEPA = Path("drone/val/banepa-east.tif")
 
 
 def write_mosaic(tiles: list[np.ndarray], columns: int, path: Path) -> Path:
@@ -29,6 +34,19 @@ def write_mosaic(tiles: list[np.ndarray], columns: int, path: Path) -> Path:
     count, height, width = bands.shape
     place = {"crs": "EPSG:32633", "transform": Affine(RESOLUTION, 0, 500_000, 0, -RESOLUTION, 5_300_000)}
     with rasterio.open(path, "w", "GTiff", width, height, count, dtype="uint8", tiled=True, **place) as file:
+        file.write(bands)
+    return path
+
+
+def write_degraded(source: Path, path: Path, blur: float = 0, coarsening: int = 1) -> Path:
+    """A copy of an RGB image with a Gaussian blur of so many pixels, or with pixels so many times as wide."""
+    with rasterio.open(source) as file:
+        height, width = file.height // coarsening, file.width // coarsening
+        bands = file.read((1, 2, 3), out_shape=(height, width), resampling=Resampling.average)
+        place = {"crs": file.crs, "transform": file.transform @ Affine.scale(coarsening)}
+    if blur:
+        bands = np.stack([cv2.GaussianBlur(band, (0, 0), blur) for band in bands])
+    with rasterio.open(path, "w", "GTiff", width, height, 3, dtype="uint8", tiled=True, **place) as file:
         file.write(bands)
     return path
 
@@ -57,6 +75,9 @@ def measure(scene: str, data: Path, out: Path, options: dict[str, object]) -> di
         summary = footprint_cli.evaluate(result, truth, min_area=5, **scoring).summary()
         return {key: summary[key] and round(summary[key], 3) for key in METRICS + CONFIDENCE_METRICS if key in summary}
 
+    def score_banepa(image: Path) -> dict[str, object]:
+        return score(infer(image), (data / BANEPA).with_suffix(".geojson"), image=image)
+
     match scene:
         case "world":
             pictures, masks = map(list, zip(*labelled_tiles(data / "world/val"), strict=True))
@@ -79,8 +100,14 @@ def measure(scene: str, data: Path, out: Path, options: dict[str, object]) -> di
             )
             return {"infrared_iou": score(infrared, colour)["iou"], "swapped_iou": score(swapped, colour)["iou"]}
         case "banepa":
-            image = data / "drone/val/banepa-east.tif"
-            return score(infer(image), image.with_suffix(".geojson"), image=image)
+            return score_banepa(data / BANEPA)
+        case "blurred":
+            return score_banepa(write_degraded(data / BANEPA, out / "blurred.tif", blur=2.2))
+        case "coarse":
+            return score_banepa(write_degraded(data / BANEPA, out / "coarse.tif", coarsening=4))
+        case "demo":
+            generate_town(0, (1024, 1024)).save(out / "demo.tif", out / "demo-truth.gpkg")
+            return score(infer(out / "demo.tif"), out / "demo-truth.gpkg")
         case "brazil":
             return score(infer(data / "unseen/brazil"), data / "unseen/brazil.gpkg", image=data / "unseen/brazil")
         case "sweden":
@@ -88,7 +115,7 @@ def measure(scene: str, data: Path, out: Path, options: dict[str, object]) -> di
         case "city":
             tiles = sorted(labelled_tiles(data / "world/train"), key=lambda tile: -cv2.connectedComponents(tile[1])[0])
             return {"wrote": str(write_mosaic([picture for picture, _ in tiles[:100]], 10, out / "city.tif"))}
-    raise SystemExit(f"Choose among: {', '.join((*FOR_CHOOSING, *FOR_REPORTING, 'city'))}.")
+    raise SystemExit(f"Choose among: {', '.join(FOR_CHOOSING + FOR_REPORTING + OTHERS)}.")
 
 
 def main() -> None:
@@ -97,11 +124,22 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("scenes", nargs="*", default=FOR_CHOOSING)
     parser.add_argument("--set", action="append", default=[], help="an option of infer, such as tta=true or model=FILE")
+    parser.add_argument("--versus", help="a further option, for a second run of each scene")
     arguments = parser.parse_args()
     options = dict(map(parse_option, arguments.set))
     arguments.out.mkdir(parents=True, exist_ok=True)
     for scene in arguments.scenes:
-        print(scene, json.dumps(measure(scene, arguments.data, arguments.out, options)), flush=True)
+        figures = measure(scene, arguments.data, arguments.out, options)
+        print(scene, json.dumps(figures), flush=True)
+        if arguments.versus:
+            others = measure(scene, arguments.data, arguments.out, options | dict([parse_option(arguments.versus)]))
+            print(scene, arguments.versus, json.dumps(others))
+            print(scene, "change", json.dumps(changes(figures, others)), flush=True)
+
+
+def changes(before: dict[str, object], after: dict[str, object]) -> dict[str, float]:
+    pairs = {key: (before[key], after.get(key)) for key in before}
+    return {key: round(new - old, 3) for key, (old, new) in pairs.items() if {type(old), type(new)} == {float}}
 
 
 def parse_option(text: str) -> tuple[str, object]:

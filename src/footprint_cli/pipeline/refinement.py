@@ -102,7 +102,7 @@ def _is_sharp(tile: Tile, wanted: np.ndarray) -> bool:
 
 
 def _spans(wanted: np.ndarray, extent: int, side: int, margin: int) -> Iterator[tuple[int, int, int]]:
-    """For the wanted indices along one axis of a tile: where each patch starts, and where its part starts and ends."""
+    """Cover the wanted indices of one axis: where each patch starts, and where its part starts and ends."""
     left = wanted
     while len(left):
         reach = max(left[0] - margin, 0) + side

@@ -10,6 +10,7 @@ from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.datasets.source_settings import WeakSource
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.evaluation.confidence import confidence_metrics
+from footprint_cli.evaluation.metrics import METRICS
 from footprint_cli.evaluation.runners import ModelRunner
 from footprint_cli.model.card import INPUT_BANDS
 from footprint_cli.model.model_file import copy_with_card, model_path
@@ -69,5 +70,5 @@ def calibrate_model(
     copy_with_card(model_path(str(network.model)), output, card)
     careful = outlines.careful
     metrics = confidence_metrics(cross_validated(outlines, earlier)[careful], outlines.right[careful])
-    rounded = {key: None if np.isnan(value) else round(float(value), 5) for key, value in metrics.items()}
+    rounded = {key: METRICS[key].rounded(value) for key, value in metrics.items()}
     return CalibrationSummary(str(output), len(outlines.right), rounded)
