@@ -1,7 +1,7 @@
 """The commands' options in groups, each with its default, its help and its checks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -27,7 +27,6 @@ ModelInputs = Literal["imagery", "height", "both"]
 HeightUnit = Literal["m", "cm", "ft", "us-ft"]
 Precision = Literal["auto", "float32"]
 Quality = Literal["standard", "best"]
-Inputs = str | Path | Sequence[str | Path]
 Bounds = tuple[float, float, float, float]
 
 MIN_HEIGHT = 1.0
@@ -35,10 +34,6 @@ MAX_SHIFT = 20
 MIN_TILE_SIZE = 256
 MAX_TILE_SIZE = 8192
 MAX_PREVIEW_SIZE = 16384
-
-
-def as_names(inputs: Inputs | None) -> tuple[str, ...]:
-    return tuple(map(str, [inputs] if isinstance(inputs, str | Path | int) else inputs or ()))
 
 
 @dataclass(frozen=True)

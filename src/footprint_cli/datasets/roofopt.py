@@ -19,7 +19,7 @@ from footprint_cli.datasets.benchmarks import note_unlabelled
 from footprint_cli.datasets.example import Entry, Example, identify
 from footprint_cli.datasets.folder import Split, find
 from footprint_cli.errors import FootprintError
-from footprint_cli.raster.mosaic import decode_picture
+from footprint_cli.raster.drawing import decode_picture
 from footprint_cli.util.files import parsing
 from footprint_cli.vector.read import polygon_parts
 

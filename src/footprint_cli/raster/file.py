@@ -59,7 +59,7 @@ def _reason(error: Exception, path: str) -> str:
 
 
 def _advice(path: str) -> str:
-    """For a file that exists and does not open."""
+    """A sentence on what to try, for a file that exists and does not open."""
     if not is_local_file(path):
         return ""
     if is_zip(path):

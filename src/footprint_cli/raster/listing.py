@@ -4,10 +4,9 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from footprint_cli.core.settings import Inputs, as_names
 from footprint_cli.errors import FootprintError, ReadError, require, without_secrets
 from footprint_cli.raster import zips
 from footprint_cli.raster.file import RASTER_SUFFIXES
@@ -19,13 +18,14 @@ log = logging.getLogger(__name__)
 OTHER_RASTER_SUFFIXES = (".ecw", ".sid", ".ntf", ".nitf", ".j2k", ".bil", ".bsq", ".bip", ".webp", ".bmp", ".gtiff")
 """In a folder, these are named and not read."""
 MAX_ZIP_DEPTH = 3
+Inputs = str | Path | Sequence[str | Path]
 _BUCKET_FOLDER = re.compile(r"(s3://|/vsi(s3|gs|az)/).+/")
 
 
 def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) -> list[str]:
     """Files and URLs as they are, and the rasters in each folder and zip."""
     paths = []
-    for name in as_names(inputs):
+    for name in map(str, [inputs] if isinstance(inputs, str | Path) else inputs):
         # Path.is_dir raises on a long URL.
         if os.path.isdir(name):  # noqa: PTH112
             paths += _rasters_among(_files_under(name), f"The folder {name}", suffixes)
@@ -40,12 +40,12 @@ def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) ->
 
 
 def _is_hidden(name: str) -> bool:
-    """A run's work folder counts as hidden."""
+    """Whether a file or a folder is passed over, as a run's work folder is too."""
     return (name.startswith(".") and name != "..") or name.endswith(".work")
 
 
 def _files_under(folder: str) -> Iterator[str]:
-    """In subfolders too, linked ones included, but not the hidden ones."""
+    """The files in a folder and its subfolders, linked ones included, but not the hidden ones."""
 
     def fail(error: OSError) -> None:
         raise FootprintError(f"Cannot list {error.filename}: {error.strerror}.") from error

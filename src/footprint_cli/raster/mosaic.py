@@ -14,21 +14,21 @@ import shapely
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid, parse_crs
-from footprint_cli.core.settings import AS_SAVED, ImagerySettings, Inputs
+from footprint_cli.core.settings import AS_SAVED, ImagerySettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.errors import DamageError, FootprintError, ReadError, require, without_secrets
 from footprint_cli.raster.aligned_group import AlignedGroup, aligned_groups
 from footprint_cli.raster.delivery import choose_imagery
 from footprint_cli.raster.fill import lay_under
-from footprint_cli.raster.listing import raster_paths
+from footprint_cli.raster.listing import Inputs, raster_paths
 from footprint_cli.raster.masks import SCAN_SIDE, trace_windows
 from footprint_cli.raster.remote import service_kind
 from footprint_cli.raster.resampling import resample
 from footprint_cli.raster.salvage import lose_or_raise
 from footprint_cli.raster.sidecars import how_to_give_crs, why_no_position
 from footprint_cli.raster.source import RasterSource, SourcePool
-from footprint_cli.raster.stretch import Patch, Stretch, find_stretch
+from footprint_cli.raster.stretch import PatchSample, Stretch, find_stretch
 from footprint_cli.raster.working_grid import covering, rescaled, working_grid
 
 MAX_ENLARGEMENT = 4
@@ -226,13 +226,13 @@ class Mosaic:
             found[dtype] = Stretch((given,)) if given else find_stretch(self._sample(sampled))
         return found
 
-    def _sample(self, sheets: list[RasterSource]) -> list[Patch]:
-        def patches(sheet: RasterSource, windows: Iterable[Window], step: int = 1) -> Iterator[Patch]:
+    def _sample(self, sheets: list[RasterSource]) -> list[PatchSample]:
+        def patches(sheet: RasterSource, windows: Iterable[Window], step: int = 1) -> Iterator[PatchSample]:
             with self._files.borrowed(sheet) as file:
                 for window in windows:
                     # Damage is reported by the blocks that it lies in.
                     with suppress(DamageError):
-                        yield Patch.of(*file.values(window, window.shape), step)
+                        yield PatchSample.of(*file.values(window, window.shape), step)
 
         a_side = round((SAMPLE_WINDOWS / len(sheets)) ** 0.5)
         found = [patch for sheet in sheets for patch in patches(sheet, sheet.sample_windows(a_side))]
@@ -315,13 +315,3 @@ class Mosaic:
 
 def _without_specks(valid: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(valid.view(np.uint8), cv2.MORPH_CLOSE, SPECK, borderType=cv2.BORDER_REPLICATE).view(bool)
-
-
-def decode_picture(path: str | Path, shape: tuple[int, int] | None = None) -> np.ndarray:
-    """A plain picture's RGB bytes, several times sooner than through GDAL."""
-    encoded = np.fromfile(path, np.uint8)
-    pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION) if len(encoded) else None
-    if pixels is None or (shape and pixels.shape[:2] != shape):
-        size = f" of {shape[1]}x{shape[0]} pixels" if shape else ""
-        raise FootprintError(f"{path} is damaged, or is not a picture{size}.")
-    return pixels

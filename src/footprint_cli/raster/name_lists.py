@@ -52,7 +52,7 @@ def _names_in(content: bytes, source: str) -> list[str]:
 
 
 def _located(name: str, file: Path) -> str:
-    """A relative name starts in the working folder, as `find` prints it, or in the list's, as in a delivery."""
+    """The path of a listed name, which starts in the working folder, as from `find`, or in the list's own."""
     if os.path.exists(name):  # noqa: PTH110
         beside = file.parent / name
         if beside.exists() and not is_same_file(name, beside):

@@ -14,10 +14,10 @@ from footprint_cli.errors import FootprintError, require
 from footprint_cli.raster import masks
 from footprint_cli.raster.file import Raster
 from footprint_cli.raster.mosaic import ASK_FOR_RES, Mosaic
+from footprint_cli.raster.working_grid import USUAL_RESOLUTION
 
-USUAL_RESOLUTION = 0.3
-"""Finer rasters are averaged down to this many metres a pixel, or to the tolerance if that is smaller."""
-HALO = 24
+CONTEXT = 24
+"""Pixels around a window from which its frame field is estimated."""
 ASK_FOR_FULL_VALUE = (
     "Give the value of a certain building with --full-value: "
     "100 for percentages, or 1 if every value above 0 is a building."
@@ -41,10 +41,11 @@ class ProbabilityRaster(Mosaic):
         super().__init__(path, None, replace(settings, bands=(band,), stretch=stretch), zero_is_data=True)
         if not settings.res:
             self.check_georeferencing(ASK_FOR_RES)
+        # A finer raster is averaged down.
         self.fit_to(max(settings.res or self.grid.resolution, min(tolerance or USUAL_RESOLUTION, USUAL_RESOLUTION)))
 
     def fields(self, window: Window) -> Fields:
-        outer = window.grown(HALO) & self.grid.window
+        outer = window.grown(CONTEXT) & self.grid.window
         tile = self.read(outer)
         interior = tile.pixels[..., 0] / np.float32(255)
         estimated = fields_of_probability(interior, tile.valid)

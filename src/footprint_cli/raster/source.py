@@ -26,10 +26,9 @@ from footprint_cli.raster.saved_fields import FORMAT_TAG
 from footprint_cli.raster.sidecars import corrected
 from footprint_cli.raster.stretch import Stretch, to_bytes
 from footprint_cli.raster.strips import StripsByFile, windowed
+from footprint_cli.raster.working_grid import USUAL_RESOLUTION
 from footprint_cli.raster.zips import is_local_file, outermost
 
-USUAL_RESOLUTION = 0.3
-"""Metres a pixel that a file without a CRS is taken to have, in looking for its collar."""
 CELL_METRES, CHUNK = 2.4, 64
 """A white collar is followed over cells of this size, which are read in chunks of so many a side."""
 PROBE = 4

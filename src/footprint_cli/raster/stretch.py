@@ -29,7 +29,7 @@ class Stretch(NamedTuple):
         return ranges if self.gamma == 1 else f"{ranges}, gamma {self.gamma:.2f}"
 
 
-class Patch(NamedTuple):
+class PatchSample(NamedTuple):
     """A sample of one place."""
 
     values: np.ndarray
@@ -37,7 +37,7 @@ class Patch(NamedTuple):
     texture: float = 0.0
 
     @classmethod
-    def of(cls, bands: np.ndarray, valid: np.ndarray, step: int = 1) -> "Patch":
+    def of(cls, bands: np.ndarray, valid: np.ndarray, step: int = 1) -> "PatchSample":
         """Sample every `step`th valid pixel of one or three (H, W) bands."""
         values = bands[:, valid & bands.any(axis=0)][:, ::step].copy()
         with np.errstate(over="ignore", invalid="ignore"):
@@ -46,7 +46,7 @@ class Patch(NamedTuple):
         return cls(np.broadcast_to(values, (3, values.shape[1])), float(texture))
 
 
-def _pooled(patches: list[Patch]) -> np.ndarray:
+def _pooled(patches: list[PatchSample]) -> np.ndarray:
     return np.hstack([patch.values for patch in patches])
 
 
@@ -67,16 +67,16 @@ def _extreme_fill(values: np.ndarray) -> float | None:
     return None
 
 
-def _without_fill(patches: list[Patch]) -> list[Patch]:
+def _without_fill(patches: list[PatchSample]) -> list[PatchSample]:
     # Sheets can differ in their fill.
     for _ in range(4):
         if (fill := _extreme_fill(_pooled(patches))) is None:
             break
-        patches = [Patch(values[:, (values != fill).any(axis=0)], texture) for values, texture in patches]
+        patches = [PatchSample(values[:, (values != fill).any(axis=0)], texture) for values, texture in patches]
     return patches
 
 
-def _without_clouds(patches: list[Patch]) -> list[Patch]:
+def _without_clouds(patches: list[PatchSample]) -> list[PatchSample]:
     """Drop cloudy patches: smooth, and brighter all over than the highlights of textured ground."""
     large = [patch for patch in patches if patch.values.shape[1] >= MIN_PATCH_PIXELS]
     if not large:
@@ -93,7 +93,7 @@ def _without_clouds(patches: list[Patch]) -> list[Patch]:
     return clear if is_spoilt else patches
 
 
-def find_stretch(patches: list[Patch]) -> Stretch:
+def find_stretch(patches: list[PatchSample]) -> Stretch:
     """Choose the stretch from samples of the imagery, leaving out fill and clouds.
 
     Values that fill a range of 1 or a power of two are a finished picture, and are only rescaled. A sensor's own values

@@ -9,6 +9,8 @@ from affine import Affine
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.window import Window
 
+USUAL_RESOLUTION = 0.3
+"""Metres a pixel, where no model or file says."""
 RESOLUTION_SLACK = 1.25
 """Training covers this much change of scale, so such imagery is used as it is."""
 MAX_DISTORTION = 0.01

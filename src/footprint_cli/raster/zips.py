@@ -16,12 +16,12 @@ UNREADABLE = (OSError, zipfile.BadZipFile, zlib.error, KeyError, RuntimeError)
 
 
 def is_zip(name: str) -> bool:
-    """GDAL opens a zipped GeoPackage or SRTM tile by its own name, so those do not count."""
+    """Whether the name is a zip's. GDAL opens a zipped GeoPackage or SRTM tile itself, so those do not count."""
     return bool(re.search(r"(?<!\.gpkg)(?<!\.hgt)\.zip(\?[^}]*)?$", name, re.IGNORECASE))
 
 
 def root_of(archive: str) -> str:
-    """The braces tell GDAL where the zip's name ends, so that it may be a URL or lie in another zip."""
+    """GDAL's name for the inside of a zip. With the braces, the zip may be a URL or lie in another."""
     return f"/vsizip/{{{archive}}}"
 
 

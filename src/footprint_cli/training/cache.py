@@ -14,7 +14,7 @@ import shapely
 
 from footprint_cli.core.window import Window
 from footprint_cli.datasets.example import Entry, Example, Supervision
-from footprint_cli.raster.mosaic import decode_picture
+from footprint_cli.raster.drawing import decode_picture
 from footprint_cli.training.pseudo_labels import PseudoLabels
 from footprint_cli.training.walls import Walls
 from footprint_cli.util.files import staged

@@ -45,7 +45,7 @@ class RequestError(Exception):
 
 
 def _headers() -> dict[str, str]:
-    """Those that GDAL would send."""
+    """The headers that GDAL would send."""
     given = _option("GDAL_HTTP_HEADERS") or ""
     lines = given.splitlines() if "\n" in given else re.split(r",(?=\s*[\w-]+:)", given)
     if file := _option("GDAL_HTTP_HEADER_FILE"):
@@ -60,7 +60,7 @@ def _headers() -> dict[str, str]:
 
 
 class Client:
-    """It follows GDAL's settings for time limits, retries and credentials. Threads may share it."""
+    """A session that follows GDAL's settings for time limits, retries and credentials. Threads may share it."""
 
     def __init__(self, address: str) -> None:
         settings = {name: float(value) for name, value in http_settings(_option).items()}
@@ -77,7 +77,7 @@ class Client:
         self._secrets = set(re.findall(rf"[^\W_]{{{MIN_SECRET_LENGTH},}}", unquote(" ".join(private))))
 
     def get(self, url: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
-        """None if there is no such thing. `parse` raises ValueError for a wrong answer, which is asked for again."""
+        """The parsed answer, or None if it is absent. When `parse` raises ValueError, the server is asked again."""
         for retry in range(self._retries):
             try:
                 return self._get_once(url, parse)
@@ -88,7 +88,7 @@ class Client:
         return self._get_once(url, parse)
 
     def offers_image(self, url: str) -> bool:
-        """Told from the headers alone. False is no proof, because some servers answer only GET."""
+        """Whether HEAD finds a picture. False is no proof, because some servers answer only GET."""
         try:
             response = self._request("HEAD", url)
         except RequestError:

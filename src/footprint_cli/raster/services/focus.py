@@ -10,9 +10,10 @@ from pyproj import CRS
 
 from footprint_cli.core.grid import Grid, reproject
 from footprint_cli.errors import FootprintError, require
+from footprint_cli.raster.working_grid import USUAL_RESOLUTION
 
 MAX_WHOLE_KM2 = 1000
-"""A smaller service needs no area."""
+"""A service up to this size needs no area."""
 MAX_SPAN_KM = 1000
 
 AreaReader = Callable[[CRS], tuple[shapely.Geometry, CRS | None] | None]
@@ -21,14 +22,14 @@ AreaReader = Callable[[CRS], tuple[shapely.Geometry, CRS | None] | None]
 
 @dataclass(frozen=True)
 class Focus:
-    """Files take no notice of it."""
+    """Where and how sharply a command reads a tile service. Files take no notice of it."""
 
     area: AreaReader | None = None
     options: str = "--aoi"
-    """Those that give the area, for the message when there is none."""
+    """The options that give the area, for the message when there is none."""
     margin: float = 100
     """Metres around the area that may be read too."""
-    resolution: float = 0.3
+    resolution: float = USUAL_RESOLUTION
     """The metres a pixel that the zoom should be nearest to."""
     max_side: int | None = None
     """For a picture: the zoom is coarser if the area would be more pixels long than this."""
@@ -64,7 +65,7 @@ NO_AREA = Focus()
 
 
 def _kilometres(shape: shapely.Geometry, crs: CRS) -> tuple[float, float]:
-    """The height and the width of its bounds, at the scale of their centre."""
+    """The height and the width of a shape's bounds, at the scale of their centre."""
     west, south, east, north = shape.bounds
     pixels = 1_000_000
     grid = Grid(Affine((east - west) / pixels, 0, west, 0, (south - north) / pixels, north), (pixels, pixels), crs)

@@ -17,11 +17,12 @@ from affine import Affine
 from pyproj import CRS
 
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.settings import ImagerySettings, Inputs
+from footprint_cli.core.settings import ImagerySettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
-from footprint_cli.errors import FootprintError, ReadError, require
+from footprint_cli.errors import FootprintError, ReadError, SettingError, require
 from footprint_cli.raster import fill
+from footprint_cli.raster.listing import Inputs
 from footprint_cli.raster.masks import SCAN_SIDE, trace_windows
 from footprint_cli.raster.mosaic import Mosaic
 from footprint_cli.raster.remote import service_kind
@@ -44,6 +45,17 @@ LATTICE_STEP = 4096
 GIVEN_ZOOM_SLACK = 1.5
 """With --zoom, pixels are used as they are over a range that is wide enough for a country."""
 PROBES_A_SIDE = 32
+
+
+def _url_in(address: str) -> str:
+    """The address without GDAL's WMS: or WMTS: before it."""
+    url = address[address.lower().index("http") :]
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        # What seems to be its host may be half a password.
+        raise SettingError("The tile service's URL is malformed. Percent-encode any / ? # in its password.") from None
+    return url
 
 
 def _describe(url: str, kind: str | None, client: Client) -> Pyramid:
@@ -69,7 +81,8 @@ def _nearest_step(factor: float) -> float:
 
 def _cut(lattice: Grid, area: shapely.Geometry, extent: shapely.Geometry, crs: CRS, step: int) -> tuple[Window, Window]:
     """The windows of an extent, and of a part of it that holds the area and starts a multiple of `step` into it."""
-    whole, wanted = (window_holding(lattice.to_pixels(np.array([shape]), crs)) for shape in (extent, area))
+    outlines = (shape.segmentize(shape.envelope.length / 256) for shape in (extent, area))
+    whole, wanted = (window_holding(lattice.to_pixels(np.array([outline]), crs)) for outline in outlines)
     return whole, wanted.shifted(-whole.top, -whole.left).snapped(step).shifted(whole.top, whole.left) & whole
 
 
@@ -82,8 +95,8 @@ class ServiceMosaic(Mosaic):
 
     def _open_sheets(self, inputs: Inputs, zero_is_data: bool, skips_errors: bool) -> list[RasterSource]:
         address = str(inputs)
-        url = address[address.lower().index("http") :]
-        client, focus = Client(url), self._focus
+        url, focus = _url_in(address), self._focus
+        client = Client(url)
         self._pyramid = pyramid = _describe(url, service_kind(address), client)
         self._area = focus.area_of(pyramid.name, pyramid.extent, pyramid.crs)
         # A cluster's workers get a copy of this mosaic, and need no way into the area's file or database.
@@ -95,7 +108,27 @@ class ServiceMosaic(Mosaic):
         self._surroundings = self._area.simplify(margin / 4).buffer(margin, quad_segs=2) & pyramid.extent
         self._window = _cut(level.grid, self._surroundings, pyramid.extent, pyramid.crs, CELL_STEP)[1]
         self._tiles = TileReader(pyramid.name, level, client)
-        probes = self._probes()
+        self._stamp = self._prove_imagery()
+        log.info("Reading %s at zoom %g: %.2f m a pixel, in %s.", pyramid.name, self._zoom, metres, pyramid.crs.name)
+        grid, bands = level.grid.cropped(self._window), self.settings.bands or (1, 2, 3)
+        return [
+            RasterSource(
+                pyramid.name,
+                grid,
+                bands,
+                "uint8",
+                is_bytes=True,
+                needs_warping=False,
+                covered=[grid.window],
+                files=[],
+                band_count=3,
+                is_saved_field=False,
+            )
+        ]
+
+    def _prove_imagery(self) -> str:
+        """Refuse an area without imagery. Returns a digest of the level's URL and of one tile."""
+        probes, pyramid, level = self._probes(), self._pyramid, self._tiles.level
         if not (digest := self._tiles.find_imagery(probes)):
             raise ReadError(
                 f"{pyramid.name} has no imagery in the area at zoom {self._zoom:g}: of {len(probes):,} tiles tried, "
@@ -103,10 +136,7 @@ class ServiceMosaic(Mosaic):
             )
         # Without the login, which a digest would not hide if it is easy to guess.
         source = urlsplit(level.template)._replace(netloc=pyramid.name).geturl()
-        self._stamp = hashlib.sha256(digest + source.encode()).hexdigest()
-        log.info("Reading %s at zoom %g: %.2f m a pixel, in %s.", pyramid.name, self._zoom, metres, pyramid.crs.name)
-        grid, bands = level.grid.cropped(self._window), self.settings.bands or (1, 2, 3)
-        return [RasterSource(pyramid.name, grid, bands, "uint8", True, False, [grid.window], [], 3, False)]
+        return hashlib.sha256(digest + source.encode()).hexdigest()
 
     def _zoom_at(self, place: shapely.Point) -> float:
         levels, given = self._pyramid.levels, self.settings.zoom
@@ -152,19 +182,19 @@ class ServiceMosaic(Mosaic):
                 "For adjoining jobs to agree along their borders, give them all one --zoom, such as %g.",
                 self._zoom,
             )
-        outlines = (shape.segmentize(shape.envelope.length / 256) for shape in (self._surroundings, extent))
-        whole, window = _cut(lattice, *outlines, crs, LATTICE_STEP)
+        whole, window = _cut(lattice, self._surroundings, extent, crs, LATTICE_STEP)
         return replace(lattice.cropped(window), anchor=(window.top - whole.top, window.left - whole.left))
 
-    def __exit__(self, *_: object) -> None:
-        self._tiles.cancel()
+    def __exit__(self, failure: object = None, *_: object) -> None:
+        if failure:
+            self._tiles.cancel()
 
     def sheet_outlines(self) -> np.ndarray:
         outline = self._surroundings.segmentize(SCAN_SIDE * self.source_grid.transform.a)
         return self.grid.to_pixels(np.array([outline]), self.crs)
 
     def stamp(self) -> str:
-        """It changes with the URL and with one tile, so a resumed run need not fetch its finished blocks again."""
+        """A digest of the URL and of one tile, so that a resumed run need not fetch its finished blocks again."""
         return self._stamp
 
     def _read_sheet(self, sheet: RasterSource, window: Window, shape: tuple[int, int]) -> Tile:

@@ -36,6 +36,8 @@ class Endpoint:
         url, *options = re.split(r",(?=(?:layer|tilematrixset|style)=)", url, flags=re.IGNORECASE)
         self.parts = urlsplit(url)
         self.name = public_name(url)
+        self.is_document = self.parts.path.endswith(".xml")
+        """Whether it is the URL of the capabilities alone, which takes no requests."""
         self.given = {name.upper(): value for name, value in parse_qsl("&".join([self.parts.query, *options]))}
         pairs = filter(None, self.parts.query.split("&"))
         self._others = [pair for pair in pairs if pair.partition("=")[0].upper() not in OWN_PARAMETERS]
@@ -54,7 +56,7 @@ class Endpoint:
         if version := self.given.get("VERSION"):
             request["VERSION"] = version
         try:
-            root = client.get(self.url() if self.parts.path.endswith(".xml") else self.url(**request), _parse)
+            root = client.get(self.url() if self.is_document else self.url(**request), _parse)
         except RequestError as error:
             raise ReadError(f"Cannot read the capabilities of {self.name}: {error}.") from None
         if root is None:
@@ -94,7 +96,7 @@ def texts_of(element: Element, path: str) -> list[str]:
 
 
 def crs_of(name: str) -> CRS:
-    """From a name such as EPSG:25832, CRS:84, or a URN in any of the forms that servers write."""
+    """The CRS of a name such as EPSG:25832, CRS:84, or a URN in any of the forms that servers write."""
     if re.search(r"CRS:?84$", name):
         return WGS_84
     code = re.search(r"EPSG\b.*?(\d+)$", name, re.IGNORECASE)
@@ -113,7 +115,7 @@ def is_northing_first(name: str) -> bool:
 
 
 def metres_a_unit(crs: CRS) -> float:
-    """A degree counts as on the equator."""
+    """The length of a CRS's unit. A degree counts as on the equator."""
     return EQUATOR / 360 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
 
 

@@ -37,8 +37,8 @@ class Level:
         height, width = self.tile_shape
         west, north = self.grid.transform @ (tile.left, tile.top)
         east, south = self.grid.transform @ (tile.right, tile.bottom)
-        values = {"x": tile.left // width, "y": tile.top // height, "-y": (self.grid.shape[0] - tile.bottom) // height}
-        values |= {"west": west, "south": south, "east": east, "north": north}
+        place = {"x": tile.left // width, "y": tile.top // height, "-y": (self.grid.shape[0] - tile.bottom) // height}
+        values = {"west": west, "south": south, "east": east, "north": north, **place}
         return re.sub(r"\{([\w-]+)\}", lambda field: str(values.get(field[1], field[0])), self.template)
 
 
@@ -58,12 +58,12 @@ def public_name(url: str) -> str:
 
 
 def xyz_pixel_size(zoom: float) -> float:
-    """In Web Mercator's metres."""
+    """The side of a pixel, in Web Mercator's metres."""
     return EQUATOR / XYZ_TILE_SIDE / 2**zoom
 
 
 def xyz_pyramid(url: str) -> Pyramid:
-    """From a URL as Leaflet, QGIS or GDAL writes it."""
+    """The pyramid of a URL template as Leaflet, QGIS or GDAL writes it."""
     template = re.sub(r"\$?(?:\{|%7B)(-?\w+)(?:\}|%7D)", lambda field: f"{{{field[1].lower()}}}", url, flags=re.I)
     template = template.replace("{s}", "a").replace("{r}", "")
     fields = set(re.findall(r"\{([^{}]*)\}", template))

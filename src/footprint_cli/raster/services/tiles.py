@@ -3,6 +3,7 @@
 import hashlib
 import io
 import threading
+from collections import OrderedDict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -45,7 +46,7 @@ def _decoded(content: bytes) -> Image.Image:
 
 
 def _if_imagery(content: bytes) -> bytes | None:
-    """Beyond their imagery, servers send nothing, or a clear, black or white tile."""
+    """The tile as it was sent, or None for what servers send beyond their imagery: nothing, clear, black or white."""
     if not content:
         return None
     *colours, opacity = np.moveaxis(np.asarray(_decoded(content)), -1, 0)
@@ -55,13 +56,13 @@ def _if_imagery(content: bytes) -> bytes | None:
 
 
 class TileReader:
-    """Threads share it. Each process has its own store of tiles, in a temporary file."""
+    """Reads windows of a level, for several threads. Each process keeps its own tiles, in a temporary file."""
 
     def __init__(self, name: str, level: Level, client: Client, witness: Window | None = None) -> None:
-        """The witness is a tile that is known to exist. It tells a gap in the imagery from a service that is down."""
+        """`witness` is a tile that is known to exist. It tells a gap in the imagery from a service that is down."""
         self.name, self.level, self._client, self._witness = name, level, client, witness
         self._pool, self._store = ThreadPoolExecutor(CONNECTIONS), SpillStore()
-        self._answers: dict[Window, Future[Answer]] = {}
+        self._answers: OrderedDict[Window, Future[Answer]] = OrderedDict()
         self._kept_bytes = 0
         self._lock, self._checking = threading.Lock(), threading.Lock()
         self._is_in_doubt = False
@@ -73,23 +74,25 @@ class TileReader:
     def cancel(self) -> None:
         """Drop the requests that have not started."""
         with self._lock:
-            self._answers = {tile: answer for tile, answer in self._answers.items() if not answer.cancel()}
+            self._answers = OrderedDict(item for item in self._answers.items() if not item[1].cancel())
 
     def find_imagery(self, tiles: list[Window]) -> bytes | None:
         """Try the tiles until some prove to be imagery, and return a digest of the first. Call this before `read`."""
         found: list[bytes] = []
+        failures = []
         for first in range(0, len(tiles), CONNECTIONS):
-            answers = list(self._answered(tiles[first : first + CONNECTIONS]))
-            for tile, answer in answers:
-                if answer.key is not None:
+            for tile, answer in self._answered(tiles[first : first + CONNECTIONS]):
+                if answer.failure:
+                    failures.append(answer.failure)
+                elif answer.key is not None:
                     self._witness = self._witness or tile
                     found.append(hashlib.sha256(self._store.get(answer.key)).digest())
             if len(set(found)) > 1:
                 return found[0]
-            if failure := next((answer.failure for _, answer in answers if answer.failure), ""):
-                if not found:
-                    raise ReadError(f"Cannot read {self.name}: {failure}.")
+            if len(failures) >= CONNECTIONS:
                 break
+        if failures and not found:
+            raise ReadError(f"Cannot read {self.name}: {failures[0]}.")
         return found[0] if 0 < len(found) < PLACEHOLDER_REPEATS else None
 
     def read(self, window: Window) -> Tile:
@@ -111,7 +114,9 @@ class TileReader:
     def _answered(self, tiles: list[Window]) -> Iterator[tuple[Window, Answer]]:
         with self._lock:
             for tile in tiles:
-                self._answers[tile] = self._answers.pop(tile, None) or self._pool.submit(self._fetch, tile)
+                if tile not in self._answers:
+                    self._answers[tile] = self._pool.submit(self._fetch, tile)
+                self._answers.move_to_end(tile)
             futures = [self._answers[tile] for tile in tiles]
             self._forget_oldest()
         return zip(tiles, map(Future.result, futures), strict=True)
@@ -154,7 +159,7 @@ class TileReader:
 
     def _fault_at(self, url: str) -> str | None:
         try:
-            if self._client.offers_image(url) or self._client.get(url, _if_imagery):
+            if self._client.offers_image(url) or self._client.get(url, _if_imagery) is not None:
                 return None
         except RequestError as error:
             return str(error)

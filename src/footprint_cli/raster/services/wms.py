@@ -74,7 +74,7 @@ def _lineages(parent: Element, above: Lineage) -> Iterator[Lineage]:
 
 
 def _chosen_layer(endpoint: Endpoint, root: Element) -> tuple[str, Lineage]:
-    """The URL may name several, to be drawn together, or a group. Without a name, there must be only one."""
+    """The layers that the URL names, or else the only one, and the lineage that they share."""
     lineages = (lineage for part in root.iterfind("{*}Capability") for lineage in _lineages(part, []))
     layers = {name: lineage for lineage in lineages if (name := text_of(lineage[0], "Name"))}
     leaves = [name for name, lineage in layers.items() if lineage[0].find("{*}Layer") is None]

@@ -18,6 +18,7 @@ from footprint_cli.raster.services.ogc import (
 )
 from footprint_cli.raster.services.pyramid import Level, Pyramid
 
+LINK = "{http://www.w3.org/1999/xlink}href"
 STANDARD_PIXEL = 0.00028
 """The metres of a screen's pixel, by which scale denominators are defined."""
 
@@ -37,7 +38,7 @@ def wmts_pyramid(url: str, client: Client) -> Pyramid:
         if key in limited_to or not limited_to:
             tile = {"LAYER": name, "TILEMATRIXSET": set_name, "TILEMATRIX": key, "TILEROW": "{y}", "TILECOL": "{x}"}
             levels[float(zoom)] = _level(matrix, crs_name, _template(endpoint, root, layer, tile))
-    corners = " ".join(texts_of(layer, "{*}WGS84BoundingBox[1]/*") or texts_of(layer, "{*}WGS84BoundingBox/*"))
+    corners = " ".join(texts_of(layer, "{*}WGS84BoundingBox/*"))
     crs = crs_of(crs_name)
     return Pyramid(f"{endpoint.name} ({name})", crs, extent_in(crs, list(map(float, corners.split()[:4]))), levels)
 
@@ -74,6 +75,5 @@ def _template(endpoint: Endpoint, root: Element, layer: Element, tile: dict[str,
         values = dimensions | endpoint.given | tile
         return endpoint.url(re.sub(r"\{(\w+)\}", lambda field: values.get(field[1].upper(), field[0]), resource))
     address = root.find("{*}OperationsMetadata/{*}Operation[@name='GetTile']//{*}Get")
-    is_static = endpoint.parts.path.endswith(".xml") and address is not None
-    advertised = address.get("{http://www.w3.org/1999/xlink}href") if is_static and address is not None else None
+    advertised = address.get(LINK) if endpoint.is_document and address is not None else None
     return endpoint.url(advertised, SERVICE="WMTS", REQUEST="GetTile", VERSION="1.0.0", FORMAT=wanted, **tile)
