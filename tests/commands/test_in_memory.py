@@ -54,6 +54,12 @@ def test_a_loaded_model_starts_once_and_travels_without_its_engine(model, monkey
     assert pickle.loads(pickle.dumps(model)).digest == model.digest
 
 
+def test_a_loaded_model_compiles_nothing_for_a_small_image_of_a_new_size(model, monkeypatch):
+    footprint_cli.infer((TOWN.pixels, *PLACE), model=model)
+    monkeypatch.setattr(cpu_engine.core, "compile_model", lambda *_: pytest.fail("compiled again"))
+    assert len(footprint_cli.infer((TOWN.pixels[:300, :400], *PLACE), model=model)) > 3
+
+
 def test_every_form_of_a_raster_gives_the_same_buildings(tmp_path):
     path = write_raster(tmp_path / "mask.tif", MASK.view(np.uint8))
     expected = footprint_cli.polygonize(path)

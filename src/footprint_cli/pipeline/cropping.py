@@ -41,11 +41,17 @@ class Cropper:
 
     predictor: CropPredictor
     looks_first: bool
+    is_only_tile: bool = False
+    """Whether the image is one tile, for whose shape a compilation would cost more than it saves."""
 
     def fields(self, tile: Tile, core: Window) -> Fields | None:
-        """The tile's fields, blank where its core needs none. None if the whole tile would cost no more."""
+        """The tile's fields, blank where its core needs none. None if the network for whole tiles costs no more."""
         if not self.predictor.takes_any_shape:
             return None
+        fields = self._in_parts(tile, core)
+        return self.predictor.of_any_shape(tile) if fields is None and self.is_only_tile else fields
+
+    def _in_parts(self, tile: Tile, core: Window) -> Fields | None:
         imaged = bounds_of(tile.valid).snapped(self.predictor.size_multiple)
         limit = (core & imaged).snapped(CELL)
         parts = self._likely_parts(tile, imaged, limit) if self.looks_first else [limit]

@@ -47,15 +47,15 @@ def predicted_fields(scene: Scene, predictor: NetworkPredictor, on_cluster: bool
     else:
         # A smaller batch keeps the blocks as they are, so that a run can be resumed with one.
         tiles_a_side = math.ceil(math.sqrt(max(predictor.batch_size, BATCH_SIZE)))
-    stages = refiner_for(predictor, scene), cropper_for(predictor)
+    stages = refiner_for(predictor, scene), cropper_for(predictor, max(scene.grid.shape) <= settings.tile_size)
     return PredictedFields(
         scene, predictor, settings.tile_size, tiles_a_side, scene.resolution, scene.sheet_outlines(), *stages
     )
 
 
-def cropper_for(predictor: NetworkPredictor) -> Cropper:
+def cropper_for(predictor: NetworkPredictor, is_only_tile: bool = False) -> Cropper:
     settings = predictor.settings
-    return Cropper(predictor, settings.first_look and settings.quality != "best")
+    return Cropper(predictor, settings.first_look and settings.quality != "best", is_only_tile)
 
 
 def refiner_for(predictor: NetworkPredictor, scene: Scene | None = None) -> Refiner | None:
