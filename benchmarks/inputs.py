@@ -27,6 +27,7 @@ from footprint_cli.raster.saved_fields import fields_writer
 from footprint_cli.synthetic import Town, generate_town
 from footprint_cli.synthetic.layout import TownLayout
 from footprint_cli.synthetic.painting import paint
+from footprint_cli.synthetic.roofs import TOWN_CRS, plan_houses, save_survey, survey
 
 SIDE = 1280
 TOWN = generate_town(1, (SIDE, SIDE))
@@ -231,6 +232,15 @@ def fine_town(side: int, folder: Path) -> None:
     small.save(folder / "fine.tif")
     repeated(folder / "fine.tif", Path("vrt"), side, side, folder).rename(folder / "fine.vrt")
     _write_houses(small, side, folder)
+
+
+def surveyed_town(count: int, folder: Path) -> None:
+    """Houses with roofs of every kind, and their points in LAZ files of 250 plots."""
+    rng = np.random.default_rng(count)
+    houses = plan_houses(rng, count)
+    gpd.GeoSeries([house.outline for house in houses], crs=TOWN_CRS).to_file(folder / "houses.gpkg")
+    for first in range(0, count, 250):
+        save_survey(survey(rng, houses[first : first + 250]), folder / f"{first}.laz")
 
 
 def crowdai(tiles: int, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The accuracy and the speed of roof planes and solids: solids.py [LIDAR_FOLDER] [--quick]
+"""The accuracy and the speed of roof planes and solids: solids.py [LIDAR_FOLDER]
 
 The folder holds delft.gpkg, delft-1.laz, delft-2.laz, swiss.tif, swiss.copc.laz and st-barth.laz.
 """
@@ -6,7 +6,6 @@ The folder holds delft.gpkg, delft-1.laz, delft-2.laz, swiss.tif, swiss.copc.laz
 import json
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import laspy
 import numpy as np
 import rasterio
 from affine import Affine
+from measure import FOOTPRINT, make, measure, report
 
 import footprint_cli
 from footprint_cli.synthetic.roofs import TOWN_CRS, plan_houses, save_survey, survey
@@ -62,15 +62,14 @@ def delft(folder, data):
 
 
 def swiss(data):
-    """The outlines are the bundled model's, and the roof is the largest of them."""
+    """The outlines are the bundled model's."""
     points = data / "swiss.copc.laz"
     buildings = footprint_cli.infer(data / "swiss.tif", height=points)
     for name, imagery in (("points", {}), ("points and PolyRoof", {"images": data / "swiss.tif", "model": ROOF_MODEL})):
         faces = footprint_cli.roofs(buildings=buildings, height=points, **imagery)
-        for part, some in (("largest roof", faces[faces.building_id == buildings.area.idxmax()]), ("all", faces)):
-            share = some.area_m2[some.slope_deg.notna()].sum() / some.area_m2.sum()
-            close = some.area_m2[some.slope_deg.notna() & (some.rmse_m <= 0.35)].sum() / some.area_m2.sum()
-            print(f"swiss, {name}, {part}: {len(some)} faces, {share:.0%} with a slope, {close:.0%} within 0.35 m")
+        share = faces.area_m2[faces.slope_deg.notna()].sum() / faces.area_m2.sum()
+        fit = np.quantile(faces.rmse_m.fillna(np.inf), 0.5, weights=faces.area_m2, method="inverted_cdf")
+        print(f"swiss, {name}: {len(faces)} faces, slopes over {share:.0%} of the area, half of it within {fit} m")
 
 
 def st_barth(folder, data):
@@ -88,15 +87,11 @@ def st_barth(folder, data):
     report_city("st-barth", folder / "st-barth.city.json")
 
 
-def generated(folder, count, density=10):
+def generated(folder, count, density):
     rng = np.random.default_rng(count)
     houses = plan_houses(rng, count, KINDS)
     outlines = geopandas.GeoSeries([house.outline for house in houses], crs=TOWN_CRS)
-    return houses, outlines, save_survey(survey(rng, houses, density), folder / "town.laz")
-
-
-def generated_accuracy(folder, count, density):
-    houses, outlines, points = generated(folder, count, density)
+    points = save_survey(survey(rng, houses, density), folder / "town.las")
     slopes = footprint_cli.roofs(buildings=outlines, height=points).groupby("building_id").slope_deg.apply(list)
     right = Counter(house.kind for house, found in zip(houses, slopes, strict=True) if len(found) == house.faces)
     errors = np.concatenate([abs(np.subtract(found, house.slope)) for house, found in zip(houses, slopes, strict=True)])
@@ -112,22 +107,24 @@ def generated_accuracy(folder, count, density):
         print(f"  {name}: errors from {min(measured[name] - truth):+.2f} to {max(measured[name] - truth):+.2f} m")
 
 
-def speed(folder, count):
-    _, outlines, points = generated(folder, count)
-    cpu = time.process_time()
-    summary = footprint_cli.roofs(buildings=outlines, height=points, output=folder / "a.city.jsonl", overwrite=True)
-    cpu = time.process_time() - cpu
-    print(f"{count} buildings, LAZ to CityJSONSeq: {count / summary.seconds:.0f}/s, {count / cpu:.0f} a CPU second")
+def speed(count):
+    with tempfile.TemporaryDirectory() as name:
+        make("surveyed_town", count, name)
+        output = Path(name, "town.city.json")
+        run = measure(
+            FOOTPRINT, "roofs", "--buildings", Path(name, "houses.gpkg"), "--height", name, "-o", output, "-q"
+        )
+    report(f"roofs: {count} buildings, from LAZ to CityJSON", run, f"{count / run.seconds:.0f} a second")
 
 
 if __name__ == "__main__":
-    is_quick = "--quick" in sys.argv
+    # The first run compiles.
+    for count in (6, 1000, 5000):
+        speed(count)
     with tempfile.TemporaryDirectory() as name:
         for density in (10, 4):
-            generated_accuracy(Path(name), 200 if is_quick else 1000, density)
-        for count in (100, 1000) if is_quick else (100, 1000, 5000):
-            speed(Path(name), count)
-        for data in (Path(argument) for argument in sys.argv[1:] if argument != "--quick"):
+            generated(Path(name), 1000, density)
+        for data in map(Path, sys.argv[1:]):
             delft(Path(name), data)
             st_barth(Path(name), data)
             swiss(data)

@@ -321,6 +321,24 @@ def test_buildings_get_their_faces_with_slope_and_aspect(street, tmp_path):
         assert abs((row.aspect_deg - aspect + 180) % 360 - 180) < 2
 
 
+def test_heights_split_and_join_the_faces_that_the_model_sees(street, tmp_path):
+    """The pictures show hipped roofs, but one is a gable in the heights, one has a raised end, and one has none."""
+    y, x = (np.indices((60, 160)) + 0.5) / 2
+    surface = np.where((abs(x - 13) < 7) & (abs(y - 15) < 4), 208 - abs(y - 15), 200)
+    local = (x + 1j * y - (35 + 15j)) / np.exp(0.5j)
+    surface = np.where((abs(local.real) < 7) & (abs(local.imag) < 4), 205 + 2 * (local.real > 1), surface)
+    dsm = write_raster(tmp_path / "dsm.tif", surface[:, :96].astype("f4"), transform=FINE @ Affine.scale(5))
+    inputs = {"model": MODEL, "buildings": street[0] / "buildings.gpkg", "height": dsm}
+    found = footprint_cli.roofs(street[0] / "ortho.tif", **inputs)
+    gable, stepped, unmeasured = (faces for _, faces in found.groupby("building_id"))
+    assert gable.slope_deg.tolist() == pytest.approx([45, 45], abs=0.5) and stepped.slope_deg.tolist() == [0, 0]
+    assert sorted(stepped.area_m2) == pytest.approx([48, 64], rel=0.1) and found.score.notna().all()
+    assert unmeasured.fallback.tolist() == ["no heights"] * 4 and unmeasured.slope_deg.isna().all()
+    footprint_cli.roofs(street[0] / "ortho.tif", output := tmp_path / "a.city.json", **inputs)
+    buildings = json.loads(output.read_text())["CityObjects"].values()
+    assert [[solid["lod"] for solid in one["geometry"]] for one in buildings] == [["2.2"], ["2.2"], []]
+
+
 @pytest.mark.parametrize(
     ("name", "field", "ids"),
     [("r.parquet", "ref", {"a", "b", "=c"}), ("r.shp", "number", {7, 8, 2**40}), ("r.geojson", None, {1, 2, 3})],

@@ -96,14 +96,11 @@ def _with_crs(files: list[HeightFile], given: CRS | None, place: Place | None) -
             raise FootprintError(f"{bare[0].path} has no CRS{apart}. Give it with --height-crs.")
         assert place.crs
         log.info("%s has no CRS, so it takes that of %s (%s).", bare[0].path, place.name, place.crs.name)
-    horizontal_by_id: dict[int, CRS] = {}
     placed = []
     for file in files:
         crs = given or file.grid.crs or (place and place.crs)
         assert crs
-        grid = replace(
-            file.grid, crs=horizontal_by_id.get(id(crs)) or horizontal_by_id.setdefault(id(crs), horizontal(crs))
-        )
+        grid = replace(file.grid, crs=horizontal(crs))
         placed.append(replace(file, grid=grid, metres=vertical_unit(given) or file.metres))
     return placed
 

@@ -21,6 +21,8 @@ LOWEST_ROOF = 1.5
 TALLEST_BUILDING = 900
 EAVE_SHARE, RIDGE_SHARE = 0.03, 0.97
 """The shares of a roof that lie under its eave and its ridge. The rest are walls, chimneys and aerials."""
+CANOPY = 1.5
+"""Metres. A cell whose points lie further apart in height holds branches or a wall."""
 
 
 class BuildingHeight(NamedTuple):
@@ -90,6 +92,17 @@ def _median(values: np.ndarray) -> float:
     return (float(known[len(known) // 2]) + float(known[~(len(known) // 2)])) / 2 if len(known) else math.nan
 
 
+def _eave_and_ridge(roof: np.ndarray, lowest: np.ndarray, height: float) -> tuple[float, float]:
+    """The lowest and the highest part of a roof, from its cells' highest and lowest metres above the ground."""
+    # An outline seldom fits exactly, so some of its cells show the ground.
+    raised = roof >= min(LOWEST_ROOF, height / 2)
+    opaque = raised & (roof - lowest < CANOPY)
+    if not len(rises := np.sort(roof[opaque if 2 * opaque.sum() > raised.sum() else raised])):
+        return height, height
+    eave, ridge = (float(rises[int(share * len(rises))]) for share in (EAVE_SHARE, RIDGE_SHARE))
+    return min(eave, height), max(ridge, height)
+
+
 def measure_building(heights: Heights, outline: shapely.Geometry | None) -> BuildingHeight | None:
     """Measure a polygon that is given in the heights' cells. None if it lacks a roof or ground."""
     if not (window := window_around(heights, outline, math.ceil(SURROUNDINGS / heights.grid.resolution) + 1)):
@@ -109,11 +122,7 @@ def measure_building(heights: Heights, outline: shapely.Geometry | None) -> Buil
         if (rise := _median(roof) - outside) > 2 * LOWEST_ROOF:
             height, base = rise, outside
     height = max(height, 0.0)
-    rises = _ascending(roof) - base
-    # An outline seldom fits exactly, so some of its cells show the ground.
-    raised = rises[min(rises.searchsorted(min(LOWEST_ROOF, height / 2)), len(rises) - 1) :]
-    eave = min(max(float(raised[int(EAVE_SHARE * len(raised))]), 0.0), height)
-    ridge = max(float(raised[int(RIDGE_SHARE * len(raised))]), height)
+    eave, ridge = _eave_and_ridge(roof - base, levels[LOW] - base, height)
     beside = (levels[TOP] - ground)[~inside]
     known = _ascending(beside)
     usual, lowest = known[[len(known) // 2, len(known) // 20]] if 2 * len(known) > len(beside) else [math.nan] * 2
