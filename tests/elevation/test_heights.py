@@ -333,6 +333,8 @@ def test_a_building_gets_its_ground_eave_ridge_and_cover(tmp_path):
     cloud = survey(rng, houses)
     flat = houses[2]
     in_gap = (cloud[:, 0] > flat.centre.real) & shapely.contains_xy(flat.outline.buffer(2), *cloud[:, :2].T)
+    under_branches = np.flatnonzero(abs(cloud[:, :2] @ [1, 1j] - houses[0].centre) < 2)
+    cloud, in_gap = np.vstack([cloud, cloud[under_branches] + [0, 0, 9]]), np.append(in_gap, in_gap[under_branches])
     # The outlines are a little too wide, as those from imagery are.
     outlines = gpd.GeoSeries([house.outline for house in houses], crs=TOWN_CRS).buffer(0.3)
     found = footprint_cli.heights(outlines, height=save_survey(cloud[~in_gap], tmp_path / "a.las"))

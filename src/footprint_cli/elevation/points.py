@@ -41,7 +41,7 @@ SQUARES_IN_MEMORY = 128
 SQUARES_ON_DISK = 2000
 """About 130 km². Beyond this, the file that was used longest ago is dropped, to be gridded again if need be."""
 POINTS_ON_DISK = 100_000_000
-"""Likewise, but never a file of the latest NEIGHBOURS, between which the work goes to and fro."""
+"""Beyond this too a file is dropped, but none of the latest NEIGHBOURS, between which the work goes to and fro."""
 NEIGHBOURS = 9
 
 Square = tuple[int, int]
@@ -89,7 +89,7 @@ class PointLayer:
         return assembled(self._square, SIDE, window)
 
     def points(self, window: Window) -> np.ndarray:
-        """Most runs need only the cells, so the points are kept from the first call of this on."""
+        """The points in a window. Most runs need only the cells, so points are kept from the first call of this on."""
         with self._lock:
             while self._gridded and not self._keeps_points:
                 self._drop_oldest()
@@ -105,7 +105,7 @@ class PointLayer:
 
     def _read_patch(self, row: int, column: int) -> np.ndarray:
         """A patch's points, from its own corner and sorted by row."""
-        packed = []
+        packed: list[bytes] = []
         for part in near(self.index, square_at(row, column, PATCH).grown(1)):
             with self._lock:
                 packed += map(self._spill.get, self._keys(part).patches.get((row, column), ()))

@@ -16,13 +16,15 @@ SquareReader = Callable[[int, int], np.ndarray]
 
 def in_memory(read: SquareReader, size: int) -> SquareReader:
     """Keep the latest `size` squares. Unlike with `lru_cache` alone, threads that want the same one read it once."""
-    slots: Callable[[int, int], tuple[threading.Lock, list[np.ndarray]]]
-    slots = lru_cache(size)(lambda row, column: (threading.Lock(), []))
     slots_lock = threading.Lock()
+
+    @lru_cache(size)
+    def slot(row: int, column: int) -> tuple[threading.Lock, list[np.ndarray]]:
+        return threading.Lock(), []
 
     def cached(row: int, column: int) -> np.ndarray:
         with slots_lock:
-            lock, held = slots(row, column)
+            lock, held = slot(row, column)
         with lock:
             if not held:
                 held.append(read(row, column))

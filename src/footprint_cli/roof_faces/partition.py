@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from footprint_cli.roof_faces.planes import MIN_AREA, Segmentation, heights_at
+from footprint_cli.roof_faces.planes import MIN_AREA, NO_PLANE, Segmentation, heights_at
 from footprint_cli.util.jit import kernel
 
 MILLIMETRE = 0.001
@@ -16,7 +16,7 @@ MILLIMETRE = 0.001
 WORST_ERROR = 1.0
 """Metres. A point that lies further from a plane costs no more. Costs are cubic metres of error."""
 RIDGE_COST, STEP_COST = 0.02, 0.15
-"""Of a metre of border."""
+"""What a metre of any border costs, and what it adds if it is a step of FULL_STEP metres or more."""
 FULL_STEP = 0.3
 FORBIDDEN = 1e6
 HEADROOM = 1.5
@@ -36,7 +36,8 @@ def _cells(lines: np.ndarray, outline: shapely.Polygon) -> tuple[np.ndarray, np.
     """The pieces that noded lines cut the outline into, and a position in each."""
     cells = shapely.get_parts(shapely.polygonize(lines))
     inner = shapely.get_coordinates(shapely.point_on_surface(cells))
-    return cells[inside := shapely.contains_xy(outline, *inner.T)], inner[inside]
+    inside = shapely.contains_xy(outline, *inner.T)
+    return cells[inside], inner[inside]
 
 
 def _noded(lines: np.ndarray) -> np.ndarray:
@@ -120,7 +121,7 @@ def _costs(found: Segmentation, cells: np.ndarray, inner: np.ndarray, floor: flo
         reached = heights_at(plane, corners)[:, 0]
         costs[cell[(reached < floor) | (reached > points[:, 2].max() + HEADROOM)], number] += FORBIDDEN
     # A cell without points starts from the plane of the nearest point that has one.
-    on_plane = found.labels >= 0
+    on_plane = found.labels != NO_PLANE
     nearest = KDTree(points[on_plane, :2]).query(inner)[1]
     costs[np.arange(len(cells)), found.labels[on_plane][nearest]] -= 0.01 * shapely.area(cells)
     return costs

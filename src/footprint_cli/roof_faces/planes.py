@@ -173,7 +173,7 @@ def _hand_over_redundant(found: Segmentation, neighbours: np.ndarray) -> None:
 
 
 def _robust_inliers(points: np.ndarray) -> np.ndarray:
-    """The points on one plane by reweighted least squares, in which chimneys lose weight. None if it fits badly."""
+    """The mask of the points on one plane, by reweighted least squares. It is all false if the plane fits badly."""
     terms = np.column_stack([points[:, :2], np.ones(len(points))])
     weights = np.ones(len(points))
     for _ in range(6):
