@@ -119,7 +119,7 @@ def speed(count):
 
 if __name__ == "__main__":
     # The first run compiles.
-    for count in (6, 1000, 5000):
+    for count in (6, 1000, 3000):
         speed(count)
     with tempfile.TemporaryDirectory() as name:
         for density in (10, 4):
