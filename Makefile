@@ -116,6 +116,7 @@ bench-large: $(INSTALLED)
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/heights.py
+	$(BIN)/python benchmarks/solids.py
 	$(BIN)/python benchmarks/postgis.py
 
 # Checks and times everything on a card, on generated data. DEVICE=cpu TRIAL=1 tries the script at a tiny size.
