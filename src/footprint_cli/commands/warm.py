@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.commands.changes import changes
@@ -52,7 +53,7 @@ def warm(*, network: WarmSettings) -> None:
         distance_maps(Walls.of(town.polygons), town.grid.shape, 1)
         x, y = np.indices((12, 12)).reshape(2, -1) / 2 + 0.25
         gable = np.column_stack([x, y, 8 - abs(x - 3)])
-        reconstruct(shapely.box(0, 0, 6, 6), gable, town.grid.crs, 0, 6, NO_HINTS)
+        reconstruct(shapely.box(0, 0, 6, 6), gable, CRS.from_epsg(32633), 0, 6, NO_HINTS)
         if not isinstance(predictor.card.architecture, PolyRoofConfig):
             predictor([Tile.all_valid(town.pixels).with_height(np.zeros(town.grid.shape))])
 

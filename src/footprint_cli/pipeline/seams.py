@@ -101,8 +101,9 @@ def sort_by_seams(
             on_rim = ((group.cells == (top, left)) | (group.cells == (bottom - 1, right - 1))).any(axis=1)
             for row, column in group.cells[on_rim].tolist():
                 outside = ((y, x) for y, x in _around(row, column) if not (top <= y < bottom and left <= x < right))
-                for other in {block_at(y * size, x * size) for y, x in outside} - {None}:
-                    contacts[other].append((row, column))
+                for other in {block_at(y * size, x * size) for y, x in outside}:
+                    if other is not None:
+                        contacts[other].append((row, column))
         if contacts or bounds.area > MAX_GROUP_PIXELS:
             wanted = not area or area.is_near((group.cells[:, ::-1] + 0.5) * size)
             pieces.append(Piece(_packed(group), bounds, dict(contacts), wanted))

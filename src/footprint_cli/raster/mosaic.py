@@ -66,7 +66,8 @@ class Mosaic:
         """The files that were skipped, and why."""
         self.sheets = self._open_sheets(inputs, zero_is_data, skips_errors)
         self.groups = aligned_groups(self.sheets)
-        self._sheet_bounds: dict[Grid, np.ndarray] = {}
+        self._sheet_bounds: np.ndarray | None = None
+        """(N, 4): the windows of several sheets on the working grid."""
         if len(self.sheets) > 1:
             self.check_georeferencing()
         if len(self.groups) > 1:
@@ -108,6 +109,7 @@ class Mosaic:
         """The same imagery, read on another grid. The two share their open files and their stretch."""
         view = copy.copy(self)
         view.grid = grid
+        view._sheet_bounds = None
         view.stretches = self.stretches
         return view
 
@@ -168,6 +170,8 @@ class Mosaic:
             for corner in corners
         ):
             raise FootprintError(TOO_FAR_APART)
+        if len(self.sheets) > 1:
+            self._sheet_bounds = shapely.bounds(self.sheet_outlines())[:, [1, 0, 3, 2]]
 
     def _working_grid(self, resolution: float) -> Grid:
         return self._over_all_sheets(working_grid(self.source_grid, resolution))
@@ -269,11 +273,9 @@ class Mosaic:
 
     def _near_sheets(self, window: Window) -> Window:
         """The part of a window that holds its imagery. Among scattered sheets, most of the window is blank."""
-        if len(self.sheets) == 1:
+        if self._sheet_bounds is None:
             return window
-        if self.grid not in self._sheet_bounds:
-            self._sheet_bounds[self.grid] = shapely.bounds(self.sheet_outlines())[:, [1, 0, 3, 2]]
-        bounds, wide = self._sheet_bounds[self.grid], window.grown(SHEET_FRINGE)
+        bounds, wide = self._sheet_bounds, window.grown(SHEET_FRINGE)
         near = bounds[(bounds[:, :2] < wide[2:]).all(axis=1) & (bounds[:, 2:] > wide[:2]).all(axis=1)]
         if not len(near):
             return Window(0, 0, 0, 0)

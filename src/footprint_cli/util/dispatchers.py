@@ -46,8 +46,8 @@ def generate_code_only_for(kernels: list[Any]) -> None:
             generate(library)
         library._finalized = True
 
-    codegen.JITCodeLibrary._finalize_final_module = finalize
-    codegen.JITCPUCodegen.set_env = lambda *_: None
+    codegen.JITCodeLibrary._finalize_final_module = finalize  # type: ignore[method-assign]
+    codegen.JITCPUCodegen.set_env = lambda *_: None  # type: ignore[method-assign]
 
 
 class _CompilationNote(event.Listener):
