@@ -66,7 +66,7 @@ def test_a_command_and_its_function_have_the_same_options(name):
     options = {parameter.name for parameter in COMMANDS[name].params}
     assert {"as_json", "quiet", "verbose"} <= options
     assert options - ONLY_PRINTING == set(inspect.signature(getattr(footprint_cli, name)).parameters) - {"progress"}
-    assert f"footprint {name} " in COMMANDS[name].help
+    assert COMMANDS[name].help.partition("Example:")[2].split()[:2] == ["footprint", name]
 
 
 def test_help_has_an_example_and_then_the_common_options_and_the_groups():

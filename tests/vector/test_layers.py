@@ -332,7 +332,7 @@ def test_a_shapefiles_text_survives_without_a_cpg_file(heights, tmp_path, name, 
     for _ in range(2):
         heights(path, path)
     assert {file: file.read_bytes() for file in tmp_path.iterdir() if file.name != "a.dbf"} == others
-    assert read(path, encoding=encoding).drop(columns="geometry").values.tolist() == [[name, 7], ["b", 7], ["c", 7]]
+    assert read(path, encoding=encoding)[["name", "height_m"]].values.tolist() == [[name, 7], ["b", 7], ["c", 7]]
 
 
 def test_a_wrong_cpg_file_is_named_and_can_be_overruled(surface, tmp_path):

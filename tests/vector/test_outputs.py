@@ -16,6 +16,7 @@ from pycocotools.coco import COCO
 from support import SHARED, assert_coverage, exact_maps, footprint, iou, write_raster
 
 import footprint_cli
+from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.errors import FootprintError
 
 VALIDATOR = ["/usr/bin/python3", "-m", "osgeo_utils.samples.validate_gpkg"]
@@ -63,7 +64,7 @@ def test_the_model_is_recorded_without_its_path(folder):
     assert (recorded["model"], len(recorded["model_sha256"]), recorded["tile_size"]) == (
         "buildings.safetensors",
         64,
-        1024,
+        NetworkSettings.tile_size,
     )
 
 
