@@ -12,6 +12,7 @@ from support import UTM, write_raster
 
 import footprint_cli
 from footprint_cli.model.predictor import NetworkPredictor
+from footprint_cli.pipeline.stream import Pipeline
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.presets import build_recipe
 from footprint_cli.training.registers import Registers
@@ -73,6 +74,14 @@ def test_a_killed_or_stopped_run_resumes_and_lists_the_true_changes_first(stale,
     order = listed.sort_values(["priority", "changed_m2"], ascending=False).index
     assert list(map(int, re.findall(r"fid (\d+)", page))) == order.tolist()
     assert page.count("data:image/jpeg") == len(listed) and "<i>" not in page and "&lt;i&gt;" in page
+
+
+def test_the_order_in_which_roofs_are_found_changes_no_row(stale, town_files, monkeypatch):
+    register, run = stale[0][::3], Pipeline.run
+    usual = footprint_cli.changes(register, image=town_files[0])
+    monkeypatch.setattr(Pipeline, "run", lambda *arguments: (found[::-1] for found in run(*arguments)))
+    assert usual.priority[usual.change == "new"].duplicated().any()
+    assert footprint_cli.changes(register, image=town_files[0]).to_wkb().equals(usual.to_wkb())
 
 
 def test_a_building_that_the_register_has_twice_is_demolished_twice(stale, town_files):

@@ -92,7 +92,7 @@ def _read_changes(source: LayerSource, layer: str | None) -> Table:
         if missing := [name for name in NEEDED if batch.find(name) is None]:
             raise FootprintError(f"{source} has no field '{missing[0]}'. Give a layer that `footprint changes` wrote.")
         is_change = np.isin(_values(batch, "change"), CHANGES)
-        ignored += np.count_nonzero(_truths(source, batch, "accept") & ~is_change)
+        ignored += int(_truths(source, batch, "accept")[~is_change].sum())
         changes.append(batch.take(np.flatnonzero(is_change)))
     if ignored:
         log.info("%s accepted rows are no changes, and their buildings stay as they are.", f"{ignored:,}")

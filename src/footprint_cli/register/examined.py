@@ -7,12 +7,11 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.evaluation.alignment.differences import Pieces
 from footprint_cli.evaluation.geometry import components, shifted
 from footprint_cli.evaluation.layer import clipped
+from footprint_cli.pipeline.area import NUDGE
 
 MIN_EXAMINED_SHARE = 0.98
 TOUCHING = 1.0
 BORDER = 0.3
-NUDGE = (0.00731, 0.00417)
-"""Metres. It moves a point off a border that two areas share, so that exactly one of them has it."""
 
 
 def _boxes(polygons: np.ndarray, shifts: np.ndarray | float, margin: float = 0) -> np.ndarray:

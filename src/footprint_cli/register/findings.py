@@ -22,9 +22,9 @@ class Findings:
     def __init__(self, register: Register, spill: SpillStore) -> None:
         count = len(register.table)
         self.is_checked = np.zeros(count, bool)
-        self.remarks = np.array([NOT_EXAMINED, NO_OUTLINE], object)[
-            np.isnan(register.outlines.bounds[:, 0]).astype(int)
-        ]
+        self.remarks = np.empty(count, object)
+        self.remarks.fill(NOT_EXAMINED)
+        self.remarks[np.isnan(register.outlines.bounds[:, 0])] = NO_OUTLINE
         self.best_roofs = np.full(count, -1, np.int32)
         self.ious = np.full(count, np.nan, np.float32)
         self.proposals = StoredPolygons(spill)

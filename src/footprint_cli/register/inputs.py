@@ -99,6 +99,8 @@ class RoofSurvey:
         roofs.add(np.empty(0, object), score=np.empty(0))
         for found in results:
             roofs.add(found.polygons, score=found.columns["score"])
+        # They come in the order of the blocks, which are larger on a cluster.
+        roofs.number_by_place()
         return cls(pipeline.crs, roofs, None, roofs.columns["score"], pipeline.coverage(), imagery, pipeline.interior)
 
     @classmethod

@@ -74,11 +74,11 @@ def _in_batches(numbers: np.ndarray) -> list[np.ndarray]:
     return np.array_split(numbers, 1 + len(numbers) // BATCH_ROWS)
 
 
-def _at(values: np.ndarray | pyarrow.Array, rows: np.ndarray, kind: pyarrow.DataType | None = None) -> pyarrow.Array:
-    """The values in these rows, with null for row -1."""
-    if isinstance(values, pyarrow.Array):
-        return values.take(pyarrow.array(rows, mask=rows < 0))
-    return pyarrow.array(_picked(values, rows, 0), kind, mask=rows < 0, from_pandas=True)
+def _at(values: np.ndarray | None, rows: np.ndarray, kind: pyarrow.DataType) -> pyarrow.Array:
+    """A column of the values at some rows. It is null at row -1, and without values."""
+    if values is None:
+        return pyarrow.nulls(len(rows), kind)
+    return pyarrow.array(_picked(values, rows, 0), kind, mask=rows < 0)
 
 
 def _picked(values: np.ndarray, rows: np.ndarray, otherwise: object) -> np.ndarray:
@@ -98,7 +98,9 @@ class _Rows:
         about, count = findings.proposals.columns, len(register.table)
         is_new = about["ground_plan"] < 0
         places = np.where(is_new, count, about["ground_plan"])
-        self._order = np.lexsort((is_new * about["roof"], is_new * -about["priority"], places))
+        new = np.flatnonzero(is_new)
+        new = new[np.lexsort((about["roof"][new], -about["priority"][new]))]
+        self._order = np.append(np.argsort(places, kind="stable")[: len(places) - len(new)], new)
         self._places = places[self._order]
         is_extra = is_new[self._order] | (np.diff(self._places, prepend=-1) == 0)
         self.fids = np.zeros(len(places), np.int64)
@@ -138,11 +140,9 @@ class _Rows:
             "current": pyarrow.array(_picked(about["current"], proposals, True)),
             "iou": pyarrow.array(ious, from_pandas=True),
             "old_fid": _at(batch.ids, in_batch, pyarrow.int64()),
-            "new_fid": pyarrow.nulls(len(old), pyarrow.int64())
-            if self._roof_ids is None
-            else _at(self._roof_ids, roofs, pyarrow.int64()),
+            "new_fid": _at(self._roof_ids, roofs, pyarrow.int64()),
             "priority": _at(about["priority"], proposals, pyarrow.int32()),
-            "changed_m2": _at(about["area"].round(1), proposals),
+            "changed_m2": _at(about["area"].round(1), proposals, pyarrow.float64()),
             "accept": pyarrow.array(np.zeros(len(old), bool), mask=~is_change),
             "remark": pyarrow.array(remarks, pyarrow.string()),
             "old_check": pyarrow.array(checks, pyarrow.string()),
@@ -156,7 +156,7 @@ class _Rows:
         metadata = {}
         for field, name in names_among_changes(list(batch.columns)).items():
             is_left_out = is_further & (is_further.any() and field in self._distinguishing_fields)
-            columns[name] = _at(batch.columns[field], np.where(is_left_out, -1, in_batch))
+            columns[name] = batch.columns[field].take(pyarrow.array(in_batch, mask=is_left_out | (old < 0)))
             metadata[name] = batch.field_metadata.get(field, {})
         return Table(wkb, columns, batch.crs, written + 1 + np.arange(len(old)), LAYER, field_metadata=metadata)
 

@@ -100,6 +100,12 @@ class StoredPolygons:
     def __getitem__(self, numbers: np.ndarray) -> np.ndarray:
         return shapely.from_wkb(np.array(self._spill.get_many(self.columns["key"][numbers].tolist()), object))
 
+    def number_by_place(self) -> None:
+        """Number the polygons anew from south to north, so that the order in which they came plays no part."""
+        order = np.lexsort(self.bounds.T)
+        for name, values in self.columns.items():
+            self.columns[name] = values[order]
+
     def near(self, areas: np.ndarray) -> np.ndarray:
         """The numbers of the polygons whose bounds meet those of any of some areas."""
         tree, found = shapely.STRtree(areas), [np.empty(0, int)]

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -11,6 +12,14 @@ from pathlib import Path
 from footprint_cli.errors import WriteError
 
 MEMORY_KIB = 16_000
+
+
+def _private_file(folder: Path | None) -> str:
+    """A new file that only this user may write. Without a folder, the empty name makes SQLite use its own."""
+    if not folder:
+        return ""
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        return file.name
 
 
 class SpillStore:
@@ -23,9 +32,7 @@ class SpillStore:
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self._database = sqlite3.connect(
-            folder / "spill" if folder else "", isolation_level=None, check_same_thread=False
-        )
+        self._database = sqlite3.connect(_private_file(folder), isolation_level=None, check_same_thread=False)
         self.close = weakref.finalize(self, self._database.close)
         with self._turn() as database:
             # The transaction is never committed, so a page is written only when the cache is full.
