@@ -49,7 +49,8 @@ def warm(*, network: WarmSettings) -> None:
         infer(image, found, device="cpu")
         evaluate(found, truth=truth)
         changes(truth, found)
-        preview(image, found, Path(folder, "preview.png"))
+        # Two layers get a legend, for which matplotlib lists the fonts.
+        preview(image, [found, truth], Path(folder, "preview.png"))
         distance_maps(Walls.of(town.polygons), town.grid.shape, 1)
         x, y = np.indices((12, 12)).reshape(2, -1) / 2 + 0.25
         gable = np.column_stack([x, y, 8 - abs(x - 3)])
