@@ -2,9 +2,7 @@
 
 import cv2
 import numpy as np
-import rasterio.features
 import shapely
-from affine import Affine
 
 from footprint_cli.core.fields import INTERIOR, Fields
 from footprint_cli.core.grid import Grid
@@ -36,28 +34,24 @@ class InteriorStore:
         self._keys[block] = self._spill.put(coarse)
 
     def mean_within(self, polygons: np.ndarray) -> np.ndarray:
-        """The mean probability in each of some polygons in the grid's pixels. NaN if unknown.
-
-        Ground that several share counts for only one of them, unless that leaves another with none.
-        """
-        means = self._means(polygons)
-        covered = np.isnan(means)
-        if covered.any() and not covered.all():
-            means[covered] = self.mean_within(polygons[covered])
-        return means
-
-    def _means(self, polygons: np.ndarray) -> np.ndarray:
-        tree = shapely.STRtree(polygons)
+        """The mean probability in each of some polygons in the grid's pixels. NaN if unknown."""
+        tree, bounds = shapely.STRtree(polygons), shapely.bounds(polygons)
         extent = [shapely.box(*shapely.total_bounds(polygons))] if len(polygons) else np.empty(0, object)
         sums, counts = np.zeros((2, len(polygons)))
-        for block in sorted(self._keys.keys() & self._layout.blocks_under(extent)):
+        for block in self._keys.keys() & self._layout.blocks_under(extent):
             window = self._layout.window(block)
-            if len(near := np.sort(tree.query(window.box))):
-                (values,) = unpack(self._spill.get(self._keys[block]))
-                to_pixels = window.transform @ Affine.scale(CELL)
-                numbered = zip(polygons[near], range(1, len(near) + 1), strict=True)
-                labels = rasterio.features.rasterize(numbered, values.shape, transform=to_pixels, dtype="int32")
-                inside = labels > 0
-                sums[near] += np.bincount(labels[inside] - 1, values[inside], len(near))
-                counts[near] += np.bincount(labels[inside] - 1, minlength=len(near))
+            if not len(near := tree.query(window.box)):
+                continue
+            (values,) = unpack(self._spill.get(self._keys[block]))
+            xs = np.arange(window.left + CELL / 2, window.right, CELL)
+            ys = np.arange(window.top + CELL / 2, window.bottom, CELL)
+            # A few small polygons lie in a block, so this takes less time than rasterising it.
+            for index in near:
+                columns, rows = (
+                    slice(*xs.searchsorted(bounds[index, ::2])),
+                    slice(*ys.searchsorted(bounds[index, 1::2])),
+                )
+                inside = shapely.contains_xy(polygons[index], xs[columns], ys[rows, None])
+                sums[index] += values[rows, columns][inside].sum()
+                counts[index] += inside.sum()
         return np.divide(sums, 255 * counts, out=np.full(len(polygons), np.nan), where=counts > 0)
