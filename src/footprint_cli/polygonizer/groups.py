@@ -44,13 +44,13 @@ class Group:
         return Window(*(self.cell_size * side for side in (top, left, bottom + 1, right + 1)))
 
     def within(self, window: Window) -> "Group":
-        """As if there were no imagery outside the window."""
+        """The group as if there were no imagery outside the window."""
         inside = self._inside(window)
         kept = inside[:, self.cell_size, self.cell_size]
         return Group(self.cells[kept], self.data[kept], (self.valid & inside)[kept])
 
     def without(self, window: Window) -> "Group":
-        """As if there were no imagery inside the window."""
+        """The group as if there were no imagery inside the window."""
         return Group(self.cells, self.data, self.valid & ~self._inside(window))
 
     def _inside(self, window: Window) -> np.ndarray:
@@ -62,7 +62,10 @@ class Group:
 
 
 def find_groups(fields: Fields, window: Window, threshold: float, size: int) -> list[Group]:
-    """`fields` cover the window, whose sides are multiples of the cell size, and its halo."""
+    """The groups of neighbouring cells that may hold roofs.
+
+    `fields` cover the window, whose sides are multiples of the cell size, and its halo.
+    """
     rows, columns = window.shape[0] // size, window.shape[1] // size
     inner = window.within(window.grown(HALO))
     occupied = occupied_cells(fields.data, fields.valid, rows, columns, size, 255 * threshold * FRINGE_SHARE)
