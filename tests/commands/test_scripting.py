@@ -75,6 +75,15 @@ def test_a_whole_layer_goes_to_standard_output_too(mask):
     assert "2 of 2 buildings" in done.stderr
 
 
+def test_changes_and_the_updated_register_go_to_standard_output(mask):
+    houses = footprint_cli.polygonize(mask)[["geometry"]]
+    houses.to_file("houses.gpkg")
+    houses[:1].to_file("register.gpkg")
+    Path("changes.geojson").write_text(footprint("changes", "register.gpkg", "houses.gpkg", "-o", "-").stdout)
+    done = footprint("apply", "register.gpkg", "changes.geojson", "--min-priority", 1, "-o", "-", "--json")
+    assert len(json.loads(done.stdout)["features"]) == 2 and json.loads(done.stderr)["new"] == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "kind", "cause"),
     [
@@ -157,6 +166,34 @@ def test_an_option_comes_from_the_line_then_the_commands_variable_then_the_gener
     assert parsed("infer", "--min-area", "3")["min_area"] == 3
     assert parsed("polygonize", "mask.tif")["min_area"] == 1
     assert parsed("train")["start_from"] == "default"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        (["changes", "houses.gpkg", "houses.gpkg"], {"min-area": 10, "device": "cpu", "scheduler": "a:1", "bands": 1}),
+        (["roofs", "--buildings", "houses.gpkg", "--height", "ndsm.tif", "--terrain", 0], {"src-crs": "EPSG:32633"}),
+        (["polygonize", "rasters"], {"src-crs": "EPSG:32633", "band": 1}),
+    ],
+)
+def test_an_option_that_a_run_cannot_use_is_refused_if_typed_but_not_as_a_variable(
+    arguments, options, mask, monkeypatch
+):
+    footprint_cli.polygonize(mask, "houses.gpkg")
+    write_raster("ndsm.tif", np.full((30, 70), 7, np.float32), **METRES)
+    if "rasters" in arguments:
+        footprint_cli.infer(write_raster("lawn.tif", np.full((3, 64, 64), 90, np.uint8)), save_rasters="rasters")
+    for name, value in options.items():
+        monkeypatch.setenv(f"FOOTPRINT_{name.upper().replace('-', '_')}", str(value))
+    footprint(*arguments, "-o", "a.gpkg")
+    footprint(*arguments, "-o", "b.gpkg", f"--{name}", value, code=2)
+
+
+def test_a_typed_format_wins_over_the_variable_for_json(mask, monkeypatch):
+    monkeypatch.setenv("FOOTPRINT_JSON", "1")
+    comparing = ["compare", mask, "--truth", mask]
+    assert footprint(*comparing, "--format", "markdown").stdout.startswith("|")
+    assert json.loads(footprint(*comparing).stdout)["entries"]
 
 
 def test_every_option_has_a_variable_of_its_own():

@@ -62,6 +62,23 @@ def command(*groups: Any, example: str) -> Callable[[Command], Command]:
     return decorate
 
 
+def source_of(context: typer.Context, keyword: str) -> str:
+    """Where an option's value came from: COMMANDLINE, ENVIRONMENT or DEFAULT."""
+    source = context.get_parameter_source(keyword)
+    assert source
+    return source.name
+
+
+def ignoring_variables(context: typer.Context, options: dict[str, object], *groups: Any) -> dict[str, object]:
+    """The options, without those that variables gave in groups that this run has no use for.
+
+    Typed, such an option is a mistake to refuse. A variable is set for all of a script's runs.
+    """
+    keywords = [option.keyword for group in groups for option in options_of(group)]
+    ignored = {keyword for keyword in keywords if source_of(context, keyword) == "ENVIRONMENT"}
+    return {keyword: value for keyword, value in options.items() if keyword not in ignored}
+
+
 def _keyword(name: str, annotation: Any, default: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 

@@ -1,9 +1,9 @@
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import footprint_cli
-from footprint_cli.cli.command import Truth, command
+from footprint_cli.cli.command import Truth, command, source_of
 from footprint_cli.cli.console import Console
 from footprint_cli.cli.results import describe_comparison
 from footprint_cli.core import settings
@@ -21,6 +21,7 @@ from footprint_cli.core import settings
 )
 def compare(
     console: Console,
+    context: Context,
     entries: Annotated[
         list[str],
         Argument(
@@ -36,5 +37,8 @@ def compare(
 
     from footprint_cli.evaluation.reports.tables import FORMATS
 
-    describe = {"table": describe_comparison, **FORMATS}["json" if console.as_json else form]
+    format_wins = source_of(context, "form") == "COMMANDLINE" and source_of(context, "as_json") == "ENVIRONMENT"
+    if console.as_json and not format_wins:
+        form = "json"
+    describe = {"table": describe_comparison, **FORMATS}[form]
     console.print(describe(result).removesuffix("\n"))

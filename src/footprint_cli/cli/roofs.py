@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import footprint_cli
-from footprint_cli.cli.command import SolidsOutput, command
+from footprint_cli.cli.command import SolidsOutput, command, ignoring_variables
 from footprint_cli.cli.console import Console
 from footprint_cli.cli.results import counted
 from footprint_cli.core import settings
@@ -21,6 +21,7 @@ from footprint_cli.core import settings
 )
 def roofs(
     console: Console,
+    context: Context,
     output: SolidsOutput,
     images: Annotated[
         list[str] | None, Argument(help="Imagery for --model; or, without --buildings, pictures of one roof.")
@@ -32,6 +33,8 @@ def roofs(
     **options: object,
 ) -> None:
     """Split roofs into their faces, from heights, imagery or both; or write their solids as CityJSON."""
+    if not images:
+        options = ignoring_variables(context, options, settings.UnscaledImagerySettings)
     summary = footprint_cli.roofs(images, output, model=model, progress=console.progress, **options)
     found = f"{summary.faces:,} faces on {counted(summary.roofs, 'roof')}"
     if summary.without_faces:

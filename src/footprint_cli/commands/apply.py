@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
@@ -17,7 +16,7 @@ from footprint_cli.util.files import check_not_input
 from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
 from footprint_cli.vector.table import Table
-from footprint_cli.vector.write import TABLE_SUFFIXES, check_layer_output
+from footprint_cli.vector.write import TABLE_SUFFIXES, Destination, check_layer_output
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -61,9 +60,9 @@ def apply(
         output: A .gpkg, .shp, .geojson, .fgb or .parquet file, or a PostGIS table's URL.
     """
     destination = destination_at(output) if output else None
-    if isinstance(output, Path):
-        check_not_input(output, [str(register)])
-        check_layer_output(output, writing.overwrite, TABLE_SUFFIXES)
+    if isinstance(destination, Destination):
+        check_not_input(destination.path, [str(register)])
+        check_layer_output(destination.path, writing.overwrite, TABLE_SUFFIXES)
     with room_to_work(destination) as (_, spill):
         old = read_stored(register, source.layer, spill, encoding=source.encoding)
         accepted = read_accepted(changes, str(register), old, settings)
