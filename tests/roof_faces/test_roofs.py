@@ -334,7 +334,8 @@ def test_heights_split_and_join_the_faces_that_the_model_sees(street, tmp_path):
     assert gable.slope_deg.tolist() == pytest.approx([45, 45], abs=0.5) and stepped.slope_deg.tolist() == [0, 0]
     assert sorted(stepped.area_m2) == pytest.approx([48, 64], rel=0.1) and found.score.notna().all()
     assert unmeasured.fallback.tolist() == ["no heights"] * 4 and unmeasured.slope_deg.isna().all()
-    footprint_cli.roofs(street[0] / "ortho.tif", output := tmp_path / "a.city.json", **inputs)
+    summary = footprint_cli.roofs(street[0] / "ortho.tif", output := tmp_path / "a.city.json", **inputs)
+    assert (summary.faces, summary.fallbacks) == (4, 0), "the faces that only the model saw are not in the file"
     buildings = json.loads(output.read_text())["CityObjects"].values()
     assert [[solid["lod"] for solid in one["geometry"]] for one in buildings] == [["2.2"], ["2.2"], []]
 

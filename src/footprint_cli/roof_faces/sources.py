@@ -104,7 +104,8 @@ class RoofsInImagery:
         outline = crop.building if self.keeps_outlines and crop.building else shapely.union_all(faces.polygons)
         (outline,) = crop.grid.to_map(np.array([outline]), self.crs)
         roof = _modelled(self.heights, self.crs, crop.label, outline, seen.polygons)
-        return replace(roof, faces=_corrected(seen, roof))
+        # A solid has only the faces that the heights gave.
+        return roof if self.keeps_outlines else replace(roof, faces=_corrected(seen, roof))
 
 
 def _corrected(seen: Footprints, roof: Roof) -> Footprints:
