@@ -247,6 +247,18 @@ def test_gdals_settings_send_a_token(server, grid, monkeypatch):
     assert [server.headers[name] for name in ("Authorization", "X-Key", "X-Other")] == ["Bearer abc", "1,2", "3"]
 
 
+@pytest.mark.parametrize("address", [XYZ, "/wms?SERVICE=WMS"])
+def test_a_service_is_refused_as_heights(server, town_files, address):
+    with pytest.raises(FootprintError, match="cannot give heights"):
+        footprint_cli.heights(town_files[1], height=server.root + address)
+    assert not server.asked
+
+
+def test_a_service_is_no_image_for_coco(server, grid):
+    with pytest.raises(FootprintError, match="pixels of one image"):
+        footprint_cli.infer(server.root + XYZ, "found.json", aoi=area_file(grid))
+
+
 def test_the_other_commands_take_a_service(server, town_files, grid):
     url, area, truth = (
         f"{server.root}/SECRETPATH{XYZ}",

@@ -3,6 +3,7 @@
 import io
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,15 @@ def test_a_resumed_run_can_tell_whether_the_zip_changed(rgb):
     stamp = Mosaic(zipped("a.zip", {"sheet.tif": NAMES[0]})).stamp()
     assert stamp and Mosaic("a.zip").stamp() == stamp
     assert Mosaic(zipped("a.zip", {"sheet.tif": NAMES[1]})).stamp() != stamp
+
+
+def test_a_model_trains_on_one_zip_of_imagery_and_heights(town, town_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_raster("dsm.tif", town.above_ground() + 100)
+    delivery = zipped("delivery.zip", {"ortho.tif": town_files[0], "dsm.tif": "dsm.tif"})
+    Path("small.toml").write_text("architecture = { arch = 'lightgbm', pixels = 20000, n_estimators = 20 }")
+    summary = footprint_cli.train("small.toml", image=delivery, height=delivery, labels=town_files[1])
+    assert summary.figures["the held-out strip"]["iou"] > 0.8
 
 
 def test_a_zip_that_is_cut_short_or_has_no_imagery_is_named(rgb, tmp_path):

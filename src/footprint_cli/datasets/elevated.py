@@ -17,6 +17,7 @@ from footprint_cli.elevation.rasters import read_metres
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import HEIGHT
 from footprint_cli.pipeline.scene import Scene, place_of, read_with_height
+from footprint_cli.raster import zips
 from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
 from footprint_cli.raster.listing import raster_paths
 from footprint_cli.raster.masks import STAIRCASE, building_pixels, trace_windows
@@ -28,7 +29,8 @@ HEIGHT_FOLDERS = ("lidar", "height", "heights")
 
 def _identity(settings: HeightSettings) -> str:
     names = settings.surface + (() if settings.is_above_ground else settings.terrain)
-    return f"{identify(*map(Path, raster_paths(names, HEIGHT_SUFFIXES)))} {settings}"
+    files = [Path(zips.outermost(path)) for path in raster_paths(names, HEIGHT_SUFFIXES)]
+    return f"{identify(*files)} {settings}"
 
 
 def with_heights(entry: Entry, settings: HeightSettings) -> Entry:

@@ -12,9 +12,10 @@ from pyproj import CRS
 from footprint_cli.core.grid import horizontal, parse_crs, reproject
 from footprint_cli.core.settings import HeightSettings
 from footprint_cli.elevation.height_file import FOOT, SURVEY_FOOT, HeightFile, vertical_unit
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, require
 from footprint_cli.raster.file import RASTER_SUFFIXES, Raster
 from footprint_cli.raster.listing import raster_paths
+from footprint_cli.raster.remote import service_kind
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +129,7 @@ def unit_name(file: HeightFile) -> str:
 
 def height_files(names: tuple[str, ...], settings: HeightSettings, place: Place | None) -> list[HeightFile]:
     """Describe the files that the names stand for, each with a CRS and a unit. At least one must overlap `place`."""
+    require(not any(map(service_kind, names)), "A tile service cannot give heights. Download them as files.")
     files = without_pictures([_describe(path) for path in raster_paths(names, HEIGHT_SUFFIXES)])
     if len({file.points is None for file in files}) > 1:
         raise FootprintError(f"{', '.join(names)} holds both rasters and points. Give one kind.")

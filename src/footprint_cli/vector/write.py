@@ -124,7 +124,7 @@ class Destination(AnyDestination):
         )
         require(
             suffix != ".json" or (self.image and not crs),
-            "COCO JSON is in the pixels of one image: give one, and no --dst-crs. For GeoJSON, use .geojson.",
+            "COCO JSON is in the pixels of one image: give one file, and no --dst-crs. For GeoJSON, use .geojson.",
         )
         if suffix == ".geojson":
             require(

@@ -189,6 +189,11 @@ class ServiceMosaic(Mosaic):
         if failure:
             self._tiles.cancel()
 
+    @property
+    def only_image(self) -> None:
+        """A service is no image that COCO could refer to."""
+        return None
+
     def sheet_outlines(self) -> np.ndarray:
         outline = self._surroundings.segmentize(SCAN_SIDE * self.source_grid.transform.a)
         return self.grid.to_pixels(np.array([outline]), self.crs)
