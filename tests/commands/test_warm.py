@@ -57,8 +57,10 @@ def test_a_filled_cache_serves_without_writing_whatever_the_times_of_the_files(t
 
 
 @pytest.mark.parametrize("cache", warm.CACHES)
-def test_it_fails_if_a_cache_warns_that_it_cannot_be_written(cache):
+def test_it_fails_if_a_cache_warns_that_it_cannot_be_written(cache, monkeypatch):
+    """A cache that really is unwritable would cost a minute of compiling."""
     log = import_module(cache).log
-    with pytest.raises(footprint_cli.FootprintError, match="full"), warm._failing_without_caches():
-        log.warning("The folder is full.")
-    assert not log.filters
+    monkeypatch.setattr(warm, "preview", lambda *_: log.warning("The folder is full."))
+    with pytest.raises(footprint_cli.FootprintError, match="full") as failure:
+        footprint_cli.warm()
+    assert failure.value.kind == "unwritable" and not log.filters

@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 import shapely
 from shapely import affinity, box
-from support import GROUND
 
 import footprint_cli
 from footprint_cli.register.regions import Regions
+
+# In any other CRS the first batch decides the plane of the comparison, and with it the last digits.
+SITE_GRID = 'LOCAL_CS["site",UNIT["metre",1],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
 
 
 def long_town(seed):
@@ -26,8 +28,8 @@ def long_town(seed):
         for lot in lots[rng.random(len(lots)) < 0.85]
     ]
     outlines = [*lots[rng.random(len(lots)) < 0.8], None, box(0, 60, 9, 69) | box(12, 60, 20, 69)]
-    register = gpd.GeoDataFrame({"lot_id": range(len(outlines))}, geometry=outlines, crs=GROUND)
-    found = gpd.GeoDataFrame({"score": rng.uniform(0.75, 0.98, len(roofs))}, geometry=roofs, crs=GROUND)
+    register = gpd.GeoDataFrame({"lot_id": range(len(outlines))}, geometry=outlines, crs=SITE_GRID)
+    found = gpd.GeoDataFrame({"score": rng.uniform(0.75, 0.98, len(roofs))}, geometry=roofs, crs=SITE_GRID)
     return (layer.sample(frac=1, random_state=seed, ignore_index=True) for layer in (register, found))
 
 
@@ -36,8 +38,6 @@ def test_regions_batches_and_threads_change_nothing(seed, tmp_path, monkeypatch)
     register, found = long_town(seed)
     register.to_file(old := tmp_path / "register.gpkg")
     options = {"partitions": True, "min_iou": 0.7} if seed else {"bounds": (100, -99, 1300, 99)}
-    # Else the first batch would decide the plane, and with it the last digits.
-    monkeypatch.setattr("footprint_cli.register.sources._plane_around", lambda *_: register.crs)
 
     def results(name):
         changes, report, regions = tmp_path / f"{name}.gpkg", tmp_path / f"{name}.html", []
