@@ -53,9 +53,13 @@ pictures: $(INSTALLED)
 
 # Run it again to resume. models/README.md describes the data that DATA must hold.
 DATA ?= data
-model: runs/model/unlabelled.done
-	$(BIN)/footprint calibrate runs/model/unlabelled.safetensors --quality best --root "$(DATA)" \
-		--recipe models/buildings.toml -o models/buildings.safetensors --overwrite
+CALIBRATE = $(BIN)/footprint calibrate --root "$(DATA)" --recipe models/buildings.toml --overwrite
+LAST_PARENTS := --from runs/model/unlabelled.safetensors --teacher runs/model/views.safetensors
+model: runs/model/towns.done
+	cp runs/model/towns.safetensors models/buildings.safetensors
+	$(BIN)/python models/make_cpu_models.py "$(DATA)" runs/model models/buildings.toml models/stages/towns.toml $(LAST_PARENTS)
+	$(CALIBRATE) runs/model/towns.safetensors -o runs/model/calibrated.safetensors
+	$(CALIBRATE) runs/model/calibrated.safetensors --quality best -o models/buildings.safetensors
 
 runs/model/%.done: | $(INSTALLED)
 	mkdir -p runs/model
@@ -74,6 +78,8 @@ runs/model/ground.done: AFTER = --from runs/model/views.safetensors --teacher ru
 runs/model/ground.done: runs/model/views.done
 runs/model/unlabelled.done: AFTER = --from runs/model/ground.safetensors --teacher runs/model/ground.safetensors
 runs/model/unlabelled.done: runs/model/ground.done
+runs/model/towns.done: AFTER = $(LAST_PARENTS)
+runs/model/towns.done: runs/model/unlabelled.done
 
 # A new teacher and student from the bundled model, in under 30 minutes of one GPU. TRIAL=1 tries it at a tiny size.
 GPU_RUN := runs/model-gpu$(if $(TRIAL),-trial)
@@ -85,7 +91,7 @@ model-gpu: $(GPU_RUN)/student.done
 $(GPU_RUN)/%.done: | $(INSTALLED)
 	mkdir -p $(@D)
 	$(BIN)/footprint train --root "$(DATA)" --recipe models/buildings.toml --recipe models/stages/unlabelled.toml \
-		--recipe models/gpu/$*.toml $(if $(TRIAL),--recipe models/gpu/trial.toml) $(AFTER) -o $(@D)/$*.safetensors
+		--recipe models/gpu/data.toml --recipe models/gpu/$*.toml $(if $(TRIAL),--recipe models/gpu/trial.toml) $(AFTER) -o $(@D)/$*.safetensors
 	touch $@
 
 $(GPU_RUN)/teacher.done: AFTER = --teacher default

@@ -1,41 +1,50 @@
-"""What the first look loses and saves: first_look.py IMAGE_OR_FOLDER [...]
+"""What the first look loses and saves: first_look.py SOURCE [SOURCE ...]
 
-Each is run with and without it. A building is lost if under half of it is still outlined.
+A source is imagery, or a folder with `images` and `gt` whose pictures are run one by one. Each is run with and without
+the first look. A building is lost if under half of it is still outlined. Those that `gt` calls ground are not counted.
 """
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
-import geopandas as gpd
+import cv2
 import numpy as np
 import shapely
 
 import footprint_cli
 
-
-def timed(image: Path, model: object, first_look: bool) -> tuple[gpd.GeoDataFrame, float]:
-    started = time.process_time()
-    found = footprint_cli.infer(image, model=model, device="cpu", first_look=first_look)
-    return found, time.process_time() - started
+MODEL = footprint_cli.load_model()
 
 
-def lost(whole: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def compared(image: object, labels: np.ndarray | None = None, **reading: object) -> Counter:
+    totals, found = Counter(), {}
+    for first_look in (False, True):
+        started = time.process_time()
+        result = footprint_cli.infer(image, model=MODEL, device="cpu", first_look=first_look, **reading)
+        totals["with" if first_look else "without"] = time.process_time() - started
+        found[first_look] = result.geometry.to_numpy()
+    whole, kept = found[False], found[True]
+    if labels is not None:
+        x, y = shapely.get_coordinates(shapely.point_on_surface(whole)).astype(int).T
+        whole = whole[labels[abs(y), x] > 127]
     first, second = shapely.STRtree(kept).query(whole)
     shared = np.bincount(first, shapely.area(shapely.intersection(whole[first], kept[second])), len(whole))
-    return shared < shapely.area(whole) / 2
+    return totals + Counter(buildings=len(whole), lost=int((shared < shapely.area(whole) / 2).sum()))
 
 
-def main() -> None:
-    model = footprint_cli.load_model()
-    for source in map(Path, sys.argv[1:]):
-        (whole, slow), (kept, fast) = (timed(source, model, first_look) for first_look in (False, True))
-        missing = whole[lost(whole.geometry.values.to_numpy(), kept.geometry.values.to_numpy())]
-        print(
-            f"{source.name}: {len(missing)} of {len(whole)} lost, in {fast / slow:.2f} of the CPU time;",
-            f"their areas are {sorted(missing.area_m2.round().astype(int))} m²",
-        )
+def measured(source: Path) -> Counter:
+    if not (source / "gt").is_dir():
+        return compared(source)
+    totals = Counter()
+    for picture in sorted((source / "images").iterdir()):
+        totals += compared(picture, cv2.imread(str(source / f"gt/{picture.stem}.png"), cv2.IMREAD_GRAYSCALE), res=0.3)
+    return totals
 
 
 if __name__ == "__main__":
-    main()
+    for source in map(Path, sys.argv[1:]):
+        totals = measured(source)
+        share = totals["with"] / totals["without"]
+        print(f"{source}: {totals['lost']} of {totals['buildings']} lost, in {share:.2f} of the CPU time", flush=True)

@@ -1,4 +1,4 @@
-"""Make `models/cpu` for the bundled weights: make_cpu_models.py DATA WORK RECIPE [RECIPE ...] [--teacher MODEL]
+"""Make `models/cpu` for the bundled weights: make_cpu_models.py DATA WORK RECIPE [RECIPE ...] [--from M] [--teacher M]
 
 It holds their int8 form and their first look, both calibrated on the recipes' training crops.
 """
@@ -19,6 +19,7 @@ from footprint_cli.model.engines.field_network import fold_batch_norms
 from footprint_cli.model.engines.onnx_export import as_onnx
 from footprint_cli.model.engines.openvino_runtime import core
 from footprint_cli.model.engines.quantisation import quantised
+from footprint_cli.model.networks.ea_dbffn import EADBFFN
 from footprint_cli.model.storage import load_model
 from footprint_cli.pipeline.cropping import CELL
 from footprint_cli.training.crops import Samples
@@ -26,26 +27,32 @@ from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
 from footprint_cli.training.muon import Muon
 from footprint_cli.training.presets import build_recipe, read_recipe
+from footprint_cli.training.pruning import pruned_weights
 from footprint_cli.util.allocator import keep_freed_memory
 from footprint_cli.util.progress import silent
 
 CALIBRATING_CROPS = 48
-BLOCKS_A_STAGE = 2
+UNCLIPPED_SHARE = 0.75
+"""Clipping the rarest activations leaves finer steps for the others."""
+BLOCKS_A_STAGE, INNER_WIDTHS = 2, (48, 96, 128)
 SHED_WEIGHT = 15
 BATCH, STEPS, LEARNING_RATE = 6, 3000, 6e-4
 WARM_UP_STEPS = 50
 FIRST_CROP = 1_000_000
 """The weights themselves learnt from the crops before this."""
-THRESHOLD = 0.1
-"""Chosen on the validation scenes, by `benchmarks/first_look.py`."""
+THRESHOLD = 0.55
+"""As high as `benchmarks/first_look.py` allows."""
 
 
 class FirstLook(nn.Module):
     """(N, H, W, 3) bytes at half the resolution to (N, 1, H / 8, W / 8) logits, by the encoder's first blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, pictures: list[np.ndarray]) -> None:
+        """It starts from the bundled weights, pruned on the pictures."""
         super().__init__()
-        network = load_model("default")[0]
+        bundled, card = load_model("default")
+        network = EADBFFN(replace(card, architecture=replace(card.architecture, inner_widths=INNER_WIDTHS))).eval()
+        network.load_state_dict(pruned_weights(bundled, network, torch.from_numpy(np.stack(pictures)).split(BATCH)))
         fold_batch_norms(network)
         self.mean, self.std, self.encoder = network.mean, network.std, network.encoder
         for stage in (self.encoder.layer1, self.encoder.layer2, self.encoder.layer3):
@@ -70,10 +77,9 @@ def first_look_loss(logits: Tensor, interior: Tensor, weight: Tensor) -> Tensor:
     return (misses + functional.softplus(logits) * ground).mean()
 
 
-def trained_first_look(crops: Samples, steps: int) -> FirstLook:
+def train(network: FirstLook, crops: Samples, steps: int) -> None:
     keep_freed_memory()
-    torch.manual_seed(0)
-    network = FirstLook().to(memory_format=torch.channels_last)
+    network.to(memory_format=torch.channels_last)
     kernels = [value for value in network.encoder.parameters() if value.shape[2:] == (3, 3)]
     others = [value for value in network.parameters() if not any(value is kernel for kernel in kernels)]
     optimizers = [Muon(kernels, 0, torch.bfloat16), torch.optim.AdamW(others, fused=True)]
@@ -98,7 +104,6 @@ def trained_first_look(crops: Samples, steps: int) -> FirstLook:
         losses.append(loss.item())
         if len(losses) % 100 == 0:
             print(f"Step {len(losses)} of {steps}: loss {np.mean(losses[-100:]):.3f}", flush=True)
-    return network
 
 
 def first_look_graph(network: FirstLook, threshold: float) -> object:
@@ -126,12 +131,15 @@ def main() -> None:
     weights = arguments.work / "first-look.pt"
     with data.prepared(arguments.work / "cache", DistributedContext(torch.device("cpu")), silent) as (crops, _):
         pictures = [crops.drawn(index).pixels for index in range(CALIBRATING_CROPS)]
+        halves = list(map(halved, pictures))
+        torch.manual_seed(0)
+        network = FirstLook(halves)
         if not weights.exists():
-            torch.save(trained_first_look(crops, arguments.steps).state_dict(), weights)
-    network = FirstLook()
+            train(network, crops, arguments.steps)
+            torch.save(network.state_dict(), weights)
     network.load_state_dict(torch.load(weights))
-    ship(quantised(first_look_graph(network, arguments.threshold), list(map(halved, pictures))), FIRST_LOOK)
-    ship(quantised(core.read_model(as_onnx("default", by_cells=True)), pictures), INT8)
+    ship(quantised(first_look_graph(network, arguments.threshold), halves), FIRST_LOOK)
+    ship(quantised(core.read_model(as_onnx("default", by_cells=True)), pictures, UNCLIPPED_SHARE), INT8)
 
 
 if __name__ == "__main__":

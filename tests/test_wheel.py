@@ -28,4 +28,5 @@ def test_a_read_only_install_of_the_wheel_infers_and_compiles_once(town_files, t
     assert list(tmp_path.glob("cache/footprint/*.kernel"))
     assert "Compiling" in first.stderr and not second.stderr
     assert "numba.np.arraymath" not in first.stderr, "Numba's compiler ran only in the other processes"
+    assert "Preparing" not in first.stderr and list(site.rglob("first-look-*.zip"))
     assert json.loads(second.stdout)["buildings"] > 30

@@ -153,12 +153,12 @@ def adder():
     return openvino.Model([operations.add(values, np.arange(9999, dtype=np.float32))], [values])
 
 
-@pytest.mark.parametrize("part", ["*.bin", "*.xml"])
-def test_a_damaged_cpu_cache_is_rebuilt_once(part, tmp_path, monkeypatch):
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.999])
+def test_a_damaged_cpu_cache_is_rebuilt_once(share, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     cpu_cache.cached_model("name", adder)
-    (file,) = (tmp_path / "footprint").glob(part)
-    blank(file, 0.3, 64)
+    (file,) = (tmp_path / "footprint").iterdir()
+    blank(file, share, 64)
     for derive in (adder, lambda: pytest.fail("It was derived again.")):
         model = cpu_cache.cached_model("name", derive)
         compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})

@@ -115,6 +115,7 @@ def test_a_model_that_int8_would_harm_is_recorded_as_float32_on_every_run(
     monkeypatch.setattr("footprint_cli.model.engines.onnx_export.as_onnx", lambda *_, **__: exported.read_bytes())
     monkeypatch.setattr(calibration, "SIDE", 128)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("footprint_cli.model.engines.cpu_cache.SHIPPED", tmp_path)
     monkeypatch.setattr(quantisation, "agree", lambda *_: False)
     for name in ("first.gpkg", "second.gpkg"):
         footprint_cli.infer(picture, tmp_path / name, res=0.3, device="cpu")
@@ -129,8 +130,8 @@ def test_int8_gives_the_same_buildings_on_a_cpu_with_only_avx2(town_files, tmp_p
     assert iou(*(gpd.read_file(tmp_path / name).geometry for name in ("own.gpkg", "avx2.gpkg"))) > 0.995
 
 
-def test_a_run_on_the_cpu_loads_neither_torch_nor_telemetry(town_files, tmp_path):
-    footprint_cli.infer(town_files[0], tmp_path / "first.gpkg", device="cpu")
+def test_even_the_first_run_on_the_cpu_loads_neither_torch_nor_telemetry(town_files, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     script = "import sys, footprint_cli; footprint_cli.infer(*sys.argv[1:], device='cpu'); print(*sys.modules)"
     command = [sys.executable, "-c", script, town_files[0], tmp_path / "out.gpkg"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()

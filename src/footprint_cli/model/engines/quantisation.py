@@ -19,13 +19,14 @@ def _run(model: Any, images: list[np.ndarray]) -> Any:
     return (list(compiled(image[None]).values()) for image in images)
 
 
-def _ranges(model: Any, sources: list[Any], images: list[np.ndarray]) -> np.ndarray:
+def _ranges(model: Any, sources: list[Any], images: list[np.ndarray], share: float) -> np.ndarray:
     everything = np.arange(4)
     extremes = [
         reduce(source, everything) for source in sources for reduce in (operations.reduce_min, operations.reduce_max)
     ]
     seen = np.reshape(list(_run(openvino.Model(extremes, model.get_parameters()), images)), (len(images), -1, 2))
-    return np.column_stack([seen[..., 0].min(axis=0, initial=0), seen[..., 1].max(axis=0, initial=1e-3)])
+    low, high = np.quantile(seen[..., 0], 1 - share, axis=0), np.quantile(seen[..., 1], share, axis=0)
+    return np.column_stack([low.clip(max=0), high.clip(min=1e-3)])
 
 
 def _quantise_kernel(kernel: np.ndarray) -> Any:
@@ -40,8 +41,8 @@ def _quantise_kernel(kernel: np.ndarray) -> Any:
     return operations.multiply(operations.convert(levels.reshape(kernel.shape).astype(np.int8), np.float32), step)
 
 
-def quantised(model: Any, images: list[np.ndarray]) -> Any:
-    """An int8 copy of a model. Activations are calibrated on the images, and kernels are scaled by output channel."""
+def quantised(model: Any, images: list[np.ndarray], share: float = 1) -> Any:
+    """An int8 copy of a model. Activations' ranges hold that share of the images; kernels are scaled by channel."""
     model = model.clone()
     sources = {}
     for node in model.get_ordered_ops():
@@ -52,7 +53,8 @@ def quantised(model: Any, images: list[np.ndarray]) -> Any:
             if source.get_node().get_type_name() == "MaxPool":
                 source = source.get_node().input_value(0)
             sources[source.get_node().get_name()] = source
-    for source, (low, high) in zip(sources.values(), _ranges(model, list(sources.values()), images), strict=True):
+    ranges = _ranges(model, list(sources.values()), images, share)
+    for source, (low, high) in zip(sources.values(), ranges, strict=True):
         # Zero must be a level, because it pads the borders.
         step = (high - low) / 255
         limits = [np.float32(step * (round(low / step) + level)) for level in (0, 255)]
