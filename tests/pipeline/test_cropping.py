@@ -65,4 +65,4 @@ def test_a_small_sheet_costs_its_own_pixels():
     tile.pixels[tile.valid] = 255
     fields = Cropper(predictor, looks_first=False).fields(tile, CORE)
     assert np.array_equal(roofs_in_core(fields), roofs_in_core(Fields(tile.pixels, None)))
-    assert predictor.computed <= 528**2
+    assert predictor.computed <= 576**2

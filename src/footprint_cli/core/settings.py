@@ -210,7 +210,7 @@ class NetworkSettings(Settings):
 
     model: AnyModel = option("default", "A model file, or 'default' for the bundled one.")
     device: str = option("auto", "auto, cpu, mps, cuda, cuda:N, or several such as cuda:0,cuda:1. auto prefers a GPU.")
-    tile_size: int = option(1408, "The largest side of a tile, in pixels.")
+    tile_size: int = option(1152, "The largest side of a tile, in pixels.")
     batch_size: int | None = option(None, "Tiles a batch on a GPU. [default: 4, if they fit]")
     quality: Quality = option(
         "standard", "best looks at the buildings again, in several views and finer pixels, at up to ten times the cost."

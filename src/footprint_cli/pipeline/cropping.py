@@ -18,6 +18,10 @@ GROWTH = 64
 """Pixels by which a part grows when a building reaches its rim."""
 FAINT = 32
 """An interior byte that counts as a building on a rim. The polygonizer reads the slopes down to this."""
+SIDES = (192, 256, 384, 576)
+"""Each new shape costs the engine time and memory, so crops come in few."""
+MAX_CROP_PIXELS = 576 * 640
+"""The engine keeps the memory of its largest crop, beside that of a whole tile."""
 CROP_COST = 1.4
 """How much more a pixel costs in a crop than in a whole tile, for whose shape the network is compiled."""
 
@@ -56,14 +60,15 @@ class Cropper:
         limit = (core & imaged).snapped(CELL)
         parts = self._likely_parts(tile, imaged, limit) if self.looks_first else [limit]
         budget = tile.valid.size / CROP_COST
-        if sum(self._with_context(part, imaged).area for part in parts) > budget:
+        areas = [self._with_context(part, imaged).area for part in parts]
+        if sum(areas) > budget or max(areas, default=0) > MAX_CROP_PIXELS:
             return None
         fields = Fields(Fields.blank(tile.valid.shape).data, tile.valid)
         while parts:
             part = parts.pop()
             window = self._with_context(part, imaged)
             budget -= window.area
-            if budget < 0:
+            if budget < 0 or window.area > MAX_CROP_PIXELS:
                 return None
             data = self.predictor.of_any_shape(tile.crop(window)).data[part.within(window)]
             if _reaches_rim(data[..., INTERIOR] >= FAINT, part, limit):
@@ -73,7 +78,12 @@ class Cropper:
         return fields
 
     def _with_context(self, part: Window, imaged: Window) -> Window:
-        return part.grown(CONTEXT).snapped(self.predictor.size_multiple) & imaged
+        """The window to run for a part. Its sides are among `SIDES`, unless they are longer than all."""
+        least = part.grown(CONTEXT).snapped(self.predictor.size_multiple) & imaged
+        height, width = (next((side for side in SIDES if side >= length), length) for length in least.shape)
+        top = max(min(least.top, imaged.bottom - height), imaged.top)
+        left = max(min(least.left, imaged.right - width), imaged.left)
+        return Window(top, left, top + height, left + width)
 
     def _likely_parts(self, tile: Tile, imaged: Window, limit: Window) -> list[Window]:
         """Rectangles within the limit that hold all that the first look suspects, far enough apart to run singly."""

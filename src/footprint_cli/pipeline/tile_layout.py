@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from footprint_cli.core.window import Window
 
-MAX_MARGIN = 96
+MAX_MARGIN = 80
 ALIGNMENT = 16
 """Cores start on multiples of this: the polygonizer's largest cell, and the compact network's coarsest stride."""
 

@@ -83,6 +83,6 @@ class CpuEngine:
 
 
 def halved(image: np.ndarray) -> np.ndarray:
-    """The first look's input: half the size, padded to a multiple of its coarsest stride."""
+    """The first look's input: half the size, padded to one of few shapes."""
     half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.copyMakeBorder(half, 0, -len(half) % 16, 0, -half.shape[1] % 16, cv2.BORDER_REFLECT)
+    return cv2.copyMakeBorder(half, 0, -len(half) % 96, 0, -half.shape[1] % 96, cv2.BORDER_REFLECT)
