@@ -22,6 +22,7 @@ SIDES = (192, 256, 384, 576)
 """Each new shape costs the engine time and memory, so crops come in few."""
 MAX_CROP_PIXELS = 576 * 640
 """The engine keeps the memory of its largest crop, beside that of a whole tile."""
+STRIP, BUILT_UP_SHARE = 192, 0.08
 CROP_COST = 1.4
 """How much more a pixel costs in a crop than in a whole tile, for whose shape the network is compiled."""
 
@@ -85,8 +86,20 @@ class Cropper:
         left = max(min(least.left, imaged.right - width), imaged.left)
         return Window(top, left, top + height, left + width)
 
+    def _is_built_up(self, tile: Tile, limit: Window) -> bool:
+        """Whether a strip across a large limit suspects so much that a look at the rest would not pay."""
+        if limit.area < 2 * MAX_CROP_PIXELS:
+            return False
+        middle = (limit.top + limit.bottom) // 2 // CELL * CELL
+        likely = self.predictor.first_look(
+            tile.crop(limit._replace(top=middle - STRIP // 2, bottom=middle + STRIP // 2))
+        )
+        return likely is None or bool(likely.mean() > BUILT_UP_SHARE)
+
     def _likely_parts(self, tile: Tile, imaged: Window, limit: Window) -> list[Window]:
         """Rectangles within the limit that hold all that the first look suspects, far enough apart to run singly."""
+        if self._is_built_up(tile, limit):
+            return [limit]
         seen = limit.grown(CONTEXT) & imaged
         likely = self.predictor.first_look(tile.crop(seen))
         if likely is None:
