@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
+from footprint_cli.evaluation.alignment.differences import combine
 from footprint_cli.evaluation.alignment.matches import PlaneLayer, overlay_pairs
 from footprint_cli.evaluation.alignment.shifts import uncovered_parts
 
@@ -30,3 +31,11 @@ def test_small_rasters_agree_with_exact_overlays(seed):
     solid = shapely.area(rests) > 5
     radii = shapely.length(shapely.maximum_inscribed_circle(rests[solid], 0.05))
     assert widths[solid] == pytest.approx(2 * radii, rel=0.1, abs=0.8)
+
+
+def test_a_line_that_an_overlay_leaves_does_not_break_the_next():
+    hook = shapely.Polygon([(1, 0), (3, 0), (3, 3), (0, 3), (0, 2), (2.5, 2), (2.5, 1), (1, 1)])
+    house = np.array([shapely.box(0, 0, 2, 2)])
+    assert shapely.intersection(house[0], hook).geom_type == "GeometryCollection"
+    assert combine(shapely.intersection, house, np.array([0]), np.array([hook]))[0].equals(shapely.box(1, 0, 2, 1))
+    assert combine(shapely.intersection, house, np.array([0, 0]), np.array([hook, shapely.Polygon()]))[0].is_empty

@@ -45,13 +45,21 @@ def grown(polygons: np.ndarray, metres: float | np.ndarray) -> np.ndarray:
     return shapely.buffer(polygons, metres, join_style="mitre", mitre_limit=2)
 
 
+def areas_only(geometries: np.ndarray) -> np.ndarray:
+    """The geometries without the lines and points that an overlay leaves, on which GEOS's next overlay can fail."""
+    mixed = shapely.get_type_id(geometries) == shapely.GeometryType.GEOMETRYCOLLECTION
+    areas = geometries.copy()
+    areas[mixed] = shapely.buffer(geometries[mixed], 0)
+    return areas
+
+
 def combine(operation: Overlay, polygons: np.ndarray, owners: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Overlay each polygon with each of its `others` in turn. `owners` gives each other's polygon, and is sorted."""
-    results = polygons.copy()
+    results = areas_only(polygons)
     turns = np.arange(len(owners)) - np.searchsorted(owners, owners)
     for turn in range(turns.max(initial=-1) + 1):
         now = turns == turn
-        results[owners[now]] = operation(results[owners[now]], others[now])
+        results[owners[now]] = areas_only(operation(results[owners[now]], areas_only(others[now])))
     return results
 
 
