@@ -42,7 +42,7 @@ def borders(image: Path, folder: Path, one: Run) -> None:
     measure(*command(image, folder / "other.gpkg", "--block-size", 3072))
     print("--block-size 3072:", agreement(folder / "one.gpkg", folder / "other.gpkg"))
     measure(*command(image, folder / "other.gpkg", "--tile-size", 512))
-    print("--tile-size 512:", agreement(folder / "one.gpkg", folder / "other.gpkg", image, 512, 1024))
+    print("--tile-size 512:", agreement(folder / "one.gpkg", folder / "other.gpkg", image, 512, 1152))
 
 
 def kills(image: Path, folder: Path, one: Run) -> None:
