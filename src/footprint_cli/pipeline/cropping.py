@@ -22,7 +22,9 @@ SIDES = (192, 256, 384, 576)
 """Each new shape costs the engine time and memory, so crops come in few."""
 MAX_CROP_PIXELS = 576 * 640
 """The engine keeps the memory of its largest crop, beside that of a whole tile."""
-STRIP, BUILT_UP_SHARE = 192, 0.08
+STRIP = 192
+BUILT_UP_SHARE = 0.08
+"""A tile runs whole if the first look suspects this share of a strip of that height."""
 CROP_COST = 1.4
 """How much more a pixel costs in a crop than in a whole tile, for whose shape the network is compiled."""
 
