@@ -79,9 +79,10 @@ def test_the_network_sees_the_finer_pixels_unless_they_are_blurred(tmp_path):
 
 
 @pytest.mark.parametrize("zoom", [1, 2])
-@pytest.mark.parametrize(("count", "most"), [(0, 1), (1, 2), (900, 11)])
-def test_the_cost_follows_the_buildings(tmp_path, zoom, count, most):
-    image = roofs_image(tmp_path / "roofs.tif", (1824, 1824), count, zoom)
+@pytest.mark.parametrize(("side", "count", "most"), [(1824, 0, 1), (1824, 1, 2), (1824, 900, 11.2), (2144, 1200, 11)])
+def test_the_cost_follows_the_buildings(tmp_path, zoom, side, count, most):
+    """In the network's pixels. The whole run's time grows less."""
+    image = roofs_image(tmp_path / "roofs.tif", (side, side), count, zoom)
     standard, best = (echoed(image, quality)[1].pixels for quality in ("standard", "best"))
     assert most / 2 < best / standard <= most
 

@@ -18,7 +18,7 @@ MIN_DETAIL = 1.25
 """Imagery whose pixels are not this many times finer than the working grid's is never enlarged."""
 MIN_SHARPNESS = 0.8
 """Blurred imagery gains more from further turns than from enlargement. Sharp orthophotos have over 1."""
-MIN_PATCH, MAX_PATCH = 256, 576
+MIN_PATCH, USUAL_PATCH, MAX_PATCH = 256, 576, 640
 """The network gets square patches of one side for all of a run's tiles, so that an engine compiles once."""
 PATCH_MULTIPLE = 64
 MARGIN = 48
@@ -53,7 +53,7 @@ class Refiner:
         wanted[inner] = cv2.dilate(likely.view(np.uint8), REACH)[inner]
         if not wanted.any():
             return plain.data[inner]
-        patch_side = int(np.clip(PATCH_MULTIPLE * math.ceil(max(wanted.shape) / PATCH_MULTIPLE), MIN_PATCH, MAX_PATCH))
+        patch_side = _patch_side(max(wanted.shape))
         if fine and not _is_sharp(tile, wanted):
             fine = None
         mean = _RunningMean(plain.data[inner])
@@ -70,6 +70,12 @@ class Refiner:
                     for (window, part), data in zip(batch, self.predict(pictures, view), strict=True):
                         mean.add(part.within(core), _resized(data, side)[part.within(window)])
         return mean.as_bytes()
+
+
+def _patch_side(tile_side: int) -> int:
+    """A small tile's own side. Over a large tile two patches should reach across, as a third would double the cost."""
+    side = max(min(tile_side, USUAL_PATCH), tile_side // 2 + MARGIN)
+    return int(np.clip(PATCH_MULTIPLE * math.ceil(side / PATCH_MULTIPLE), MIN_PATCH, MAX_PATCH))
 
 
 class _RunningMean:
