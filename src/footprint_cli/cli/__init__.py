@@ -10,45 +10,10 @@ from typing import Annotated
 import typer
 
 from footprint_cli import __version__
-from footprint_cli.cli import (
-    apply,
-    calibrate,
-    changes,
-    compare,
-    evaluate,
-    export,
-    heights,
-    infer,
-    info,
-    polygonize,
-    preview,
-    roofs,
-    train,
-    warm,
-)
-from footprint_cli.cli.command import FootprintCommand
 from footprint_cli.cli.failures import Failure, failure_of, report_failure
 from footprint_cli.cli.signals import end_soon_after_signals
+from footprint_cli.cli.subcommands import app
 from footprint_cli.util.http_settings import HTTP_SETTINGS
-
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
-    infer.infer,
-    info.info,
-    polygonize.polygonize,
-    preview.preview,
-    heights.heights,
-    roofs.roofs,
-    evaluate.evaluate,
-    compare.compare,
-    changes.changes,
-    apply.apply,
-    train.train,
-    calibrate.calibrate,
-    export.export,
-    warm.warm,
-):
-    app.command(cls=FootprintCommand)(command)
 
 
 def _print_version(asked: bool) -> None:

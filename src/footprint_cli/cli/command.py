@@ -16,18 +16,6 @@ from footprint_cli.core.options import Option, options_of, settings_class, witho
 
 Command = Callable[..., None]
 
-ELSEWHERE = "a PostGIS table, as postgresql://user@host/database#schema.table; or - for GeoJSON on stdout."
-
-
-def layer_output(files: str) -> Any:
-    """The option that says where a layer goes. It is text, because a Path would change a URL."""
-    return typer.Option("--output", "-o", help=f"{files}; {ELSEWHERE}", metavar="PATH")
-
-
-LayerOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb or .parquet file")]
-SolidsOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet, .city.json or .city.jsonl file")]
-BuildingsOutput = Annotated[str, layer_output("A .gpkg, .shp, .geojson, .fgb, .parquet or COCO .json file")]
-Truth = Annotated[str | None, typer.Option(help="The reference: a vector file, a mask raster or COCO JSON.")]
 CONSOLE_OPTIONS = {
     "as_json": typer.Option("--json", help="Print the result, or the failure, as JSON."),
     "quiet": typer.Option("--quiet", "-q", help="Show no progress or notes."),
@@ -35,8 +23,8 @@ CONSOLE_OPTIONS = {
 }
 
 
-def command(*groups: Any, example: str) -> Callable[[Command], Command]:
-    """Give a command the options of these groups, and --json, -q and -v.
+def add_command(app: typer.Typer, *groups: Any, example: str) -> Callable[[Command], Command]:
+    """Make a function one of the app's commands, with the options of these groups, and --json, -q and -v.
 
     The function takes a `Console`, then its own arguments as typer declares them, and then the groups' options as
     `**options`, which are the keywords of the Python function of the same name.
@@ -57,7 +45,7 @@ def command(*groups: Any, example: str) -> Callable[[Command], Command]:
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         # \b keeps a paragraph from being wrapped.
         run.__doc__ = f"{inspect.getdoc(function)}\n\n\b\nExample:\n  {example}"
-        return run
+        return app.command(cls=FootprintCommand)(run)
 
     return decorate
 

@@ -68,8 +68,7 @@ def is_wgs_84(crs: CRS) -> bool:
 def parse_crs(text: str | None) -> CRS | None:
     """From a code, WKT or a PROJ string, or from a file that holds one."""
     try:
-        # Path.is_file raises on WKT, which is too long for a file's name.
-        return CRS(Path(text).read_text("utf-8-sig").strip() if os.path.isfile(text) else text) if text else None  # noqa: PTH113
+        return CRS(Path(text).read_text("utf-8-sig").strip() if os.path.isfile(text) else text) if text else None
     except (CRSError, ValueError) as error:
         raise SettingError(f"'{text}' is not a CRS. Give a code such as EPSG:25832, or a .prj file.") from error
 

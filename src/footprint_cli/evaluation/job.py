@@ -28,7 +28,7 @@ def _files_of(inputs: Iterable[object]) -> Iterator[str | Path]:
     """The inputs, with the other files of a Shapefile and the data in a folder."""
     for name in map(str, filter(None, inputs)):
         yield name
-        if os.path.isdir(name):  # noqa: PTH112
+        if os.path.isdir(name):
             yield from (file for file in Path(name).rglob("*") if file.suffix.lower() not in (".html", ".htm"))
         elif name.lower().endswith(".shp"):
             yield from existing_parts(Path(name))

@@ -175,8 +175,7 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
     truth = coco_on_map(file, rasters, reading) if file else read_layer(path, settings.truth_layer, scored=False)
     crs, around = truth.buildings.crs, truth
     if not len(truth.polygons) and crs:
-        # Path.is_file raises on a long URL.
-        files = [other for other in predictions if not isinstance(other, str) or os.path.isfile(other)]  # noqa: PTH113
+        files = [other for other in predictions if not isinstance(other, str) or os.path.isfile(other)]
         layers = [read_layer(other, settings.layer) for other in files if not read_coco(str(other))]
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)

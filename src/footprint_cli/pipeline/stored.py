@@ -38,8 +38,7 @@ def open_stored(
     """A folder as saved rasters, and a file as probabilities or a mask."""
     if values.band is not None:
         reading = replace(reading, bands=(values.band,))
-    # Path.is_dir raises on a long URL.
-    if not os.path.isdir(name):  # noqa: PTH112
+    if not os.path.isdir(name):
         return ProbabilityRaster(name, reading, values.full_value, tolerance)
     require(
         not reading and values.full_value is None,

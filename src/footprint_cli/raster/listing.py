@@ -26,8 +26,7 @@ def raster_paths(inputs: Inputs, suffixes: tuple[str, ...] = RASTER_SUFFIXES) ->
     """Files and URLs as they are, and the rasters in each folder and zip."""
     paths = []
     for name in map(str, [inputs] if isinstance(inputs, str | Path) else inputs):
-        # Path.is_dir raises on a long URL.
-        if os.path.isdir(name):  # noqa: PTH112
+        if os.path.isdir(name):
             paths += _rasters_among(_files_under(name), f"The folder {name}", suffixes)
         elif _BUCKET_FOLDER.fullmatch(name):
             paths += _rasters_among(_remote_files(_as_gdal_path(name)), f"The folder {name}", suffixes)

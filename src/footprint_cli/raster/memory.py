@@ -48,7 +48,7 @@ def _is_whole_file(raster: Any) -> bool:
     """Whether opening its name again gives the same, which is not so for an overview, a WarpedVRT or a writer."""
     if type(raster) is not DatasetReader or raster.options:
         return False
-    return os.path.isfile(raster.name) or is_remote(raster.name)  # noqa: PTH113
+    return os.path.isfile(raster.name) or is_remote(raster.name)
 
 
 def _copy(raster: Any, file: MemoryFile, argument: str) -> None:

@@ -20,7 +20,7 @@ def with_lists_read(names: Iterable[str]) -> tuple[str, ...]:
     for name in names:
         if name == "-":
             found += _names_in(sys.stdin.buffer.read(MAX_LIST_BYTES + 1), "Standard input")
-        elif name.startswith("@") and not os.path.exists(name):  # noqa: PTH110
+        elif name.startswith("@") and not os.path.exists(name):
             found += _read_list(Path(name[1:]).expanduser())
         else:
             found.append(name)
@@ -53,10 +53,10 @@ def _names_in(content: bytes, source: str) -> list[str]:
 
 def _located(name: str, file: Path) -> str:
     """The path of a listed name, which starts in the working folder, as from `find`, or in the list's own."""
-    if os.path.exists(name):  # noqa: PTH110
+    if os.path.exists(name):
         beside = file.parent / name
         if beside.exists() and not is_same_file(name, beside):
             raise FootprintError(f"{file} lists {name}, which is both here and beside the list. Give its full path.")
         return name
     beside = file.parent / name.replace("\\", "/")
-    return str(beside) if os.path.exists(beside) else name  # noqa: PTH110
+    return str(beside) if os.path.exists(beside) else name

@@ -130,7 +130,7 @@ def _scores(column: pyarrow.Array | None, count: int) -> np.ndarray:
 
 def _all_but_skipped(source: LayerSource, layer: str, plane: CRS | None) -> shapely.Geometry | None:
     """The examined area of a layer from a version of `infer` that recorded only what it could not read."""
-    if not os.path.isfile(source):  # noqa: PTH113
+    if not os.path.isfile(source):
         return None
     is_package = Path(source).suffix.lower() == ".gpkg"
     file, name = Destination(Path(source), layer if is_package else None).skipped_place

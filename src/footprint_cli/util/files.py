@@ -16,8 +16,7 @@ from footprint_cli.errors import BusyError, FootprintError, OutputExistsError, R
 
 def absolute(name: str | Path) -> str:
     """A local file's absolute path. Any other name, such as a URL, is returned as it is."""
-    # Path.exists raises on a long URL.
-    return str(Path(name).absolute() if os.path.exists(name) else name)  # noqa: PTH110
+    return str(Path(name).absolute() if os.path.exists(name) else name)
 
 
 def check_name(path: str | Path) -> None:
@@ -43,7 +42,7 @@ def parsing(what: object) -> Iterator[None]:
 def is_same_file(first: str | Path, second: str | Path) -> bool:
     """Whether two names lead to one existing file, through any links."""
     try:
-        return os.path.samefile(first, second)  # noqa: PTH121
+        return os.path.samefile(first, second)
     except (OSError, ValueError):
         return False
 

@@ -59,8 +59,7 @@ def recorded_coverage(source: str | os.PathLike) -> dict[str, str]:
     text = None
     if isinstance(source, MemoryLayer):
         text = getattr(source.data, "attrs", {}).get("coverage")
-    # Path.is_file raises on a long URL.
-    elif os.path.isfile(sidecar_of(source)):  # noqa: PTH113
+    elif os.path.isfile(sidecar_of(source)):
         text = sidecar_of(source).read_text("ascii", errors="replace")
     return {} if text is None else {ITEM: text}
 

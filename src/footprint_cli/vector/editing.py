@@ -105,7 +105,7 @@ class _FileEdit:
 
     def _stamp_files(self) -> list[tuple[int, int]]:
         files = shapefile.existing_parts(self._source) if self._source.suffix.lower() == ".shp" else [self._source]
-        return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if os.path.isfile(file)]  # noqa: PTH113
+        return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if os.path.isfile(file)]
 
     def _keeps_its_format(self) -> bool:
         """Whether the output can be an edited copy of the source's own file."""

@@ -51,7 +51,7 @@ def gdal_name(path: str | Path) -> str:
     name = str(path)
     if name.startswith(("http://", "https://")) and ".zip" not in name:
         return f"/vsicurl/{name}"
-    is_address = re.search(r"^/vsi|://|\.zip!", name) and not os.path.exists(name)  # noqa: PTH110
+    is_address = re.search(r"^/vsi|://|\.zip!", name) and not os.path.exists(name)
     if is_address or not re.search("[!;]", name):
         return vsi_path(name)
     # Only under its own name does a GeoPackage show the rows that are still in its write-ahead log.
@@ -74,7 +74,7 @@ def read_ogr(
     source = gdal_name(path)
     layer = choose_layer(path, layer)
     info = pyogrio.read_info(source, layer=layer, encoding=RAW if _is_shapefile(source) else None)
-    if str(path).lower().endswith(".shp") and os.path.isfile(path):  # noqa: PTH113
+    if str(path).lower().endswith(".shp") and os.path.isfile(path):
         check_complete(Path(path))
     crs = CRS(info["crs"]) if info["crs"] else None
     if info["driver"] != "ESRI Shapefile":

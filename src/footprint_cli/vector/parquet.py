@@ -58,7 +58,7 @@ def _read_rows(
         geometries = geopandas.read_parquet(path, columns=names[-1:]).geometry.to_numpy()
         wkb = pyarrow.array(shapely.to_wkb(geometries, flavor="iso"), pyarrow.binary())
         yield dataset.read(names).set_column(len(names) - 1, names[-1], wkb)
-    elif os.path.isfile(path) and dataset.fragments[0].metadata.num_rows:  # noqa: PTH113
+    elif os.path.isfile(path) and dataset.fragments[0].metadata.num_rows:
         # By default all of the row groups would be loaded ahead.
         with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
             yield from map(pyarrow.table, file.iter_batches(BATCH_ROWS, columns=names))
