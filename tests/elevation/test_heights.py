@@ -376,7 +376,8 @@ def test_threads_seldom_read_a_square_of_a_surface_twice(town, surface, tmp_path
     alone = measure(dsm, threads=1)
     windows, read = [], rasters.read_metres
     monkeypatch.setattr(rasters, "SIDE", 128)
-    monkeypatch.setattr(rasters, "SQUARES_IN_MEMORY", 6)
+    monkeypatch.setattr(rasters, "core_count", lambda _: 1)
+    monkeypatch.setattr(rasters, "SQUARES_A_CORE", 6)
     monkeypatch.setattr(rasters, "read_metres", lambda *args, **more: windows.append(args[2]) or read(*args, **more))
     assert measure(dsm, threads=4).tolist() == alone.tolist()
     # A square that leaves this tiny cache while a slow thread still reads it is read again.

@@ -1,5 +1,7 @@
 """Ground filtering: a terrain model from a surface model, on cells of about two metres."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -20,8 +22,10 @@ SQUARE = np.ones((3, 3), np.uint8)
 
 def lowest_cells(heights: np.ndarray, factor: int) -> np.ndarray:
     """Downsample by `factor`, to the mean of the heights near each block's lowest. The lowest alone is biased."""
+    rows, columns = (math.ceil(side / factor) for side in heights.shape)
+    if np.isnan(heights).all():
+        return gaps(rows, columns)
     padded = np.pad(heights, [(0, -side % factor) for side in heights.shape], constant_values=np.nan)
-    rows, columns = (side // factor for side in padded.shape)
     cells = (
         without_low_strays(padded, factor)
         .reshape(rows, factor, columns, factor)
@@ -51,31 +55,34 @@ def _bare_cells(lowest: np.ndarray) -> np.ndarray:
     return np.where(bare, lowest, np.nan)
 
 
-def _along_rows(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's height on the line between its row's nearest known cells, and how far to trust it."""
-    known = np.isfinite(heights)
-    columns = np.arange(heights.shape[1])
-    left = np.maximum.accumulate(np.where(known, columns, -1), axis=1)
-    right = np.minimum.accumulate(np.where(known, columns, len(columns))[:, ::-1], axis=1)[:, ::-1]
-    has_left = left >= 0
-    has_right = right < len(columns)
+def _along_rows(heights: np.ndarray) -> np.ndarray:
+    """(2, H, W): at each gap, the height on the line between its row's nearest known cells, and how far to trust it."""
+    width, flat = heights.shape[1], heights.ravel()
+    missing = np.flatnonzero(np.isnan(flat))
+    known = np.concatenate([[-1], np.flatnonzero(~np.isnan(flat)), [len(flat)]])
+    known_before = missing - np.arange(len(missing))
+    left, right = known[known_before], known[known_before + 1]
+    has_left, has_right = (end // width == missing // width for end in (left, right))
     left, right = np.where(has_left, left, right), np.where(has_right, right, left)
-    first, second = (np.take_along_axis(heights, ends.clip(0, columns[-1]), axis=1) for ends in (left, right))
-    line = first + (second - first) * (columns - left) / np.maximum(right - left, 1)
-    nearness = 1 / (1 + abs(columns - left) * abs(right - columns))
-    beside = (has_left | has_right) & (abs(columns - left) <= MAX_EXTRAPOLATION)
-    return np.nan_to_num(line), nearness * np.where(has_left & has_right, 1, 1e-4 * beside)
+    first, second = (flat.take(end, mode="clip") for end in (left, right))
+    line = first + (second - first) * (missing - left) / np.maximum(right - left, 1)
+    nearness = 1 / (1 + abs(missing - left) * abs(right - missing))
+    beside = (has_left | has_right) & (abs(missing - left) <= MAX_EXTRAPOLATION)
+    found = np.zeros((2, len(flat)))
+    found[0, missing] = np.nan_to_num(line)
+    found[1, missing] = nearness * np.where(has_left & has_right, 1, 1e-4 * beside)
+    return found.reshape(2, *heights.shape)
 
 
 def fill_gaps(heights: np.ndarray) -> np.ndarray:
     """Fill NaNs by linear interpolation along rows and columns, which is exact on an even slope."""
+    if np.isnan(heights).all():
+        return heights
     across, across_weight = _along_rows(heights)
     down, down_weight = _along_rows(heights.T)
     weight = across_weight + down_weight.T
-    blend = np.divide(
-        across * across_weight + (down * down_weight).T, weight, out=gaps(*weight.shape), where=weight > 0
-    )
-    return np.where(np.isnan(heights), blend, heights)
+    total = across * across_weight + (down * down_weight).T
+    return np.divide(total, weight, out=heights.copy(), where=weight > 0)
 
 
 def _trend(bare: np.ndarray) -> np.ndarray:

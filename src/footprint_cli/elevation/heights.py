@@ -13,11 +13,10 @@ from footprint_cli.core.window import Window
 from footprint_cli.elevation import ground
 from footprint_cli.elevation.files import Place, height_files
 from footprint_cli.elevation.height_file import HeightFile
-from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, assembled, gaps, near, square_at
+from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, gaps, near
 from footprint_cli.elevation.rasters import RasterLayer
-from footprint_cli.elevation.squares import in_memory
+from footprint_cli.elevation.squares import Squares, square_at
 from footprint_cli.errors import FootprintError
-from footprint_cli.util.threads import core_count
 
 FINEST, COARSEST = 0.25, 5.0
 SIDE = 128
@@ -55,11 +54,8 @@ class Heights:
             )
         self.factor = max(round(ground.CELL / self.grid.resolution), 1)
         self.side = SIDE * self.factor
-        self._levels = in_memory(
-            lambda row, column: self.surface.read(square_at(row, column, self.side)), 6 + core_count(None)
-        )
-        self._coarse = in_memory(self._coarsened, 512)
-        self._ground = in_memory(self._ground_of, 512)
+        self._coarse = Squares(self._coarsened, SIDE, 512)
+        self._ground = Squares(self._ground_of, SIDE, 512)
         self.terrain = None
         if settings.terrain and not settings.is_above_ground:
             there = place or Place("the surface", self.files[0].grid.outline(), self.files[0].grid.crs)
@@ -79,10 +75,9 @@ class Heights:
     def _coarsened(self, row: int, column: int) -> np.ndarray:
         """(2, SIDE, SIDE): the lowest heights, and the ground where it is known."""
         cells = square_at(row, column, SIDE)
-        if near(self.surface.index, square_at(row, column, self.side)):
-            found = np.stack(
-                [ground.lowest_cells(level, self.factor) for level in self._levels(row, column)[[LOW, GROUND]]]
-            )
+        if near(self.surface.index, window := square_at(row, column, self.side)):
+            levels = self.surface.read(window)
+            found = np.stack([ground.lowest_cells(levels[level], self.factor) for level in (LOW, GROUND)])
         else:
             found = gaps(2, SIDE, SIDE)
         if self.terrain:
@@ -93,14 +88,14 @@ class Heights:
 
     def _ground_of(self, row: int, column: int) -> np.ndarray:
         cells = square_at(row, column, SIDE)
-        lowest, known = assembled(self._coarse, SIDE, cells.grown(MARGIN))
+        lowest, known = self._coarse.read(cells.grown(MARGIN))
         inner = cells.within(cells.grown(MARGIN))
         found = ground.fill_gaps(known if self.terrain else ground.without_pits(known))[inner]
         can_estimate = not self.terrain and (self.files[0].points or not ground.is_in_islands(lowest))
         if can_estimate and (np.isnan(found) & np.isfinite(lowest[inner])).any():
             found = np.where(np.isnan(found), ground.estimate_ground(lowest)[inner], found)
         # The second pass reaches the corners that share no row or column with known ground.
-        return np.where(np.isnan(found), ground.fill_gaps(found), found)
+        return ground.fill_gaps(found)
 
     def _check_datums(self) -> None:
         assert self.terrain
@@ -108,7 +103,7 @@ class Heights:
         if not (pairs := self.surface.index.query(covered, "intersects")).size:
             raise FootprintError("The ground model does not overlap the surface.")
         x, y = shapely.centroid(covered[pairs[0, 0]] & self.surface.index.geometries[pairs[1, 0]]).coords[0]
-        lowest, known = self._coarse(int(y // self.side), int(x // self.side))
+        lowest, known = self._coarse.read(square_at(int(y // self.side), int(x // self.side), SIDE))
         rises = (lowest - known)[np.isfinite(lowest - known)]
         if len(rises) and not np.quantile(rises, 0.02) - MAX_DATUM_GAP < 0 < np.median(rises) + MAX_DATUM_GAP:
             raise FootprintError(
@@ -116,16 +111,12 @@ class Heights:
                 "vertical datum or unit, or the surface is already above ground. Convert one, or leave out --terrain."
             )
 
-    def levels(self, window: Window) -> np.ndarray:
-        """(4, H, W) metres in a window of this grid: the levels TOP, LOW, GROUND and ROOF."""
-        return assembled(self._levels, self.side, window)
-
     def ground(self, window: Window) -> np.ndarray:
         """(H, W) metres: the ground's elevation in a window of this grid."""
         if self.settings.is_above_ground:
             return np.zeros(window.shape, np.float32)
         outer = window.grown(self.factor).snapped(self.factor)
-        cells = assembled(self._ground, SIDE, Window(*(side // self.factor for side in outer)))
+        cells = self._ground.read(Window(*(side // self.factor for side in outer)))
         return ground.enlarged(cells, self.factor)[window.within(outer)]
 
     @property
@@ -138,7 +129,7 @@ class Heights:
 
     def _above_ground(self, window: Window) -> np.ndarray:
         outer = window.grown(len(self.pinhole))
-        top = self.levels(outer)[TOP]
+        top = self.surface.read(outer)[TOP]
         if (holes := np.isnan(top) & self.covered(top)).any():
             missing = np.isnan(top).view(np.uint8)
             nearest = cv2.distanceTransformWithLabels(missing, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]

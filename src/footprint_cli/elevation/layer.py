@@ -24,7 +24,7 @@ class HeightLayer(Protocol):
     """The outlines of its files, in the grid's cells."""
 
     def read(self, window: Window) -> np.ndarray:
-        """(4, H, W) float32 metres. Several threads call this at once."""
+        """(4, H, W) float32 metres: the levels TOP, LOW, GROUND and ROOF. Several threads call this at once."""
 
     def points(self, window: Window) -> np.ndarray:
         """(N, 4): the column, row, metres and class of each point in a window, or of each cell's centre."""
@@ -41,22 +41,6 @@ def index_of(grids: list[Grid], target: Grid) -> shapely.STRtree:
 
 def near(index: shapely.STRtree, window: Window) -> list[int]:
     return sorted(index.query(window.box).tolist())
-
-
-def square_at(row: int, column: int, side: int) -> Window:
-    return Window(0, 0, side, side).shifted(row * side, column * side)
-
-
-def assembled(square: Callable[[int, int], np.ndarray], side: int, window: Window) -> np.ndarray:
-    """Assemble a window from the (..., side, side) arrays that `square(row, column)` returns."""
-    result = None
-    for place in window.snapped(side).split(side, side):
-        values = square(place.top // side, place.left // side)
-        inside = place & window
-        result = gaps(*values.shape[:-2], *window.shape) if result is None else result
-        result[..., *inside.within(window)] = values[..., *inside.within(place)]
-    assert result is not None
-    return result
 
 
 def aligned(read: Callable[[Window], np.ndarray], source: Grid, grid: Grid, window: Window) -> np.ndarray:

@@ -63,9 +63,12 @@ def window_around(heights: Heights, outline: shapely.Geometry | None, margin: in
 
 def _cells_inside(polygon: shapely.Geometry, window: Window) -> np.ndarray:
     """The mask of the cells whose centres a polygon holds. One too small to hold any gets the cell under it."""
-    rows, columns = np.ogrid[window.top : window.bottom, window.left : window.right]
+    rows, columns = np.arange(window.top, window.bottom) + 0.5, np.arange(window.left, window.right) + 0.5
+    left, top, right, bottom = shapely.bounds(polygon)
+    down, across = slice(*rows.searchsorted([top, bottom])), slice(*columns.searchsorted([left, right]))
+    inside = np.zeros(window.shape, bool)
     # Unlike rasterio's geometry_mask, this lets other threads run.
-    inside = shapely.contains_xy(polygon, columns + 0.5, rows + 0.5)
+    inside[down, across] = shapely.contains_xy(polygon, columns[across], rows[down, None])
     if not inside.any():
         x, y = shapely.get_coordinates(polygon).mean(axis=0)
         inside[int(y - window.top), int(x - window.left)] = True
@@ -107,7 +110,7 @@ def measure_building(heights: Heights, outline: shapely.Geometry | None) -> Buil
     """Measure a polygon that is given in the heights' cells. None if it lacks a roof or ground."""
     if not (window := window_around(heights, outline, math.ceil(SURROUNDINGS / heights.grid.resolution) + 1)):
         return None
-    levels = heights.levels(window)
+    levels = heights.surface.read(window)
     inside = _cells_inside(outline, window)
     if not (found := _roof(heights, levels, inside)):
         return None

@@ -126,7 +126,8 @@ class HeightMeter:
 
     def _anything_stands_near(self, window: Window) -> bool:
         around = window.grown(round(NEIGHBOURHOOD / self.heights.grid.resolution))
-        return bool((self.heights.levels(around)[TOP] - self.heights.ground(around) > LOWEST_ROOF).any())
+        rises = self.heights.surface.read(around)[TOP] - self.heights.ground(around)
+        return bool((rises > LOWEST_ROOF).any())
 
     def _refuse_impossible(self) -> None:
         settings = self.heights.settings

@@ -5,6 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
+from operator import itemgetter
 
 import numpy as np
 from affine import Affine
@@ -13,22 +14,11 @@ from footprint_cli.core.grid import Grid, transformer
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.las import Points, parts_of, read_points
-from footprint_cli.elevation.layer import (
-    BUILDING_CLASS,
-    GROUND,
-    GROUND_CLASS,
-    LOW,
-    ROOF,
-    TOP,
-    assembled,
-    gaps,
-    index_of,
-    near,
-    square_at,
-)
-from footprint_cli.elevation.squares import in_memory
+from footprint_cli.elevation.layer import BUILDING_CLASS, GROUND, GROUND_CLASS, LOW, ROOF, TOP, gaps, index_of, near
+from footprint_cli.elevation.squares import Squares, square_at
 from footprint_cli.util.packing import pack, unpack
 from footprint_cli.util.spill_store import SpillStore
+from footprint_cli.util.threads import core_count
 
 CELL = 0.5
 SIDE = 512
@@ -81,12 +71,13 @@ class PointLayer:
         self.index = index_of([part for _, part in self._parts], self.grid)
         self._gridded: OrderedDict[int, _Spilled] = OrderedDict()
         self._keeps_points = False
-        self._patch = in_memory(self._read_patch, PATCHES_IN_MEMORY)
+        self._levels = Squares(self._read_square, SIDE, 6 + core_count(None))
+        self._patches = Squares(self._read_patch, PATCH, PATCHES_IN_MEMORY)
         self._spill = SpillStore()
         self._lock = threading.Lock()
 
     def read(self, window: Window) -> np.ndarray:
-        return assembled(self._square, SIDE, window)
+        return self._levels.read(window)
 
     def points(self, window: Window) -> np.ndarray:
         """The points in a window. Most runs need only the cells, so points are kept from the first call of this on."""
@@ -95,8 +86,7 @@ class PointLayer:
                 self._drop_oldest()
             self._keeps_points = True
         found = []
-        for patch in window.snapped(PATCH).split(PATCH, PATCH):
-            points = self._patch(patch.top // PATCH, patch.left // PATCH)
+        for patch, points in sorted(self._patches.each_in(window), key=itemgetter(0)):
             rows, columns = (window & patch).within(patch)
             points = points[slice(*points[:, 1].searchsorted([rows.start, rows.stop]))]
             points = points[(points[:, 0] >= columns.start) & (points[:, 0] < columns.stop)]
@@ -112,7 +102,7 @@ class PointLayer:
         points = np.concatenate([gaps(0, 4), *(unpack(piece)[0] for piece in packed)])
         return points[np.argsort(points[:, 1], kind="stable")]
 
-    def _square(self, row: int, column: int) -> np.ndarray:
+    def _read_square(self, row: int, column: int) -> np.ndarray:
         levels = gaps(4, SIDE, SIDE)
         for part in near(self.index, square_at(row, column, SIDE).grown(1)):
             with self._lock:

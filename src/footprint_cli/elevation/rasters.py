@@ -7,11 +7,12 @@ import numpy as np
 
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.height_file import HeightFile
-from footprint_cli.elevation.layer import LOW, TOP, aligned, assembled, gaps, index_of, near, square_at
-from footprint_cli.elevation.squares import in_memory, on_disk
+from footprint_cli.elevation.layer import LOW, TOP, aligned, gaps, index_of, near
+from footprint_cli.elevation.squares import Squares, on_disk, square_at
 from footprint_cli.raster.file import Raster
 from footprint_cli.raster.strips import StripsByFile, windowed
 from footprint_cli.raster.working_grid import working_grid
+from footprint_cli.util.threads import core_count
 
 USUAL_NODATA = (-9999, -32767, -32768)
 EARTH = (-450, 9000)
@@ -21,7 +22,8 @@ ZERO_IS_FILL_BELOW = 40
 STRAY_SHARE = 0.02
 SAMPLES_A_SIDE = 24
 SIDE = 512
-SQUARES_IN_MEMORY = 32
+SQUARES_A_CORE = 16
+"""So many stay in memory."""
 SQUARES_ON_DISK = 1000
 """Finding the ground reads a square long before its own buildings do. It waits here, in at most 1 MB."""
 
@@ -82,7 +84,7 @@ class RasterLayer:
         self.index = index_of([file.grid for file in self.files], self.grid)
         self._strips = StripsByFile()
         self._merge = np.fmin if is_ground else np.fmax
-        self._square = in_memory(on_disk(self._read_square, SQUARES_ON_DISK), SQUARES_IN_MEMORY)
+        self._metres = Squares(on_disk(self._read_square, SQUARES_ON_DISK), SIDE, SQUARES_A_CORE * core_count(None))
 
     def _read_file(self, file: HeightFile, window: Window) -> np.ndarray:
         step = max(int(1.05 * self.grid.resolution / file.grid.resolution), 1)
@@ -99,11 +101,11 @@ class RasterLayer:
 
     def read(self, window: Window) -> np.ndarray:
         levels = gaps(4, *window.shape)
-        levels[[TOP, LOW]] = assembled(self._square, SIDE, window)
+        levels[[TOP, LOW]] = self._metres.read(window)
         return levels
 
     def points(self, window: Window) -> np.ndarray:
-        metres = assembled(self._square, SIDE, window)
+        metres = self._metres.read(window)
         rows, columns = np.nonzero(np.isfinite(metres))
         centres = columns + window.left + 0.5, rows + window.top + 0.5
         return np.column_stack([*centres, metres[rows, columns], np.zeros(len(rows))])

@@ -2,11 +2,14 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
+from footprint_cli.core.window import Window
 from footprint_cli.util.packing import pack, unpack
 from footprint_cli.util.spill_store import SpillStore
 
@@ -14,23 +17,54 @@ SquareReader = Callable[[int, int], np.ndarray]
 """From a square's row and column to its values."""
 
 
-def in_memory(read: SquareReader, size: int) -> SquareReader:
-    """Keep the latest `size` squares. Unlike with `lru_cache` alone, threads that want the same one read it once."""
-    slots_lock = threading.Lock()
+def square_at(row: int, column: int, side: int) -> Window:
+    return Window(row * side, column * side, (row + 1) * side, (column + 1) * side)
 
-    @lru_cache(size)
-    def slot(row: int, column: int) -> tuple[threading.Lock, list[np.ndarray]]:
-        return threading.Lock(), []
 
-    def cached(row: int, column: int) -> np.ndarray:
-        with slots_lock:
-            lock, held = slot(row, column)
-        with lock:
-            if not held:
-                held.append(read(row, column))
-        return held[0]
+@dataclass
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    values: np.ndarray | None = None
 
-    return cached
+
+class Squares:
+    """Values that are worked out in squares of `side` cells, of which the latest `size` stay in memory.
+
+    Unlike with `lru_cache` alone, threads that want the same square work it out once.
+    """
+
+    def __init__(self, read: SquareReader, side: int, size: int) -> None:
+        self._read = read
+        self._side = side
+        self._slot = lru_cache(size)(lambda row, column: _Slot())
+        self._slots_lock = threading.Lock()
+
+    def each_in(self, window: Window) -> Iterator[tuple[Window, np.ndarray]]:
+        """The place and the values of each square that a window touches, in no fixed order."""
+        side = self._side
+        rows = range(window.top // side, (window.bottom - 1) // side + 1)
+        columns = range(window.left // side, (window.right - 1) // side + 1)
+        with self._slots_lock:
+            waiting = {square: self._slot(*square) for square in product(rows, columns)}
+        while waiting:
+            # Threads work side by side, and would queue for the same squares if each took them in order.
+            square = min(waiting, key=lambda square: waiting[square].lock.locked())
+            slot = waiting.pop(square)
+            with slot.lock:
+                if slot.values is None:
+                    slot.values = self._read(*square)
+            yield square_at(*square, side), slot.values
+
+    def read(self, window: Window) -> np.ndarray:
+        """A window, assembled from squares that are float32 arrays of (..., side, side)."""
+        result = None
+        for place, values in self.each_in(window):
+            if result is None:
+                result = np.empty((*values.shape[:-2], *window.shape), np.float32)
+            inside = place & window
+            result[..., *inside.within(window)] = values[..., *inside.within(place)]
+        assert result is not None
+        return result
 
 
 def on_disk(read: SquareReader, size: int) -> SquareReader:

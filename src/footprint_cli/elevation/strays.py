@@ -16,6 +16,13 @@ SPIKE = 3.0
 """Metres by which a stray stands above the other points of its cell."""
 
 
+def _by_block(reduction: np.ufunc, cells: np.ndarray, factor: int) -> np.ndarray:
+    """Reduce each block of `factor` by `factor` cells. Numpy is many times slower along the last axis."""
+    for _ in range(2):
+        cells = reduction.reduce(cells.reshape(-1, factor, cells.shape[1]), axis=1).T.copy()
+    return cells
+
+
 def without_low_strays(heights: np.ndarray, factor: int) -> np.ndarray:
     """The heights without the stray cells that lie far too low.
 
@@ -26,10 +33,10 @@ def without_low_strays(heights: np.ndarray, factor: int) -> np.ndarray:
     around = sliding_window_view(padded, (3 * factor,) * 2)[::factor, ::factor]
     cleaned = heights.copy()
     blocks = cleaned.reshape(-1, factor, heights.shape[1] // factor, factor).swapaxes(1, 2)
-    known = np.isfinite(blocks).sum(axis=(2, 3), dtype=np.float32)
+    known = _by_block(np.add, np.isfinite(heights).astype(np.float32), factor)
     needed = np.maximum(MIN_SUPPORT * cv2.boxFilter(known, -1, (3, 3), normalize=False), 3)
-    lowest = np.fmin.reduce(blocks, axis=(2, 3))
-    highest = np.fmax.reduce(blocks, axis=(2, 3))
+    lowest = _by_block(np.fmin, heights, factor)
+    highest = _by_block(np.fmax, heights, factor)
     rows, columns = np.nonzero(highest - lowest > TOLERANCE)
     for _ in range(MAX_STRAYS_A_BLOCK):
         level = np.fmin.reduce(blocks[rows, columns], axis=(1, 2), keepdims=True)

@@ -74,9 +74,15 @@ def _holders(polygons: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def face_of_points(faces: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The face that each point lies over. One that rounding has left outside them all gets the first."""
-    face, point = shapely.STRtree(shapely.points(points[:, :2])).query(faces, "intersects")
+    # An STRtree needs an object for each point, and making those holds Python's lock.
+    order = np.argsort(points[:, 0])
+    x, y = points[order, :2].T
+    left, _, right, _ = shapely.bounds(faces).T
+    spans = zip(x.searchsorted(left).tolist(), x.searchsorted(right, "right").tolist(), strict=True)
     found = np.zeros(len(points), int)
-    found[point] = face
+    for face, (first, last) in enumerate(spans):
+        held = shapely.intersects_xy(faces[face], x[first:last], y[first:last])
+        found[order[first:last][held]] = face
     return found
 
 
