@@ -1,6 +1,6 @@
 """Large runs: flat memory, tile borders, kills and a cluster. county.py [IMAGE [NAME ...]]
 
-IMAGE is 5000 pixels a side, and by default a generated town.
+IMAGE is 5000 pixels a side, and by default a generated town. It prints the manual's table, and then the checks.
 """
 
 import json
@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import FOOTPRINT, Run, make, measure, report
+from measure import FOOTPRINT, Run, make, measure, print_row, report
 
 AGREEMENT_SCRIPT = Path(__file__).with_name("agreement.py")
 
@@ -22,20 +22,27 @@ def command(image: Path, output: Path, *options: object) -> list[str]:
     return list(map(str, [FOOTPRINT, "infer", image, "-o", output, "--overwrite", "--json", "--quiet", *options]))
 
 
+def print_against(one: Run, name: str, area: str, run: Run) -> None:
+    print_row(name, area, f"{run.seconds / one.seconds:.1f} times", f"{run.peak_gb / one.peak_gb:.2f} times")
+
+
 def agreement(*arguments: object) -> str:
     return measure(sys.executable, AGREEMENT_SCRIPT, *arguments).printed.strip()
 
 
 def growth(image: Path, folder: Path, one: Run) -> None:
-    for kind, width, height in (("vrt", 20_000, 20_000), ("vrt", 200_000, 1000), ("strips", 200_000, 1000)):
+    for name, kind, width, height in (
+        ("A VRT", "vrt", 20_000, 20_000),
+        ("A VRT", "vrt", 200_000, 1000),
+        ("One GeoTIFF in strips,", "strips", 200_000, 1000),
+    ):
         run = measure(*command(make("repeated", image, kind, width, height, folder), folder / "large.gpkg"))
-        ratios = f"{run.seconds / one.seconds:.1f}x the time and {run.peak_gb / one.peak_gb:.2f}x the memory"
-        report(f"{width:,} x {height:,} as {kind}", run, f"{ratios} for {width * height / 25e6:.0f}x the area")
+        print_against(one, f"{name} of {width:,}x{height:,} pixels", f"{width * height / 5000**2:.0f} times", run)
 
 
 def sparse(image: Path, folder: Path, one: Run) -> None:
     run = measure(*command(make("sparse", image, 200_000, folder), folder / "sparse.gpkg"))
-    report("200,000 a side, sparse, with one scene", run, f"{json.loads(run.printed)['blocks']} blocks")
+    print_against(one, "A sparse GeoTIFF of 200,000x200,000 pixels that holds the scene once", "", run)
 
 
 def borders(image: Path, folder: Path, one: Run) -> None:
@@ -90,7 +97,8 @@ def main(image: str = "", *names: str) -> None:
         folder = Path(name)
         scene = Path(image).absolute() if image else make("town", 5000, folder)
         one = measure(*command(scene, folder / "one.gpkg"), repeats=3)
-        report("one scene", one)
+        print("| Input | Area | Time | Peak memory |\n|---|---|---|---|")
+        print_row("The scene", "", f"{one.seconds:.1f} s", f"{one.peak_gb:.2f} GB")
         for benchmark in (growth, sparse, borders, kills, cluster):
             if benchmark.__name__ in names or not names:
                 benchmark(scene, folder, one)

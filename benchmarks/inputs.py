@@ -212,6 +212,11 @@ def _write_houses(source: Town, side: int, folder: Path) -> None:
     gpd.GeoSeries(source.grid.to_map(polygons), crs=source.grid.crs).to_file(folder / "houses.gpkg")
 
 
+def labelled_scene(side: int, folder: Path) -> Path:
+    _write_houses(TOWN, side, folder)
+    return scene(side, folder)
+
+
 def surface(side: int, folder: Path) -> None:
     """The buildings of `scene`, and their surface model on a slope."""
     _write_houses(TOWN, side, folder)

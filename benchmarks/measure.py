@@ -39,3 +39,8 @@ def make(kind: str, *arguments: object) -> Path:
 
 def report(name: str, run: Run, note: str = "") -> None:
     print(f"{name:44} {run.seconds:7.2f} s {run.cpu_seconds:7.2f} CPU s {run.peak_gb:5.2f} GB  {note}", flush=True)
+
+
+def print_row(*cells: str) -> None:
+    """Print a row of one of the manual's tables."""
+    print(f"| {' | '.join(cells)} |".replace("  |", " |"), flush=True)

@@ -1,133 +1,188 @@
-"""Each command at its usual size and at ten times that or more, on generated inputs: scaling.py [NAME ...]"""
+"""Each command at a small size, its usual one and ten times that, on generated inputs. It prints the manual's rows."""
 
+import argparse
 import json
 import math
 import sys
 import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-from measure import FOOTPRINT, make, measure, report
+from measure import FOOTPRINT, Run, make, measure, print_row
+
+IN_MEMORY = """
+import sys, rasterio, footprint_cli
+with rasterio.open(sys.argv[1]) as file:
+    footprint_cli.infer((file.read(), file.transform, file.crs))
+"""
 
 
-def timed(name: str, *arguments: object) -> None:
-    report(name, measure(FOOTPRINT, *arguments, "--overwrite"))
+class Table:
+    """Rows of the manual's table, which has a column for each of three sizes."""
+
+    def __init__(self, is_trial: bool) -> None:
+        self._is_trial = is_trial
+        self._column = self._size = 0
+        self._rows: dict[str, dict[int, tuple[int, Run]]] = defaultdict(dict)
+
+    def at_sizes(self, *sizes: int | None, unit: str) -> Iterator[int]:
+        """Yield each size, and then print the commands that were added meanwhile. None leaves a column empty."""
+        columns = [(column, size) for column, size in enumerate(sizes) if size]
+        for column, size in columns[:1] if self._is_trial else columns:
+            self._column, self._size = column, size
+            yield size
+        for name, runs in self._rows.items():
+            measured = "; ".join(f"{size:,}" for size, _ in runs.values())
+            print_row(name, f"{measured} {unit}", *(cell(runs[at][1]) if at in runs else "" for at in range(3)))
+        self._rows.clear()
+
+    def add(self, name: str, run: Run, size: int | None = None) -> None:
+        self._rows[name][self._column] = size or self._size, run
+        print(f"  {name}, {size or self._size:,}: {cell(run)}, {run.cpu_seconds:.1f} CPU s", file=sys.stderr)
 
 
-def imagery(folder: Path) -> None:
+def cell(run: Run) -> str:
+    return f"{run.seconds:.{0 if run.seconds >= 10 else 1}f}, {run.peak_gb:.2f}"
+
+
+def footprint(*arguments: object) -> Run:
+    return measure(FOOTPRINT, *arguments, "--overwrite", "--quiet")
+
+
+def imagery(table: Table, folder: Path) -> None:
     output = folder / "out.gpkg"
-    for side in (512, 5000, 16000):
+    for side in table.at_sizes(512, 5000, 16_000, unit="pixels a side"):
         scene = make("scene", side, folder)
-        size = f"{side:,} px a side"
-        report(f"info, {size}", measure(FOOTPRINT, "info", scene))
-        timed(f"infer, {size}", "infer", scene, "-o", output, "--quiet")
-        timed(f"preview, {size}", "preview", scene, output, "-o", folder / "out.png")
+        table.add("`infer`", footprint("infer", scene, "-o", output))
+        table.add("`infer` in Python, from an array to a GeoDataFrame", measure(sys.executable, "-c", IN_MEMORY, scene))
+        table.add("`preview`", footprint("preview", scene, output, "-o", folder / "out.png"))
+        table.add("`info`", measure(FOOTPRINT, "info", scene))
 
 
-def formats(folder: Path) -> None:
-    for side in (1600, 5000):
+def encodings(table: Table, folder: Path) -> None:
+    forms = {
+        "striped": "striped",
+        "reprojected": "in degrees",
+        "jpeg2000": "JPEG 2000",
+        "fine": "JPEG at 7.5 cm, no overviews",
+    }
+    for side in table.at_sizes(1600, 5000, unit="pixels of 0.3 m a side"):
         scene = make("scene", side, folder)
-        rasters = folder / f"rasters-{side}"
-        timed(
-            f"infer --save-rasters, {side:,} px", "infer", scene, "-o", folder / "out.gpkg", "--save-rasters", rasters
-        )
-        timed(f"infer to COCO, {side:,} px", "infer", scene, "-o", folder / "out.json")
-        for suffix in ("gpkg", "shp", "geojson", "fgb", "parquet"):
-            timed(f"polygonize to .{suffix}, {side:,} px", "polygonize", rasters, "-o", folder / f"{side}.{suffix}")
+        for form, name in forms.items():
+            image = make("encoded", scene, form, folder)
+            table.add(f"`infer`, {name}", footprint("infer", image, "-o", folder / "out.gpkg"))
 
 
-def encodings(folder: Path) -> None:
-    for side in (1600, 5000):
-        for form in ("striped", "reprojected", "fine", "jpeg2000"):
-            image = make("encoded", make("scene", side, folder), form, folder)
-            timed(f"infer, {form}, {side:,} px of 0.3 m", "infer", image, "-o", folder / "out.gpkg")
+def formats(table: Table, folder: Path) -> None:
+    rasters = folder / "rasters"
+    for side in table.at_sizes(1600, 5000, unit="pixels a side"):
+        scene = make("scene", side, folder)
+        saving = ("-o", folder / "out.gpkg", "--save-rasters", rasters)
+        table.add("`infer --save-rasters`", footprint("infer", scene, *saving))
+        table.add("`infer` to COCO", footprint("infer", scene, "-o", folder / "out.json"))
+        for suffix in (".gpkg", ".shp", ".geojson", ".fgb", ".parquet"):
+            table.add(f"`polygonize` to `{suffix}`", footprint("polygonize", rasters, "-o", folder / f"{side}{suffix}"))
 
 
-def sheets(folder: Path) -> None:
-    for count in (500, 5000):
+def sheets(table: Table, folder: Path) -> None:
+    for count in table.at_sizes(None, 500, 5000, unit="sheets"):
         make("sheets", count, folder)
-        timed(f"infer --dry-run, {count:,} sheets", "infer", folder / "sheets", "-o", folder / "out.gpkg", "--dry-run")
+        table.add("`infer --dry-run`", footprint("infer", folder / "sheets", "-o", folder / "out.gpkg", "--dry-run"))
 
 
-def terraces(folder: Path) -> None:
-    for houses in (5000, 50_000, 200_000):
+def terraces(table: Table, folder: Path) -> None:
+    for houses in table.at_sizes(5000, 50_000, 200_000, unit="touching houses in one group"):
         make("terraces", houses, folder)
-        timed(
-            f"polygonize, one group of {houses:,} houses",
-            "polygonize",
-            folder / "rasters",
-            "-o",
-            folder / "out.gpkg",
-            "--quiet",
-        )
+        table.add("`polygonize`", footprint("polygonize", folder / "rasters", "-o", folder / "out.gpkg"))
 
 
-def layers(folder: Path) -> None:
+def layers(table: Table, folder: Path) -> None:
     truth, first, second = (folder / f"{name}.gpkg" for name in ("truth", "first", "second"))
-    for count in (5000, 50_000, 500_000):
+    for count in table.at_sizes(5000, 50_000, 500_000, unit="buildings"):
         make("layers", count, folder)
-        timed(f"evaluate, {count:,} buildings", "evaluate", first, "--truth", truth)
+        table.add("`evaluate`", footprint("evaluate", first, "--truth", truth))
         if count < 500_000:
-            timed(
-                f"compare with a report, {count:,} buildings",
-                "compare",
-                first,
-                second,
-                "--truth",
-                truth,
-                "--report",
-                folder / "r.html",
-            )
+            run = footprint("compare", first, second, "--truth", truth, "--report", folder / "report.html")
+            table.add("`compare` of two, with a report", run)
 
 
-def register(folder: Path) -> None:
-    old, new, changes = (folder / f"{name}.gpkg" for name in ("register", "found", "changes"))
+def register(table: Table, folder: Path) -> None:
+    old, new, changes, updated = (folder / f"{name}.gpkg" for name in ("register", "found", "changes", "updated"))
     script = Path(__file__).with_name("changes_without_inference.py")
-    for count in (50_000, 500_000):
+    for count in table.at_sizes(5000, 50_000, 500_000, unit="buildings"):
         make("register", count, folder)
         # The houses are 80 pixels apart.
         image = make("scene", 80 * (math.isqrt(count) + 3), folder)
         run = measure(sys.executable, script, old, new, image, changes)
-        report(f"changes --image, {count:,} buildings", run, run.printed.strip())
-        timed(f"changes, two layers, {count:,} buildings", "changes", old, new, "-o", changes)
-        timed(f"apply, {count:,} buildings", "apply", old, changes, "--min-priority", 1, "-o", folder / "updated.gpkg")
+        table.add("`changes --image`, with a stand-in for the model", run)
+        print(f"  {run.printed.strip()}", file=sys.stderr)
+        table.add("`changes` of two layers", footprint("changes", old, new, "-o", changes))
+        table.add("`apply`", footprint("apply", old, changes, "--min-priority", 1, "-o", updated))
 
 
-def heights(folder: Path) -> None:
-    houses = folder / "houses.gpkg"
-    output = ("-o", folder / "out.gpkg", "--quiet")
-    for millions in (5, 50):
+def heights(table: Table, folder: Path) -> None:
+    houses, output = folder / "houses.gpkg", folder / "out.gpkg"
+    for millions in table.at_sizes(None, 5, 50, unit="million points in no order, as LAZ"):
         make("points", millions, folder)
-        timed(f"heights, {millions} million points", "heights", houses, "--height", folder / "points.laz", *output)
-    for side in (5000, 16000):
+        table.add("`heights`", footprint("heights", houses, "--height", folder / "points.laz", "-o", output))
+    for side in table.at_sizes(1600, 5000, 16_000, unit="pixels a side"):
         make("surface", side, folder)
-        height = ("--height", folder / "dsm.tif")
-        timed(f"heights, a surface of {side:,} px a side", "heights", houses, *height, *output)
-        timed(f"infer --height, {side:,} px a side", "infer", make("scene", side, folder), *height, *output)
+        options = ("--height", folder / "dsm.tif", "-o", output)
+        table.add("`heights`, estimating the ground", footprint("heights", houses, *options))
+        table.add("`infer --height`", footprint("infer", make("scene", side, folder), *options))
 
 
-def roofs(folder: Path) -> None:
+def roofs(table: Table, folder: Path) -> None:
     model = Path(__file__).parents[1] / "models/roofs.safetensors"
-    output = ("-o", folder / "out.gpkg", "--quiet")
-    for side in (4000, 14000):
+    houses = ("--buildings", folder / "houses.gpkg")
+    for side in table.at_sizes(None, 4000, 14_000, unit="buildings at 0.1 m"):
         make("fine_town", side, folder)
-        inputs = (folder / "fine.vrt", "--buildings", folder / "houses.gpkg", "--model", model)
-        run = measure(FOOTPRINT, "roofs", *inputs, *output, "--json", "--overwrite")
-        report(f"roofs, {json.loads(run.printed)['roofs']:,} buildings", run)
+        run = footprint("roofs", folder / "fine.vrt", *houses, "--model", model, "-o", folder / "out.gpkg", "--json")
+        table.add("`roofs --model`", run, size=json.loads(run.printed)["roofs"])
+    for count in table.at_sizes(None, 300, 3000, unit="houses, as LAZ"):
+        make("surveyed_town", count, folder)
+        heights = [part for file in folder.glob("*.laz") for part in ("--height", file)]
+        table.add("`roofs --height` to CityJSON", footprint("roofs", *houses, *heights, "-o", folder / "out.city.json"))
 
 
-def datasets(folder: Path) -> None:
+def models(table: Table, folder: Path) -> None:
+    for side in table.at_sizes(1600, 5000, 16_000, unit="pixels a side"):
+        data = ("--image", make("labelled_scene", side, folder), "--labels", folder / "houses.gpkg")
+        table.add("`calibrate`", footprint("calibrate", "default", *data, "-o", folder / "fitted.safetensors"))
+    for _ in table.at_sizes(None, 1, unit="model"):
+        table.add("`export`", footprint("export", "default", "-o", folder / "model.onnx"))
+
+
+def datasets(table: Table, folder: Path) -> None:
     """Inria's full size needs 16 GB of disk."""
-    for name, count in (("inria", 18), ("inria", 180), ("crowdai", 28_000), ("crowdai", 280_000)):
-        with tempfile.TemporaryDirectory(dir=folder) as root:
-            make(name, count, Path(root))
-            data = ("--dataset", name, "--root", root)
-            steps = ("--epochs", 1, "--steps-per-epoch", 10)
-            output = ("-o", f"{root}/model.safetensors", "--quiet")
-            timed(f"train for 10 steps, {name}, {count:,} images", "train", *data, *steps, "--from", "default", *output)
+    for name, sizes in (("inria", (18, 180)), ("crowdai", (28_000, 280_000))):
+        for count in table.at_sizes(None, *sizes, unit="images"):
+            with tempfile.TemporaryDirectory(dir=folder) as root:
+                make(name, count, root)
+                data = ("--dataset", name, "--root", root, "--from", "default")
+                run = footprint("train", *data, "--epochs", 1, "--steps-per-epoch", 10, "-o", f"{root}/out.safetensors")
+                table.add(f"`train --dataset {name}` for ten steps", run)
+
+
+def main() -> None:
+    every = (imagery, encodings, formats, sheets, terraces, layers, register, heights, roofs, models, datasets)
+    cases = {case.__name__: case for case in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="CASE", help=f"Of {', '.join(cases)}. The default is all.")
+    parser.add_argument("--trial", action="store_true", help="Run only each command's smallest size.")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(cases):
+        parser.error(f"There is no case '{min(unknown)}'.")
+    measure(FOOTPRINT, "warm", "--quiet")
+    print("| Command | Size | Small | Usual | Large |\n|---|---|---|---|---|")
+    for name in arguments.names or cases:
+        started = time.monotonic()
+        with tempfile.TemporaryDirectory() as folder:
+            cases[name](Table(arguments.trial), Path(folder))
+        print(f"The case {name} took {time.monotonic() - started:.0f} s, with its inputs.", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    for benchmark in (imagery, formats, encodings, sheets, terraces, layers, register, heights, roofs, datasets):
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as name:
-                benchmark(Path(name))
+    main()
