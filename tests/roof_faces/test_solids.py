@@ -16,7 +16,7 @@ from support import SHARED, assert_coverage, footprint, write_points, write_rast
 import footprint_cli
 from footprint_cli.errors import FootprintError
 from footprint_cli.roof_faces.partition import Partition, with_patches
-from footprint_cli.roof_faces.reconstruction import NO_HINTS, reconstruct
+from footprint_cli.roof_faces.reconstruction import NO_HINTS, Block, reconstruct
 from footprint_cli.roof_faces.shell import build_shell, distances, open_edges
 from footprint_cli.synthetic.roofs import CORNER, GROUND, PLOT, TOWN_CRS, plan_houses, save_survey, survey
 
@@ -89,6 +89,7 @@ def read_city(path):
     for document in documents:
         vertices = np.reshape(document["vertices"], (-1, 3)) * header["transform"]["scale"]
         vertices += header["transform"]["translate"]
+        used = set()
         for name, one in document["CityObjects"].items():
             objects[name] = one
             for solid in one.pop("geometry", []):
@@ -96,6 +97,9 @@ def read_city(path):
                 one["lod"] = solid["lod"]
                 one["surfaces"] = [[vertices[ring] for ring in surface] for surface in shell]
                 one["meanings"] = [solid["semantics"]["surfaces"][value] for value in values]
+                used |= {vertex for surface in shell for ring in surface for vertex in ring}
+                assert len(values) == len(shell)
+        assert used == set(range(len(vertices)))
     return header, objects
 
 
@@ -192,6 +196,29 @@ def test_a_layer_becomes_blocks_with_its_fields_and_odd_geometries(cloud, tmp_pa
         *["no heights"] * 2,
     ]
     assert not any("surfaces" in found[number] for number in (3, 4, 5))
+
+
+@pytest.mark.parametrize("command", ["heights", "roofs"])
+def test_each_part_of_a_building_has_its_own_ground_and_height(command, tmp_path):
+    hillside = POINTS + np.outer(POINTS[:, 0] - CORNER.real, [0, 0, 0.1])
+    lawn = shapely.Point(CORNER.real + PLOT, CORNER.imag + PLOT).buffer(2)
+    whole = shapely.MultiPolygon([*OUTLINES[1:3], lawn, *OUTLINES[:1].translate(-200)])
+    buildings = gpd.GeoSeries([*OUTLINES[1:3], whole], crs=TOWN_CRS)
+    inputs = {"buildings": buildings, "height": save_survey(hillside, tmp_path / "a.las")}
+    getattr(footprint_cli, command)(output=(output := tmp_path / "a.city.json"), **inputs)
+    found, objects = by_id(output), read_city(output)[1]
+    assert found[2]["attributes"]["fallback"] in ("not above the ground", "no heights")
+    parts = sorted((objects[name]["surfaces"] for name in found[2]["children"]), key=checked_volume, reverse=True)
+    for surfaces, alone in zip(parts, (found[0], found[1]), strict=True):
+        assert checked_volume(surfaces) == pytest.approx(checked_volume(alone["surfaces"]), rel=0.005)
+        assert surfaces[-1][0][:, 2] == pytest.approx(alone["attributes"]["ground_m"], abs=0.01)
+
+
+def test_a_roof_with_points_on_one_side_only_is_a_block_and_no_lean_to(tmp_path):
+    across = ((POINTS[:, :2] @ [1, 1j] - HOUSES[0].centre) / HOUSES[0].direction).imag
+    is_dark = (across > 0) & shapely.contains_xy(OUTLINES[0], *POINTS[:, :2].T)
+    faces = footprint_cli.roofs(buildings=OUTLINES[:1], height=save_survey(POINTS[~is_dark], tmp_path / "a.las"))
+    assert faces.fallback.tolist() == ["partly without heights"] and faces.slope_deg.isna().all()
 
 
 def test_a_roof_under_a_tree_falls_back_to_its_block_unless_the_tree_is_classed(tmp_path):
@@ -293,7 +320,7 @@ def test_any_outline_under_any_planes_gives_a_valid_solid(seed):
     nearest = np.linalg.norm(positions[:, None] - centres, axis=2).argmin(axis=1)
     rises = ((positions - centres[nearest]) * rng.normal(0, 0.4, centres.shape)[nearest]).sum(axis=1)
     points = np.column_stack([positions, 12 + nearest % 3 + rises + rng.normal(0, 0.02 * (seed % 5), len(rises))])
-    model = reconstruct(outline, points, CRS(32633), 0, 12, NO_HINTS)
+    model = reconstruct(outline, points, CRS(32633), Block(0, 12, 1), NO_HINTS)
     assert max(model.solids, key=lambda solid: shapely.area(solid.faces.polygons).sum()).lod == "2.2"
     assert np.nanmedian(np.concatenate([solid.faces.columns["rmse_m"] for solid in model.solids])) < 0.2
     assert_coverage(faces := np.concatenate([solid.faces.polygons for solid in model.solids]))

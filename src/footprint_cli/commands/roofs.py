@@ -102,6 +102,8 @@ def roofs(
             buildings = replace(buildings, polygons=polygonal(buildings.polygons))
             place = layer_place(str(source.buildings), buildings.polygons, buildings.crs)
         heights = Heights(elevation, place) if elevation else None
+        if heights:
+            heights.surface.keep_points()
         destination = destination_for(output, writing.layer, usual_layer="roofs")
         if is_cityjson(output):
             destination = CityDestination.of(output, heights, writing.layer, writing.dst_crs)

@@ -21,7 +21,7 @@ from footprint_cli.core.tile import Tile
 from footprint_cli.errors import WriteError
 from footprint_cli.model.card import PolyRoofConfig
 from footprint_cli.model.predictor import NetworkPredictor
-from footprint_cli.roof_faces.reconstruction import NO_HINTS, reconstruct
+from footprint_cli.roof_faces.reconstruction import NO_HINTS, Block, reconstruct
 from footprint_cli.synthetic import generate_town
 from footprint_cli.training.walls import Walls, distance_maps
 
@@ -54,7 +54,7 @@ def warm(*, network: WarmSettings) -> None:
         distance_maps(Walls.of(town.polygons), town.grid.shape, 1)
         x, y = np.indices((12, 12)).reshape(2, -1) / 2 + 0.25
         gable = np.column_stack([x, y, 8 - abs(x - 3)])
-        reconstruct(shapely.box(0, 0, 6, 6), gable, CRS.from_epsg(32633), 0, 6, NO_HINTS)
+        reconstruct(shapely.box(0, 0, 6, 6), gable, CRS.from_epsg(32633), Block(0, 6, 1), NO_HINTS)
         if not isinstance(predictor.card.architecture, PolyRoofConfig):
             predictor([Tile.all_valid(town.pixels).with_height(np.zeros(town.grid.shape))])
 

@@ -26,6 +26,9 @@ class HeightLayer(Protocol):
     def read(self, window: Window) -> np.ndarray:
         """(4, H, W) float32 metres: the levels TOP, LOW, GROUND and ROOF. Several threads call this at once."""
 
+    def keep_points(self) -> None:
+        """Get ready for `points`. Most runs need only the cells."""
+
     def points(self, window: Window) -> np.ndarray:
         """(N, 4): the column, row, metres and class of each point in a window, or of each cell's centre."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from pyproj import CRS
 
 from footprint_cli.core.window import Window
 from footprint_cli.elevation.heights import Heights
@@ -131,3 +132,7 @@ def measure_building(heights: Heights, outline: shapely.Geometry | None) -> Buil
     usual, lowest = known[[len(known) // 2, len(known) // 20]] if 2 * len(known) > len(beside) else [math.nan] * 2
     area = np.count_nonzero(inside) * heights.grid.resolution**2
     return BuildingHeight(height, base, eave, ridge, cover, area, float(usual), float(lowest), window)
+
+
+def measure_on_map(heights: Heights, outline: shapely.Geometry | None, crs: CRS) -> BuildingHeight | None:
+    return measure_building(heights, heights.grid.to_pixels(np.array([outline]), crs)[0])

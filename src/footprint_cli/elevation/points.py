@@ -56,6 +56,13 @@ def _by_square(columns: np.ndarray, rows: np.ndarray, side: int) -> Iterator[tup
         yield (int(rows[order[start]]), int(columns[order[start]])), order[start:end]
 
 
+def _raise_levels(levels: np.ndarray, cells: np.ndarray, heights: np.ndarray, classes: np.ndarray) -> None:
+    """Take points into the (4, cells) signed levels."""
+    chosen = {TOP: slice(None), LOW: slice(None), GROUND: classes == GROUND_CLASS, ROOF: classes == BUILDING_CLASS}
+    for level, some in chosen.items():
+        np.maximum.at(levels[level], cells[some], heights[some] * SIGNS.flat[level])
+
+
 def _cell_grid(bounds: Grid) -> Grid:
     assert bounds.crs and bounds.local_crs
     crs = bounds.crs if bounds.crs.is_projected else bounds.local_crs
@@ -79,12 +86,14 @@ class PointLayer:
     def read(self, window: Window) -> np.ndarray:
         return self._levels.read(window)
 
-    def points(self, window: Window) -> np.ndarray:
-        """The points in a window. Most runs need only the cells, so points are kept from the first call of this on."""
+    def keep_points(self) -> None:
         with self._lock:
             while self._gridded and not self._keeps_points:
                 self._drop_oldest()
             self._keeps_points = True
+
+    def points(self, window: Window) -> np.ndarray:
+        assert self._keeps_points
         found = []
         for patch, points in sorted(self._patches.each_in(window), key=itemgetter(0)):
             rows, columns = (window & patch).within(patch)
@@ -142,38 +151,27 @@ class PointLayer:
         for points in read_points(file, part):
             placed = self._in_cells(file, points)
             columns, rows = (np.floor(axis).astype(np.int64) for axis in placed[:2])
-            for patch, at in _by_square(columns, rows, PATCH) if self._keeps_points else ():
-                values = [
-                    placed.x[at] - patch[1] * PATCH,
-                    placed.y[at] - patch[0] * PATCH,
-                    placed.z[at],
-                    placed.classes[at],
-                ]
-                keys.patches[patch].append(self._spill.put(pack([np.stack(values, axis=1, dtype=np.float32)])))
-                keys.points += len(at)
+            if self._keeps_points:
+                self._spill_points(placed, _by_square(columns, rows, PATCH), keys)
             for square, at in _by_square(columns, rows, SIDE):
                 cells = rows[at] % SIDE * SIDE + columns[at] % SIDE
-                heights, classes = placed.z[at], placed.classes[at]
                 if square in spilled:
                     held[square] = unpack(self._spill.get(spilled[square]))[0].copy()
                     self._spill.remove(spilled.pop(square))
                 elif square not in held:
                     held[square] = np.full((4, SIDE, SIDE), -np.inf, np.float32)
-                levels = held[square].reshape(4, -1)
-                everything = slice(None)
-                chosen = {
-                    TOP: everything,
-                    LOW: everything,
-                    GROUND: classes == GROUND_CLASS,
-                    ROOF: classes == BUILDING_CLASS,
-                }
-                for level, some in chosen.items():
-                    np.maximum.at(levels[level], cells[some], heights[some] * SIGNS.flat[level])
+                _raise_levels(held[square].reshape(4, -1), cells, placed.z[at], placed.classes[at])
                 if len(held) > SQUARES_IN_MEMORY:
                     spill(next(iter(held)))
         for square in list(held):
             spill(square)
         return keys
+
+    def _spill_points(self, placed: Points, patches: Iterator[tuple[Square, np.ndarray]], keys: _Spilled) -> None:
+        for (row, column), at in patches:
+            values = placed.x[at] - column * PATCH, placed.y[at] - row * PATCH, placed.z[at], placed.classes[at]
+            keys.patches[row, column].append(self._spill.put(pack([np.stack(values, axis=1, dtype=np.float32)])))
+            keys.points += len(at)
 
     def _in_cells(self, file: HeightFile, points: Points) -> Points:
         """The points in this grid's columns and rows, and in metres."""

@@ -104,6 +104,9 @@ class RasterLayer:
         levels[[TOP, LOW]] = self._metres.read(window)
         return levels
 
+    def keep_points(self) -> None:
+        pass
+
     def points(self, window: Window) -> np.ndarray:
         metres = self._metres.read(window)
         rows, columns = np.nonzero(np.isfinite(metres))

@@ -20,7 +20,7 @@ from footprint_cli.elevation.heights import Heights
 from footprint_cli.errors import WriteError, require
 from footprint_cli.roof_faces.metric_crs import is_metric, metric_crs
 from footprint_cli.roof_faces.partition import MILLIMETRE
-from footprint_cli.roof_faces.reconstruction import Reconstruction, Solid, points_within, reconstruct
+from footprint_cli.roof_faces.reconstruction import Block, Reconstruction, Solid, reconstruct_building
 from footprint_cli.roof_faces.shell import Vertex
 from footprint_cli.util.files import check_output
 from footprint_cli.vector.base_destination import LayerRead
@@ -40,8 +40,9 @@ def _geometry(solid: Solid, number_of: Callable[[Vertex], int], translate: np.nd
         [[number_of((x + east, y + north, z)) for x, y, z in ring] for ring in surface.rings] for surface in solid.shell
     ]
     faces = solid.faces.records() if solid.lod == "2.2" else [{}]
-    meanings = [{"type": "WallSurface"}, {"type": "GroundSurface"}, *({"type": "RoofSurface"} | face for face in faces)]
-    values = [*range(2, len(meanings)), *[0] * (len(shell) - len(faces) - 1), 1]
+    shared = {"WallSurface": 0, "GroundSurface": 1}
+    meanings = [{"type": kind} for kind in shared] + [{"type": "RoofSurface"} | face for face in faces]
+    values = [shared.get(surface.kind, len(shared) + number) for number, surface in enumerate(solid.shell)]
     semantics = {"surfaces": meanings, "values": [values]}
     return {"type": "Solid", "lod": solid.lod, "boundaries": [shell], "semantics": semantics}
 
@@ -118,8 +119,9 @@ class CityDestination(Destination):
         require(heights, "CityJSON needs heights. Give a surface model or LiDAR points with --height.")
         require(not layer, "A CityJSON file has no layer name.")
         assert heights
+        heights.surface.keep_points()
         if crs := parse_crs(dst_crs):
-            require(is_metric(crs, heights), "CityJSON needs a --dst-crs in ground metres, with an EPSG code.")
+            require(is_metric(crs, heights), "CityJSON needs a --dst-crs in ground metres, with one EPSG code.")
         else:
             crs = metric_crs(heights)
             if heights.place and crs != heights.place.crs:
@@ -134,12 +136,12 @@ class CityDestination(Destination):
         return self.crs
 
     def _with_blocks(self, buildings: Footprints) -> Footprints:
-        rows = zip(buildings.polygons, buildings.columns["ground_m"], buildings.columns["height_m"], strict=True)
-        blocks = [
-            reconstruct(outline, points_within(self.heights, outline, self.crs), self.crs, base, height, hints=None)
-            for outline, base, height in rows
+        blocks = map(Block, *(buildings.columns[name] for name in ("ground_m", "height_m", "roof_cover")))
+        models = [
+            reconstruct_building(self.heights, outline, self.crs, block, hints=None)
+            for outline, block in zip(buildings.polygons, blocks, strict=True)
         ]
-        return Footprints(buildings.polygons, buildings.columns | {MODEL_COLUMN: np.array(blocks, object)})
+        return Footprints(buildings.polygons, buildings.columns | {MODEL_COLUMN: np.array(models, object)})
 
     @contextmanager
     def _appender(

@@ -13,7 +13,7 @@ from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import Grid, transformer
 from footprint_cli.elevation.heights import Heights
 from footprint_cli.elevation.layer import BUILDING_CLASS
-from footprint_cli.elevation.measures import MIN_COVER, TALLEST_BUILDING, window_around
+from footprint_cli.elevation.measures import MIN_COVER, TALLEST_BUILDING, BuildingHeight, measure_on_map, window_around
 from footprint_cli.roof_faces.borders import border_lines
 from footprint_cli.roof_faces.partition import MILLIMETRE, Partition, face_of_points, partition, with_patches
 from footprint_cli.roof_faces.planes import NO_PLANE, find_planes, heights_at
@@ -24,10 +24,24 @@ LOWEST_EAVE = 0.1
 GROUND_CLUTTER = 0.5
 """Metres. Lower points within an outline are the ground, and no part of the roof."""
 MIN_SHARE_ON_PLANES = 0.3
+MIN_COVER_FOR_PLANES = 2 / 3
+"""With less, a whole side of the roof may be missing, and the other side's plane would rise on over it."""
 FLAT = 2.0
 """Degrees. A flatter face has no aspect."""
 FACE_FIELDS = ("area_m2", "slope_deg", "aspect_deg", "surface_m2", "rmse_m")
 NO_HINTS = np.empty(0, object)
+
+
+class Block(NamedTuple):
+    """An outline's `ground_m`, `height_m` and `roof_cover`."""
+
+    ground: float
+    height: float
+    cover: float
+
+    @classmethod
+    def of(cls, measured: BuildingHeight | None) -> "Block":
+        return cls(measured.ground, measured.height, measured.cover) if measured else cls(math.nan, math.nan, math.nan)
 
 
 class Solid(NamedTuple):
@@ -37,6 +51,8 @@ class Solid(NamedTuple):
     shell: list[Surface]
     faces: Footprints
     """Its roof on the map, with the FACE_FIELDS, in the order of the shell's first surfaces."""
+    errors: np.ndarray
+    """The metres from each of its points to its shell."""
     fallback: str | None
     """Why it is a block, if more was asked for."""
 
@@ -44,10 +60,14 @@ class Solid(NamedTuple):
 @dataclass(frozen=True)
 class Reconstruction:
     solids: list[Solid]
-    """One for each part of the outline."""
-    rmse: float
+    """One for each part of the outline that stands above the ground."""
     fallback: str | None
-    """Why it has no solid, or else its first solid's fallback."""
+    """Why it, or one of its parts, is a block or has no solid."""
+
+    @property
+    def rmse(self) -> float:
+        errors = np.concatenate([[], *(solid.errors for solid in self.solids)])
+        return round(math.sqrt(np.mean(errors**2)), 3) if len(errors) else math.nan
 
 
 def points_within(heights: Heights, outline: shapely.Geometry | None, crs: CRS) -> np.ndarray:
@@ -83,9 +103,12 @@ def _on_grid(outline: shapely.Geometry) -> np.ndarray:
 
 
 def _roof(
-    outline: shapely.Polygon, points: np.ndarray, base: float, hints: np.ndarray
+    outline: shapely.Polygon, points: np.ndarray, block: Block, hints: np.ndarray
 ) -> tuple[Partition, list[Surface]] | str:
     """The faces and the shell of one polygon, or the reason why it has none."""
+    if block.cover < MIN_COVER_FOR_PLANES:
+        return "partly without heights"
+    base = block.ground
     found = find_planes(points[points[:, 2] > base + GROUND_CLUTTER], outline.area, hints)
     if not len(found.planes) or np.mean(found.labels != NO_PLANE) < MIN_SHARE_ON_PLANES:
         return "no planes"
@@ -119,40 +142,53 @@ def _face_fields(roof: Partition, points: np.ndarray, errors: np.ndarray, place:
 
 
 def reconstruct(
-    outline: shapely.Geometry | None, points: np.ndarray, crs: CRS, base: float, height: float, hints: np.ndarray | None
+    outline: shapely.Geometry | None, points: np.ndarray, crs: CRS, block: Block, hints: np.ndarray | None
 ) -> Reconstruction:
-    """Model a building that stands on the elevation `base`. The CRS is in metres.
+    """Model an outline from its points. The CRS is in metres.
 
     `hints` are its faces as a picture shows them, or NO_HINTS. With None, and where the roof cannot be modelled, the
-    solid is a block of this height.
+    solid is its block.
     """
-    if outline is None or not GROUND_CLUTTER < height <= TALLEST_BUILDING:
-        return Reconstruction([], math.nan, "not above the ground" if height <= GROUND_CLUTTER else "no heights")
+    if outline is None or not GROUND_CLUTTER < block.height <= TALLEST_BUILDING:
+        return Reconstruction([], "not above the ground" if block.height <= GROUND_CLUTTER else "no heights")
     origin = np.floor(outline.bounds[:2])
     place = Grid(Affine.translation(*origin), (1, 1), crs)
     points = points - [*origin, 0]
     local_hints = shapely.transform(NO_HINTS if hints is None else hints, lambda positions: positions - origin)
     parts = _on_grid(shapely.transform(outline, lambda positions: positions - origin))
     if not len(parts):
-        return Reconstruction([], math.nan, "too thin")
+        return Reconstruction([], "too thin")
     solids = []
-    all_errors = []
     for part in parts:
         own = points[shapely.intersects_xy(part, *points[:, :2].T)]
-        modelled = None if hints is None else _roof(part, own, base, local_hints)
+        modelled = None if hints is None else _roof(part, own, block, local_hints)
         if isinstance(modelled, tuple):
             roof, shell = modelled
             lod, fallback = "2.2", None
         else:
-            roof = Partition(np.array([part]), np.array([[0, 0, base + height]]))
-            shell = build_shell(roof, base)
+            roof = Partition(np.array([part]), np.array([[0, 0, block.ground + block.height]]))
+            shell = build_shell(roof, block.ground)
             lod, fallback = "1.2", modelled
         errors = distances(shell, own)
-        all_errors.append(errors)
         fields = _face_fields(roof, own, errors, place)
         if lod == "1.2":
             fields |= {name: np.array([np.nan]) for name in ("slope_deg", "aspect_deg", "surface_m2")}
-        solids.append(Solid(lod, origin, shell, Footprints(place.to_map(roof.faces), fields, crs), fallback))
-    squares = np.concatenate(all_errors) ** 2
-    rmse = round(math.sqrt(squares.mean()), 3) if len(squares) else math.nan
-    return Reconstruction(solids, rmse, next((solid.fallback for solid in solids if solid.fallback), None))
+        solids.append(Solid(lod, origin, shell, Footprints(place.to_map(roof.faces), fields, crs), errors, fallback))
+    return Reconstruction(solids, _first_fallback(solids))
+
+
+def reconstruct_building(
+    heights: Heights, outline: shapely.Geometry | None, crs: CRS, whole: Block, hints: np.ndarray | None
+) -> Reconstruction:
+    """Model a building from the heights. Each part of a multipart outline has its own ground and its own height."""
+    if shapely.get_num_geometries(outline) < 2:
+        return reconstruct(outline, points_within(heights, outline, crs), crs, whole, hints)
+    models = [
+        reconstruct_building(heights, part, crs, Block.of(measure_on_map(heights, part, crs)), hints)
+        for part in shapely.get_parts(outline)
+    ]
+    return Reconstruction([solid for model in models for solid in model.solids], _first_fallback(models))
+
+
+def _first_fallback(parts: list[Solid] | list[Reconstruction]) -> str | None:
+    return next((part.fallback for part in parts if part.fallback), None)

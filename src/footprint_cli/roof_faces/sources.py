@@ -11,11 +11,11 @@ from pyproj import CRS
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.grid import reproject
 from footprint_cli.elevation.heights import Heights
-from footprint_cli.elevation.measures import BuildingHeight, measure_building
+from footprint_cli.elevation.measures import BuildingHeight, measure_on_map
 from footprint_cli.elevation.squares import batches_by_square
 from footprint_cli.roof_faces.crops import RoofCrop, RoofCropSource
 from footprint_cli.roof_faces.finder import ROOFS_PER_BATCH, RoofFinder
-from footprint_cli.roof_faces.reconstruction import FACE_FIELDS, NO_HINTS, Reconstruction, points_within, reconstruct
+from footprint_cli.roof_faces.reconstruction import FACE_FIELDS, NO_HINTS, Block, Reconstruction, reconstruct_building
 from footprint_cli.roof_faces.trimming import own_faces
 
 BUILDINGS_PER_TASK = 32
@@ -44,11 +44,8 @@ class RoofSource:
 
 
 def _modelled(heights: Heights, crs: CRS, label: object, outline: shapely.Geometry | None, hints: np.ndarray) -> Roof:
-    # The points come first, so that a file is not gridded once without them.
-    points = points_within(heights, outline, crs)
-    measured = measure_building(heights, heights.grid.to_pixels(np.array([outline]), crs)[0])
-    base, height = (measured.ground, measured.height) if measured else (np.nan, np.nan)
-    model = reconstruct(outline, points, crs, base, height, hints)
+    measured = measure_on_map(heights, outline, crs)
+    model = reconstruct_building(heights, outline, crs, Block.of(measured), hints)
     parts = [
         replace(one.faces, columns=one.faces.columns | {"fallback": np.full(len(one.faces), one.fallback, object)})
         for one in model.solids
