@@ -1,7 +1,7 @@
 """The failures that a user can mend."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 # Path turns a URL's // into /, and GDAL's messages quote a bare file name with its query.
@@ -17,6 +17,12 @@ def without_secrets(text: object) -> str:
     """A URL, or a message that may hold some, without queries and passwords."""
     public = _URL_QUERY.sub(r"\1", _LOGIN.sub(r"\1", _DATABASE_LOGIN.sub(r"\1", str(text))))
     return _CONNECTION_PASSWORD.sub(r"\1=...", _BARE_QUERY.sub("", public))
+
+
+def first_of(names: Sequence[str], limit: int) -> str:
+    """Names for a message, such as `a, b and 3 more`."""
+    listed = ", ".join(names[:limit]) or "none"
+    return f"{listed} and {len(names) - limit:,} more" if len(names) > limit else listed
 
 
 class FootprintError(Exception):

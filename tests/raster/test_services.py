@@ -16,7 +16,7 @@ from pyproj import CRS
 from support import footprint, iou, write_raster
 
 import footprint_cli
-from footprint_cli.core.grid import reproject
+from footprint_cli.core.grid import reproject, transformer
 from footprint_cli.core.settings import AreaSettings, ImagerySettings
 from footprint_cli.errors import FootprintError, OutageError, ReadError
 from footprint_cli.pipeline.area import focus_on
@@ -161,6 +161,32 @@ def test_a_wrong_request_is_refused_before_any_tile_is_fetched(server, address, 
     with pytest.raises(FootprintError, match=cause):
         footprint_cli.infer(server.root + address, **options)
     assert all("GetCapabilities" in path for path in server.asked)
+
+
+def gdal_xml(server, zoom):
+    """GDAL's description of a service that is as large as the tile at this zoom that holds the town."""
+    side = 2 * tile_server.HALF_WORLD / 2**zoom
+    pixels = 256 << (18 - zoom)
+    x, y = transformer(CRS(32633), CRS(3857)).transform(*server.bounds[:2])
+    column, row = int((tile_server.HALF_WORLD + x) // side), int((tile_server.HALF_WORLD - y) // side)
+    west, north = column * side - tile_server.HALF_WORLD, tile_server.HALF_WORLD - row * side
+    Path("service.xml").write_text(
+        f'<GDAL_WMS><Service name="TMS"><ServerUrl>{server.root}{XYZ.replace("{", "${")}</ServerUrl></Service>'
+        f"<DataWindow><UpperLeftX>{west}</UpperLeftX><UpperLeftY>{north}</UpperLeftY>"
+        f"<LowerRightX>{west + side}</LowerRightX><LowerRightY>{north - side}</LowerRightY>"
+        f"<TileLevel>18</TileLevel><SizeX>{pixels}</SizeX><SizeY>{pixels}</SizeY></DataWindow>"
+        "<Projection>EPSG:3857</Projection><BlockSizeX>256</BlockSizeX><BlockSizeY>256</BlockSizeY></GDAL_WMS>"
+    )
+    return "service.xml"
+
+
+def test_a_large_service_in_gdals_xml_needs_an_area_too(server, grid):
+    for zoom in (0, 8):
+        with pytest.raises(FootprintError, match=r"service\.xml is a tile service of over 1,000 km². Give an area"):
+            footprint_cli.infer(gdal_xml(server, zoom))
+    assert 0 < footprint_cli.info(gdal_xml(server, 8), aoi=area_file(grid)).blocks <= 4
+    assert footprint_cli.info(gdal_xml(server, 12)).blocks > 4
+    assert not server.asked
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ class DatabaseTable:
     """Stands in for a layer's path. As text, and as a path, it is a name without the login, which opens nothing."""
 
     url: str = field(repr=False)
-    """The connection's, as libpq takes it. Only the code that connects may use it."""
+    """The connection's URL, as libpq takes it. Only the code that connects may use it."""
     place: str
     """The host and the database."""
     schema: str = ""

@@ -65,6 +65,11 @@ def is_wgs_84(crs: CRS) -> bool:
     return crs.equals(WGS_84, ignore_axis_order=True)
 
 
+def describe_bounds(geometries: ArrayLike) -> str:
+    """West, south, east and north for a message, as --bounds takes them."""
+    return " ".join(f"{round(value, 6):.10g}" for value in shapely.total_bounds(geometries))
+
+
 def parse_crs(text: str | None) -> CRS | None:
     """From a code, WKT or a PROJ string, or from a file that holds one."""
     try:
@@ -129,7 +134,8 @@ class Grid:
         return reproject(_apply(self.transform, geometries), self.crs, crs)
 
     def to_pixels(self, geometries: np.ndarray, crs: CRS | None = None) -> np.ndarray:
-        inverse, on_map = ~self.transform, reproject(geometries, crs, self.crs)
+        inverse = ~self.transform
+        on_map = reproject(geometries, crs, self.crs)
         with np.errstate(invalid="ignore"):
             return shapely.transform(on_map, lambda x, y: inverse @ (x + self.turns_to_here(x), y), interleaved=False)
 

@@ -47,7 +47,7 @@ class LoadedModel:
 
 
 GivenLayer = str | MemoryLayer | DatabaseTable
-Entry = GivenLayer | LoadedModel
+ScoredEntry = GivenLayer | LoadedModel
 """What `compare` scores: a layer, a model, or the name of a polygonization method."""
 
 AnyPath = Annotated[str, "a path"]
@@ -59,7 +59,7 @@ AnyLayer = Annotated[GivenLayer, "a path, a URL, a GeoDataFrame, a GeoSeries or 
 AnyLayers = Annotated[tuple[GivenLayer, ...], "a path, a URL, a GeoDataFrame, a GeoSeries, or a list of them"]
 AnyCrs = Annotated[str, "a code, WKT, a file that holds one, or a pyproj or rasterio CRS"]
 AnyModel = Annotated[str | LoadedModel, "a path, 'default', or a model from load_model"]
-AnyEntries = Annotated[tuple[Entry, ...], "a list of paths, GeoDataFrames, models or methods"]
+AnyEntries = Annotated[tuple[ScoredEntry, ...], "a list of paths, GeoDataFrames, models or methods"]
 BandNumbers = Annotated[tuple[int, ...], "numbers, such as 3,2,1"]
 Names = Annotated[tuple[str, ...], "a name, or a list of names"]
 Words = Annotated[tuple[str, ...], "a list of names"]

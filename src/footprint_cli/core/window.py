@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 from affine import Affine
 
@@ -52,6 +53,10 @@ class Window(NamedTuple):
 
     def __or__(self, other: "Window") -> "Window":
         return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
+    def meets(self, others: np.ndarray) -> np.ndarray:
+        """Whether it overlaps each of (N, 4) windows."""
+        return np.all((others[:, :2] < self[2:]) & (others[:, 2:] > self[:2]), axis=1)
 
     def within(self, outer: "Window") -> tuple[slice, slice]:
         """The slices that select this window in an array that holds `outer`."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeGuard, get_args
 
-from footprint_cli.core.inputs import AnyModel, Entry, LoadedModel
+from footprint_cli.core.inputs import AnyModel, LoadedModel, ScoredEntry
 from footprint_cli.core.settings import Method, NetworkSettings, ReportSettings, ScoringSettings
 from footprint_cli.errors import require
 from footprint_cli.evaluation.bootstrap import intervals
@@ -34,7 +34,7 @@ def _files_of(inputs: Iterable[object]) -> Iterator[str | Path]:
             yield from existing_parts(Path(name))
 
 
-def _is_run(entry: Entry, network: NetworkSettings) -> TypeGuard[AnyModel]:
+def _is_run(entry: ScoredEntry, network: NetworkSettings) -> TypeGuard[AnyModel]:
     """Whether an entry is a model or a method, and not a layer."""
     if isinstance(entry, str):
         return entry in (*get_args(Method), network.model, NetworkSettings.model) or entry.endswith(".safetensors")
@@ -42,7 +42,7 @@ def _is_run(entry: Entry, network: NetworkSettings) -> TypeGuard[AnyModel]:
 
 
 def score_and_report(
-    entries: Sequence[Entry],
+    entries: Sequence[ScoredEntry],
     inputs: EvaluationInputs,
     network: NetworkSettings,
     scoring: ScoringSettings,

@@ -65,7 +65,8 @@ def _read_mask(path: str) -> ScoredLayer:
         polygons = grid.to_map(trace_windows(grid.window, building_pixels(raster)))
         extent = grid.to_map(np.array([valid_area(raster)]))[0]
     pixel = grid.resolution if grid.crs else abs(grid.transform.determinant) ** 0.5
-    buildings, repairs = unscored(polygons, grid.crs), Counter(features=len(polygons))
+    buildings = unscored(polygons, grid.crs)
+    repairs = Counter(features=len(polygons))
     return ScoredLayer(path, buildings, repairs, merged=True, staircase=STAIRCASE * pixel, extent=extent)
 
 
@@ -101,7 +102,8 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Sco
     """Place COCO pixels by the rasters: the only one, or the one whose name is the image's file name or id."""
     names = {str(image.id): Path(image.file_name).stem for image in file.images}
     names = {str(entry.image_id): str(entry.image_id) for entry in file.annotations} | names
-    by_stem, grids = {Path(raster).stem: raster for raster in rasters}, []
+    by_stem = {Path(raster).stem: raster for raster in rasters}
+    grids = []
     for name in names.values():
         if not (len(names) == len(rasters) == 1 or name in by_stem):
             raise FootprintError(f"{file.path} is in pixels. Give the raster of its image '{name}' with --image.")
@@ -109,7 +111,8 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Sco
     pictures = [Picture(key, *grid.shape[::-1]) for key, grid in zip(names, grids, strict=True)]
     layer = coco_layer(file, pictures, with_masks=False)
     polygons, columns = layer.polygons.copy(), dict(layer.buildings.columns)
-    tile, crs = columns.pop("tile"), grids[0].crs if grids else None
+    tile = columns.pop("tile")
+    crs = grids[0].crs if grids else None
     for index, grid in enumerate(grids):
         rows = slice(*np.searchsorted(tile, [index, index + 1]))
         polygons[rows] = grid.to_map(polygons[rows], crs)
@@ -119,7 +122,8 @@ def coco_on_map(file: Coco, rasters: list[str], reading: ImagerySettings) -> Sco
 
 def read_by_image(path: LayerSource, layer: str | None, names: list[str]) -> ScoredLayer:
     """A layer in pixel coordinates, as `footprint roofs` writes for plain images. It may name only these images."""
-    table, tiles = read_table(path, layer, ("image", "score")), {name: tile for tile, name in enumerate(names)}
+    table = read_table(path, layer, ("image", "score"))
+    tiles = {name: tile for tile, name in enumerate(names)}
     if (field := table.find("image")) is None:
         raise FootprintError(f"{path} has no `image` field, so it cannot be scored on a data set.")
     images, geometries = field.to_pylist(), table.geometries

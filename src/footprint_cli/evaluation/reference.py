@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from footprint_cli.core.grid import Grid, local_crs
+from footprint_cli.core.grid import Grid, describe_bounds, local_crs
 from footprint_cli.core.settings import AS_SAVED, ImagerySettings, ScoringSettings
 from footprint_cli.datasets.coco import Coco, read_coco
 from footprint_cli.errors import FootprintError, require
@@ -56,7 +56,7 @@ class Reference:
     reading: ImagerySettings = AS_SAVED
     backdrop: Backdrop = lambda grid: None
     dataset: str = ""
-    """Some have measures of their own."""
+    """The data set's layout, if any. MapAI and RoofOpt have metrics of their own."""
 
     @property
     def pixel(self) -> float:
@@ -142,14 +142,9 @@ def check_overlap(
     first, second = shapely.total_bounds(on_plane), shapely.total_bounds(others)
     if np.isfinite(first).all() and (first[:2] <= second[2:]).all() and (second[:2] <= first[2:]).all():
         return
-    there = to_crs(others, other.buildings.crs, layer.buildings.crs)
-    extents = [
-        " ".join(f"{round(value, 6):.10g}" for value in shapely.total_bounds(part)) for part in (layer.polygons, there)
-    ]
+    own, there = map(describe_bounds, (layer.polygons, to_crs(others, other.buildings.crs, layer.buildings.crs)))
     crs = f" in {layer.buildings.crs.name}" if layer.buildings.crs else ""
-    raise FootprintError(
-        f"The layers do not overlap{crs}: {layer.name} spans {extents[0]}, and {other.name} spans {extents[1]}."
-    )
+    raise FootprintError(f"The layers do not overlap{crs}: {layer.name} spans {own}, and {other.name} spans {there}.")
 
 
 def plane_of(name: str, polygons: np.ndarray, crs: CRS | None) -> CRS | None:
@@ -180,7 +175,8 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
         around = next((layer for layer in layers if len(layer.polygons) and layer.buildings.crs), truth)
     plane = plane_of(around.name, around.polygons, around.buildings.crs)
 
-    areas, imagery = [], open_imagery(rasters, None, reading, inputs.focus) if rasters else None
+    areas = []
+    imagery = open_imagery(rasters, None, reading, inputs.focus) if rasters else None
     if imagery:
         with imagery:
             if plane:
@@ -205,7 +201,8 @@ def read_reference(inputs: EvaluationInputs, settings: ScoringSettings, predicti
 def _on_tiles(file: Coco, settings: ScoringSettings, rasters: list[str], reading: ImagerySettings) -> Reference:
     sizes = np.array([(image.width, image.height) for image in file.images])
     tiles = Tiles(sizes, np.ones(len(sizes)), [str(image.id) for image in file.images])
-    truth, by_name = coco_layer(file, file.images), {Path(raster).stem: raster for raster in rasters}
+    truth = coco_layer(file, file.images)
+    by_name = {Path(raster).stem: raster for raster in rasters}
 
     def backdrop(grid: Grid) -> np.ndarray | None:
         tile, view = tiles.view(grid)

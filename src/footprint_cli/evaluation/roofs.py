@@ -1,7 +1,5 @@
 """The metrics and data set statistics of "PolyRoof: Precision Roof Polygonization in Urban Residential Building"."""
 
-from typing import NamedTuple
-
 import numpy as np
 import shapely
 
@@ -11,17 +9,6 @@ from footprint_cli.evaluation.tiles import Tiles
 
 POINT_TOLERANCE = 8 / 256
 """A vertex stands for a true one within this share of its image's longer side: 8 pixels of 256."""
-
-
-class RoofMetrics(NamedTuple):
-    """The PolyRoof paper's metrics, with one value for each image of a roof."""
-
-    building_f1: np.ndarray
-    segment_f1: np.ndarray
-    reconstruction: np.ndarray
-    point_f1: np.ndarray
-    squared_errors: np.ndarray
-    matched_points: np.ndarray
 
 
 def _f1(
@@ -45,8 +32,8 @@ def _vertices(faces: np.ndarray) -> np.ndarray:
 
 def measure_roofs(
     tiles: Tiles, faces: tuple[np.ndarray, np.ndarray], outlines: tuple[np.ndarray, np.ndarray]
-) -> RoofMetrics:
-    """Score each image's roof. `faces` and `outlines` are each (predicted, reference), on the tiles' plane."""
+) -> dict[str, np.ndarray]:
+    """The metrics of each image's roof. `faces` and `outlines` are each (predicted, reference), on the tiles' plane."""
     segments, buildings = (_f1(tiles, *shapes, overlaps(*shapes))[0] for shapes in (faces, outlines))
     predicted, true = map(_vertices, faces)
     tolerance = POINT_TOLERANCE * tiles.sizes.max(axis=1)[tiles.under(anchors(predicted))]
@@ -57,7 +44,8 @@ def measure_roofs(
     )
     errors, counts = (np.bincount(at, values, len(tiles.sizes)) for values in (distances[matched] ** 2, None))
     reconstruction = 2 * buildings * segments / np.maximum(buildings + segments, 1e-12)
-    return RoofMetrics(buildings, segments, reconstruction, points, errors, counts)
+    means = {"building_f1": buildings, "segment_f1": segments, "reconstruction": reconstruction, "point_f1": points}
+    return means | {"squared_errors": errors, "matched_points": counts}
 
 
 def describe_roofs(tiles: Tiles, faces: np.ndarray) -> dict[str, float]:

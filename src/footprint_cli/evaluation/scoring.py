@@ -229,7 +229,7 @@ class Score:
         if self.reference.dataset == "mapai":
             means = measure_mapai(tiles, *regions)
         else:
-            means = measure_roofs(tiles, (self.predicted, self.truth), regions)._asdict()
+            means = measure_roofs(tiles, (self.predicted, self.truth), regions)
             self._add_ratio("point_rmse", blocks, means.pop("squared_errors"), means.pop("matched_points"))
         for key, values in means.items():
             self._add_ratio(key, blocks, values)

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow
 import shapely
 
-from footprint_cli.core.grid import Grid
+from footprint_cli.core.grid import Grid, describe_bounds
 from footprint_cli.core.settings import Bounds, PreviewSettings
 from footprint_cli.core.window import Window
 from footprint_cli.errors import FootprintError, require, without_secrets
 from footprint_cli.previews.colouring import PreviewLayer
+from footprint_cli.raster.working_grid import window_holding
 from footprint_cli.vector.read import LayerSource, polygon_parts, read_table
 
 MAX_ZOOM = 8
@@ -24,14 +25,13 @@ def view_of(grid: Grid, bounds: Bounds | None, picture: PreviewSettings) -> Grid
     wanted = grid.window
     if bounds:
         require(all(map(math.isfinite, bounds)), "The bounds must be finite numbers.")
-        left, top, right, bottom = shapely.total_bounds(grid.to_pixels(np.array([shapely.box(*bounds)]))).round(6)
-        wanted = Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+        wanted = window_holding(grid.to_pixels(np.array([shapely.box(*bounds)])))
     elif picture.window:
         left, top, width, height = picture.window
         wanted = Window(top, left, top + height, left + width)
     wanted &= grid.window
     if not wanted.area:
-        extent = " ".join(f"{value:.10g}" for value in grid.outline().bounds)
+        extent = describe_bounds(grid.outline())
         raise FootprintError(
             f"That area is not on the image, which has {grid.shape[1]}x{grid.shape[0]} pixels and the bounds {extent}."
         )

@@ -65,9 +65,8 @@ class AlignedGroup:
     def read(self, reader: SheetReader, window: Window, factors: tuple[int, int]) -> Tile:
         """A window of the grid's cells of `factors` pixels. Where sheets overlap, the first with imagery counts."""
         tile = Tile.blank(window.shape)
-        pixels = np.multiply(window, factors * 2)
-        meets = (self.places[:, :2] < pixels[2:]).all(axis=1) & (self.places[:, 2:] > pixels[:2]).all(axis=1)
-        for index in np.flatnonzero(meets):
+        pixels = Window(*np.multiply(window, factors * 2))
+        for index in np.flatnonzero(pixels.meets(self.places)):
             sheet = self.sheets[index]
             down, across = (
                 _span(int(self.places[index, axis]), sheet.grid.shape[axis], factors[axis], *window.ranges[axis])

@@ -15,7 +15,7 @@ import shapely
 
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.window import Window
-from footprint_cli.errors import DamageError, FootprintError, without_secrets
+from footprint_cli.errors import DamageError, FootprintError, first_of, without_secrets
 from footprint_cli.raster.bands import words_in
 from footprint_cli.raster.fill import is_black, is_white
 from footprint_cli.raster.sidecars import may_be_placed
@@ -135,11 +135,7 @@ class _Delivery:
         groups = defaultdict(list)
         for index in indexes:
             groups[self.kinds[index]].append(self.names[index])
-        parts = []
-        for kind, names in groups.items():
-            more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-            parts.append(f"{', '.join(names[:3])}{more} ({kind.value})")
-        return "; ".join(parts)
+        return "; ".join(f"{first_of(names, 3)} ({kind.value})" for kind, names in groups.items())
 
     @cached_property
     def _frame(self) -> Grid:

@@ -15,7 +15,7 @@ from rasterio.io import DatasetReader
 
 from footprint_cli.core.grid import Grid, shared_crs
 from footprint_cli.core.window import Window
-from footprint_cli.errors import DamageError, FootprintError, ReadError
+from footprint_cli.errors import DamageError, FootprintError, ReadError, first_of
 from footprint_cli.raster.remote import http_status, is_remote, take_latest_status
 from footprint_cli.raster.vrt import VRT_DRIVERS, VrtSources
 from footprint_cli.raster.zips import is_local_file, is_zip
@@ -77,8 +77,8 @@ def open_dataset(path: str) -> DatasetReader:
     if not dataset.count:
         # `subdatasets` drops the quotes that a URL in such a name needs.
         parts = [value for key, value in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
-        listed = f": {', '.join(parts[:MAX_LISTED])}{', ...' if parts[MAX_LISTED:] else ''}" if parts else ""
-        raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets{listed}.")
+        listed = first_of(parts, MAX_LISTED)
+        raise FootprintError(f"{path} has no raster bands of its own. Name one of its subdatasets: {listed}.")
     return dataset
 
 
@@ -114,7 +114,8 @@ class Raster(ExitStack):
 
     def __init__(self, path: str | Path) -> None:
         super().__init__()
-        self.path, self.dataset = str(path), open_dataset(str(path))
+        self.path = str(path)
+        self.dataset = open_dataset(self.path)
         self.callback(self.dataset.close)
         self._nested: dict[str, Raster] = {}
         self.grid = grid_of(self.dataset)

@@ -15,7 +15,13 @@ def open_imagery(
     """Files or a tile service as one mosaic. With a resolution, it is on a model's working grid."""
     if not any(map(service_kind, names)):
         require(settings.zoom is None, "--zoom is for tile services.")
-        return Mosaic(names, resolution, settings, skips_errors=skips_errors)
+        image = Mosaic(names, None, settings, skips_errors=skips_errors)
+        for sheet in image.sheets:
+            if sheet.is_service and sheet.grid.crs:
+                focus.required_area(sheet.path, sheet.grid.outline(), sheet.grid.crs)
+        if resolution:
+            image.fit_to(resolution)
+        return image
     require(len(names) == 1, "Give a tile service by itself, without other imagery.")
     # requests takes a tenth of a second to load.
     from footprint_cli.raster.services.mosaic import ServiceMosaic

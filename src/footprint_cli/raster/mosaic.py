@@ -61,7 +61,8 @@ class Mosaic:
         zero_is_data: bool = False,
         skips_errors: bool = False,
     ) -> None:
-        self.settings, self._files = settings, SourcePool()
+        self.settings = settings
+        self._files = SourcePool()
         self.unopened: dict[str, str] = {}
         """The files that were skipped, and why."""
         self.sheets = self._open_sheets(inputs, zero_is_data, skips_errors)
@@ -81,8 +82,10 @@ class Mosaic:
             self.fit_to(resolution)
 
     def _open_sheets(self, inputs: Inputs, zero_is_data: bool, skips_errors: bool) -> list[RasterSource]:
-        bands, crs = self.settings.bands, parse_crs(self.settings.src_crs)
-        sheets, paths = [], raster_paths(inputs)
+        bands = self.settings.bands
+        crs = parse_crs(self.settings.src_crs)
+        sheets = []
+        paths = raster_paths(inputs)
         require(not any(map(service_kind, paths)), "A tile service cannot be used here, where no area is given.")
         for path in paths:
             try:
@@ -159,7 +162,8 @@ class Mosaic:
             )
             return
         self.grid = self._working_grid(resolution)
-        self.resolution, (height, width) = self.grid.resolution, self.grid.shape
+        self.resolution = self.grid.resolution
+        height, width = self.grid.shape
         corners = (
             [self.grid.cropped(Window(y, x, y + 1, x + 1)) for y in (0, height) for x in (0, width)]
             if max(height, width) * resolution > 1e5
@@ -226,7 +230,8 @@ class Mosaic:
         found = {}
         for dtype in sorted({sheet.dtype for sheet in self.sheets if self.settings.stretch or not sheet.is_bytes}):
             sheets = [sheet for sheet in self.sheets if sheet.dtype == dtype]
-            given, sampled = self.settings.stretch, sheets[:: len(sheets) // SAMPLE_WINDOWS + 1]
+            given = self.settings.stretch
+            sampled = sheets[:: len(sheets) // SAMPLE_WINDOWS + 1]
             found[dtype] = Stretch((given,)) if given else find_stretch(self._sample(sampled))
         return found
 
@@ -257,7 +262,8 @@ class Mosaic:
 
     def read(self, window: Window) -> Tile:
         """Any window of the grid. Where sheets overlap, the finest that has imagery counts."""
-        grid, inside = self.grid, self._near_sheets(window & self.grid.window)
+        grid = self.grid
+        inside = self._near_sheets(window & self.grid.window)
         if not inside.area:
             return Tile.blank(window.shape)
         outer = inside.grown(len(SPECK)) & grid.window
@@ -275,8 +281,8 @@ class Mosaic:
         """The part of a window that holds its imagery. Among scattered sheets, most of the window is blank."""
         if self._sheet_bounds is None:
             return window
-        bounds, wide = self._sheet_bounds, window.grown(SHEET_FRINGE)
-        near = bounds[(bounds[:, :2] < wide[2:]).all(axis=1) & (bounds[:, 2:] > wide[:2]).all(axis=1)]
+        wide = window.grown(SHEET_FRINGE)
+        near = self._sheet_bounds[wide.meets(self._sheet_bounds)]
         if not len(near):
             return Window(0, 0, 0, 0)
         corners = np.append(near[:, :2].min(axis=0), near[:, 2:].max(axis=0)).clip(wide[:2] * 2, wide[2:] * 2)

@@ -151,8 +151,7 @@ class SavedFields(ExitStack):
 
     def sheet_outlines(self) -> list[shapely.Polygon]:
         """Where there can be buildings, in the grid's pixels."""
-        windows = covered_windows(self._files[SEGMENTATION], (1,))
-        return [shapely.box(left, top, right, bottom) for top, left, bottom, right in windows]
+        return [window.box for window in covered_windows(self._files[SEGMENTATION], (1,))]
 
     def fields(self, window: Window) -> Fields:
         fields = Fields.blank(window.shape)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, reduce
@@ -41,18 +41,20 @@ class RasterSource:
     path: str
     grid: Grid
     bands: tuple[int, ...]
-    dtype: str
-    is_bytes: bool
-    """Whether its values need no stretch."""
-    needs_warping: bool
-    """Whether it is placed by control points or a sensor model alone."""
     covered: list[Window]
-    """Outside these it is blank."""
-    files: list[str]
+    """The windows outside which it is blank."""
+    files: Sequence[str] = ()
     """Itself, its sidecars and its sources, or their zips. Listing those of a URL would cost dozens of requests."""
-    band_count: int
-    is_saved_field: bool
+    band_count: int = 3
+    dtype: str = "uint8"
+    is_bytes: bool = True
+    """Whether its values need no stretch."""
+    needs_warping: bool = False
+    """Whether it is placed by control points or a sensor model alone."""
+    is_saved_field: bool = False
     """Whether `infer --save-rasters` wrote it."""
+    is_service: bool = False
+    """Whether it is GDAL's description of a tile service."""
     zero_is_data: bool = False
 
     @classmethod
@@ -68,19 +70,19 @@ class RasterSource:
             if not grid.transform.is_identity and (crs := crs or grid.crs):
                 grid = replace(grid, crs=horizontal(crs))
             files = list(map(outermost, dataset.files)) if is_local_file(path) else []
-            is_bytes = dtype == "uint8" or dataset.colorinterp[chosen[0] - 1] == ColorInterp.palette
             return cls(
                 path,
                 grid,
                 chosen,
-                dtype,
-                is_bytes,
-                not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
-                covered_windows(raster, chosen),
-                [*files, outermost(sidecar)] if sidecar else files,
-                dataset.count,
-                FORMAT_TAG in dataset.tags(),
-                zero_is_data,
+                covered=covered_windows(raster, chosen),
+                files=[*files, outermost(sidecar)] if sidecar else files,
+                band_count=dataset.count,
+                dtype=dtype,
+                is_bytes=dtype == "uint8" or dataset.colorinterp[chosen[0] - 1] == ColorInterp.palette,
+                needs_warping=not grid.crs and bool(dataset.gcps[0] or dataset.rpcs),
+                is_saved_field=FORMAT_TAG in dataset.tags(),
+                is_service=dataset.driver in ("WMS", "WMTS"),
+                zero_is_data=zero_is_data,
             )
 
     def sample_windows(self, a_side: int) -> list[Window]:
@@ -98,7 +100,8 @@ class OpenSource(Raster):
     def __init__(self, sheet: RasterSource, strips_of: StripsByFile) -> None:
         super().__init__(sheet.path)
         self._strips_of = strips_of
-        self.sheet, first = sheet, sheet.bands[0] - 1
+        self.sheet = sheet
+        first = sheet.bands[0] - 1
         self.palette = None if sheet.zero_is_data else palette_of(self.dataset, first + 1)
         self.nodata = (
             None if sheet.zero_is_data and self.dataset.nodatavals[first] == 0 else self.dataset.nodatavals[first]

@@ -69,5 +69,4 @@ class VrtSources:
         self._places = np.reshape(list(found.values()), (-1, 4))
 
     def under(self, window: Window) -> list[VrtSource]:
-        meets = (self._places[:, :2] < window[2:]).all(axis=1) & (self._places[:, 2:] > window[:2]).all(axis=1)
-        return [self.all[index] for index in np.flatnonzero(meets)]
+        return [self.all[index] for index in np.flatnonzero(window.meets(self._places))]

@@ -28,7 +28,7 @@ class RunLayer:
 
     crs: CRS | None
     types: dict[str, str]
-    """Of each field: `float`, `int`, `bool` or `str`."""
+    """The type of each field: `float`, `int`, `bool` or `str`."""
     made_with: dict[str, object]
     skipped: Callable[[], Footprints] = lambda: Footprints(np.empty(0), {})
     """The areas that could not be read, each with its `reason`. It is called after the last building."""

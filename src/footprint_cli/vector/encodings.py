@@ -15,7 +15,7 @@ RAW = "ISO-8859-1"
 WINDOWS_LATIN = ("CP1252", "CP1250", "CP1254", "CP1257")
 WORD_WITHOUT_ASCII = re.compile(rb"(?<![A-Za-z\x80-\xff])[\xc0-\xff]+(?![A-Za-z\x80-\xff])")
 """Such a word is most likely Cyrillic or Greek."""
-REMEDY = "Name the encoding in a .cpg file beside it, such as 1252, or with --encoding in heights and changes."
+REMEDY = "Name the encoding in a .cpg file beside it, such as 1252, or with --encoding if the command has it."
 
 
 def known_encoding(name: str) -> str:

@@ -64,9 +64,7 @@ def table_as_frame(table: Table) -> "GeoDataFrame":
     import geopandas
 
     columns = {name: values.to_pandas(integer_object_nulls=True).array for name, values in table.columns.items()}
-    geometry = "geometry"
-    while geometry in columns:
-        geometry = f"_{geometry}"
+    geometry = table.free_name("geometry")
     return geopandas.GeoDataFrame(columns | {geometry: table.geometries}, table.ids, geometry=geometry, crs=table.crs)
 
 

@@ -201,7 +201,8 @@ def _drop_layer(database: Database, name: str) -> None:
 def _copy_layer(source: Database, target: Database, name: str) -> None:
     (geometry,) = _records(source, "gpkg_geometry_columns", "table_name", name)
     srs_id = _copy_crs(source, target, geometry["srs_id"])
-    columns, index = list(_columns(source, name)), f"rtree_{name}_{geometry['column_name']}"
+    columns = list(_columns(source, name))
+    index = f"rtree_{name}_{geometry['column_name']}"
     rows: Iterable[Sequence[object]] = source.execute(f"SELECT * FROM {quoted(name)}")
     if srs_id != geometry["srs_id"]:
         position = columns.index(geometry["column_name"])

@@ -16,7 +16,7 @@ from pyproj import CRS
 from footprint_cli.core.footprints import LAYER
 from footprint_cli.core.grid import Grid
 from footprint_cli.errors import FootprintError, ReadError
-from footprint_cli.util.http_settings import HTTP_SETTINGS
+from footprint_cli.util.http_settings import http_settings
 from footprint_cli.vector.batches import BATCH_ROWS
 from footprint_cli.vector.encodings import RAW, infer_encoding
 from footprint_cli.vector.ogr import INDEX_MEMORY
@@ -29,13 +29,7 @@ GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in SURFACES for extra in
 # GDAL's own Arrow reader of FlatGeobuf gives a corrupt column after a feature without geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
 # pyogrio has a GDAL of its own, which rasterio's and fiona's settings do not reach.
-pyogrio.set_gdal_config_options(
-    {
-        name: value
-        for name, value in (HTTP_SETTINGS | INDEX_MEMORY).items()
-        if pyogrio.get_gdal_config_option(name) is None
-    }
-)
+pyogrio.set_gdal_config_options(http_settings(pyogrio.get_gdal_config_option) | INDEX_MEMORY)
 
 OPEN_OPTIONS = {
     # Integers of over 18 digits would be read as floats, and text such as 2020/01/02 as a date.

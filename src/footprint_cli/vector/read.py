@@ -15,14 +15,14 @@ from pyproj import CRS
 
 from footprint_cli.core.database import DatabaseTable
 from footprint_cli.core.grid import Grid
-from footprint_cli.core.inputs import MemoryLayer
+from footprint_cli.core.inputs import GivenLayer, MemoryLayer
 from footprint_cli.errors import FootprintError, ReadError
 from footprint_cli.util.files import check_name
 
 if TYPE_CHECKING:
     from footprint_cli.vector.table import Table
 
-LayerSource = str | Path | MemoryLayer | DatabaseTable
+LayerSource = GivenLayer | Path
 
 MAX_AREA_VERTICES = 500_000
 FAULTS = {

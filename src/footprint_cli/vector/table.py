@@ -20,7 +20,7 @@ EXTENSION = b"ARROW:extension:name"
 JSON_TEXT = {EXTENSION: b"arrow.json"}
 """The field metadata of a column whose text is JSON."""
 TIME_TEXT = {b"GDAL:OGR:type": b"DateTime"}
-"""That of a column whose text is ISO times, to the millisecond."""
+"""The field metadata of a column whose text is ISO times, to the millisecond."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Table:
     """What GDAL knows of a column beyond its Arrow type, such as its width."""
     metadata: dict[str, str] = field(default_factory=dict)
     encoding: str | None = None
-    """Of a Shapefile's text, where no .cpg file gave it."""
+    """The encoding of a Shapefile's text, where no .cpg file gave it."""
 
     @classmethod
     def of(cls, buildings: Footprints, name: str) -> Self:

@@ -1,4 +1,7 @@
-"""The kinds of WKB that shapely does not read: curves, and surfaces made of triangles or other faces."""
+"""The kinds of WKB that shapely does not read: curves, and surfaces made of triangles or other faces.
+
+fiona could straighten them, but gives no geometry at all for one with a ring that is not closed.
+"""
 
 import cmath
 import math

@@ -111,8 +111,9 @@ class Destination(AnyDestination):
     def check(
         self, overwrite: bool, source_crs: CRS | None, dst_crs: str | None, reads: Iterable[LayerRead] = ()
     ) -> CRS | None:
-        """A layer with a new name may be added to a GeoPackage without `overwrite`."""
-        suffix, crs = self._suffix, parse_crs(dst_crs)
+        """Refuse what the format cannot hold or would replace. A GeoPackage gains a new layer without `overwrite`."""
+        suffix = self._suffix
+        crs = parse_crs(dst_crs)
         adds = self.layer and self._is_database and not self._holds(self.layer)
         check_spares_layers(self.path, [self._layer_name, self._skipped_layer], reads)
         check_layer_output(self.path, bool(overwrite or adds))
@@ -127,10 +128,7 @@ class Destination(AnyDestination):
             "COCO JSON is in the pixels of one image: give one file, and no --dst-crs. For GeoJSON, use .geojson.",
         )
         if suffix == ".geojson":
-            require(
-                not crs or is_wgs_84(crs),
-                "GeoJSON is always in WGS 84. Leave out --dst-crs.",
-            )
+            require(not crs or is_wgs_84(crs), "GeoJSON is always in WGS 84. Leave out --dst-crs.")
             dst_crs = "EPSG:4326"
         return super().check(overwrite, source_crs, dst_crs)
 

@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
-from footprint_cli.core.grid import Grid, reproject
+from footprint_cli.core.grid import Grid, describe_bounds, reproject
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.raster.working_grid import USUAL_RESOLUTION
 
@@ -16,7 +16,8 @@ MAX_WHOLE_KM2 = 1000
 """A service up to this size needs no area."""
 MAX_SPAN_KM = 1000
 
-AreaReader = Callable[[CRS], tuple[shapely.Geometry, CRS | None] | None]
+GivenArea = tuple[shapely.Geometry, CRS | None]
+AreaReader = Callable[[CRS], GivenArea | None]
 """Gives an area, if there is one, and its CRS. It takes the imagery's CRS, which is that of --bounds."""
 
 
@@ -34,17 +35,22 @@ class Focus:
     max_side: int | None = None
     """For a picture: the zoom is coarser if the area would be more pixels long than this."""
 
-    def area_of(self, name: str, extent: shapely.Polygon, crs: CRS) -> shapely.Geometry:
-        """The wanted part of a service's extent, in its CRS."""
+    def required_area(self, name: str, extent: shapely.Polygon, crs: CRS) -> GivenArea | None:
+        """The area that was given, if any. Without one, a service that is too large to read whole is refused."""
         if not (given := self.area and self.area(crs)):
             height, width = _kilometres(extent, crs)
             require(
                 height * width <= MAX_WHOLE_KM2,
                 f"{name} is a tile service of over {MAX_WHOLE_KM2:,} km². Give an area with {self.options}.",
             )
+        return given
+
+    def area_of(self, name: str, extent: shapely.Polygon, crs: CRS) -> shapely.Geometry:
+        """The wanted part of a service's extent, in its CRS."""
+        if not (given := self.required_area(name, extent, crs)):
             return extent
         shape, own_crs = given
-        span = " ".join(f"{value:.9g}" for value in shape.bounds)
+        span = describe_bounds(shape)
         system = ":".join(crs.to_authority() or [crs.name])
         require(
             not (own_crs is crs and crs.is_projected and np.abs(shape.bounds).max() <= 180),
@@ -52,8 +58,7 @@ class Focus:
         )
         (shape,) = reproject(np.array([shape.segmentize(shape.envelope.length / 256)]), own_crs, crs)
         if not np.isfinite(shape.bounds).all() or not (shape := shapely.make_valid(shape) & extent).area:
-            covered = " ".join(f"{value:.9g}" for value in extent.bounds)
-            raise FootprintError(f"The area ({span}) does not meet {name} ({covered} in {system}).")
+            raise FootprintError(f"The area ({span}) does not meet {name} ({describe_bounds(extent)} in {system}).")
         require(
             max(_kilometres(shape, crs)) <= MAX_SPAN_KM,
             f"The area is over {MAX_SPAN_KM:,} km long. Run each region by itself.",

@@ -95,7 +95,8 @@ class ServiceMosaic(Mosaic):
 
     def _open_sheets(self, inputs: Inputs, zero_is_data: bool, skips_errors: bool) -> list[RasterSource]:
         address = str(inputs)
-        url, focus = _url_in(address), self._focus
+        url = _url_in(address)
+        focus = self._focus
         client = Client(url)
         self._pyramid = pyramid = _describe(url, service_kind(address), client)
         self._area = focus.area_of(pyramid.name, pyramid.extent, pyramid.crs)
@@ -110,21 +111,8 @@ class ServiceMosaic(Mosaic):
         self._tiles = TileReader(pyramid.name, level, client)
         self._stamp = self._prove_imagery()
         log.info("Reading %s at zoom %g: %.2f m a pixel, in %s.", pyramid.name, self._zoom, metres, pyramid.crs.name)
-        grid, bands = level.grid.cropped(self._window), self.settings.bands or (1, 2, 3)
-        return [
-            RasterSource(
-                pyramid.name,
-                grid,
-                bands,
-                "uint8",
-                is_bytes=True,
-                needs_warping=False,
-                covered=[grid.window],
-                files=[],
-                band_count=3,
-                is_saved_field=False,
-            )
-        ]
+        grid = level.grid.cropped(self._window)
+        return [RasterSource(pyramid.name, grid, self.settings.bands or (1, 2, 3), covered=[grid.window])]
 
     def _prove_imagery(self) -> str:
         """Refuse an area without imagery. Returns a digest of the level's URL and of one tile."""

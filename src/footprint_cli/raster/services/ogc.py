@@ -13,7 +13,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from footprint_cli.core.grid import WGS_84, transformer
-from footprint_cli.errors import ReadError, SettingError
+from footprint_cli.errors import ReadError, SettingError, first_of
 from footprint_cli.raster.services.client import Client, RequestError
 from footprint_cli.raster.services.pyramid import EQUATOR, WEB_MERCATOR, public_name
 
@@ -71,9 +71,8 @@ class Endpoint:
         return name, offers[name]
 
     def refusal(self, parameter: str, names: Sequence[str]) -> SettingError:
-        more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
-        listed = ", ".join(names[:MAX_LISTED]) or "none"
-        return SettingError(f"Set {parameter}= in the URL's query to one that {self.name} offers: {listed}{more}.")
+        listed = first_of(names, MAX_LISTED)
+        return SettingError(f"Set {parameter}= in the URL's query to one that {self.name} offers: {listed}.")
 
 
 def _parse(content: bytes) -> Element:

@@ -61,7 +61,8 @@ class TileReader:
     def __init__(self, name: str, level: Level, client: Client, witness: Window | None = None) -> None:
         """`witness` is a tile that is known to exist. It tells a gap in the imagery from a service that is down."""
         self.name, self.level, self._client, self._witness = name, level, client, witness
-        self._pool, self._store = ThreadPoolExecutor(CONNECTIONS), SpillStore()
+        self._pool = ThreadPoolExecutor(CONNECTIONS)
+        self._store = SpillStore()
         self._answers: OrderedDict[Window, Future[Answer]] = OrderedDict()
         self._kept_bytes = 0
         self._lock, self._checking = threading.Lock(), threading.Lock()

@@ -36,7 +36,8 @@ def wms_pyramid(url: str, client: Client) -> Pyramid:
     crs_parameter = "CRS" if version >= "1.3" else "SRS"
     name, lineage = _chosen_layer(endpoint, root)
     crs_name = endpoint.given.get("CRS") or endpoint.given.get("SRS") or _usual_crs(lineage, crs_parameter)
-    crs, is_swapped = crs_of(crs_name), version >= "1.3" and is_northing_first(crs_name)
+    crs = crs_of(crs_name)
+    is_swapped = version >= "1.3" and is_northing_first(crs_name)
     offered = texts_of(root, ".//{*}GetMap/{*}Format")
     format_ = endpoint.given.get("FORMAT") or next((one for one in FORMATS if one in offered), "image/png")
     template = endpoint.url(
