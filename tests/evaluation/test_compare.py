@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
 import numpy as np
@@ -117,3 +118,13 @@ def test_models_and_methods_on_an_image_gain_their_costs(town_files, tmp_path):
 )
 def test_wrong_usage_is_named(folder, arguments, cause):
     assert cause in footprint("compare", *arguments.split(), cwd=folder, code=2).stderr
+
+
+def test_threads_bounds_the_workers(folder, monkeypatch):
+    monkeypatch.setattr("footprint_cli.evaluation.geometry.CHUNK", 100)
+    pools = []
+    monkeypatch.setattr(
+        "footprint_cli.evaluation.geometry.ThreadPoolExecutor", lambda size: pools.append(size) or ThreadPoolExecutor(1)
+    )
+    footprint_cli.compare([folder / "a.gpkg"], folder / "t.gpkg", threads=7)
+    assert set(pools) == {7}

@@ -192,6 +192,7 @@ def roofs(
     settings.ImagerySettings,
     settings.HeightSettings,
     settings.NetworkSettingsWithoutModel,
+    settings.ThreadsSetting,
     example="footprint evaluate buildings.gpkg --truth reference.gpkg",
 )
 def evaluate(
@@ -214,6 +215,7 @@ def evaluate(
     settings.ImagerySettings,
     settings.HeightSettings,
     settings.NetworkSettings,
+    settings.ThreadsSetting,
     example="footprint compare ours.gpkg vendor.shp --truth reference.gpkg",
 )
 def compare(
@@ -326,6 +328,7 @@ def train(
     settings.FileImagerySettings,
     settings.HeightSettings,
     settings.QualitySettings,
+    settings.ThreadsSetting,
     example="footprint calibrate default --image city.tif --labels checked.gpkg -o local.safetensors",
 )
 def calibrate(

@@ -11,6 +11,7 @@ from footprint_cli.core.settings import (
     HeightSettings,
     OverwriteSetting,
     QualitySettings,
+    ThreadsSetting,
 )
 from footprint_cli.core.training_settings import LabelledDataSettings
 from footprint_cli.model.model_file import model_path
@@ -18,6 +19,7 @@ from footprint_cli.training.from_options import validation_recipe
 from footprint_cli.training.saved_inputs import saved_inputs
 from footprint_cli.util.files import check_output
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import thread_limit
 
 if TYPE_CHECKING:
     from footprint_cli.training.calibration import CalibrationSummary
@@ -34,6 +36,7 @@ def calibrate(
     reading: FileImagerySettings,
     elevation: HeightSettings,
     network: QualitySettings,
+    running: ThreadsSetting,
     progress: Reporter = silent,
 ) -> "CalibrationSummary":
     """Write a copy of a model whose `confidence` is fitted to reference buildings that it was not trained on.
@@ -51,7 +54,7 @@ def calibrate(
     """
     check_output(output, writing.overwrite, inputs=[str(model_path(str(model))), *recipe])
     root = data.root or Path("data")
-    with saved_inputs(data, elevation, output) as (data, elevation):
+    with thread_limit(running.threads), saved_inputs(data, elevation, output) as (data, elevation):
         sources = validation_recipe(list(map(Path, recipe)), root, data, reading, elevation)
 
         # torch takes a second to load, which a mistake in the arguments should not cost.

@@ -17,7 +17,6 @@ from footprint_cli.core.settings import (
     UnscaledImagerySettings,
 )
 from footprint_cli.errors import require
-from footprint_cli.evaluation.geometry import chunks_on
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.pipeline.area import focus_on
 from footprint_cli.pipeline.scene import open_scene
@@ -30,7 +29,7 @@ from footprint_cli.register.stores import room_to_work
 from footprint_cli.register.update import compare_with_register
 from footprint_cli.util.files import check_output, staged
 from footprint_cli.util.progress import Reporter, silent
-from footprint_cli.util.threads import core_count
+from footprint_cli.util.threads import core_count, thread_limit
 from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.geodataframes import table_as_frame, with_summary
 
@@ -100,7 +99,7 @@ def changes(
     if settings.report:
         require(settings.report.suffix.lower() in (".html", ".htm"), f"End the name of {settings.report} in .html.")
         check_output(settings.report, writing.overwrite, [str(old), *inputs.image])
-    with chunks_on(running.threads), ExitStack() as stack:
+    with thread_limit(running.threads), ExitStack() as stack:
         folder, spill = stack.enter_context(room_to_work(destination))
         named = str(old), read_stored(old, inputs.old_layer, spill, encoding=inputs.encoding)
         if new:

@@ -10,11 +10,13 @@ from footprint_cli.core.settings import (
     PageSetting,
     ReferenceSettings,
     ScoringSettings,
+    ThreadsSetting,
 )
 from footprint_cli.evaluation.comparison import Comparison
 from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.job import score_and_report
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import thread_limit
 
 
 @takes_options
@@ -29,6 +31,7 @@ def compare(
     reading: ImagerySettings,
     elevation: HeightSettings,
     network: NetworkSettings,
+    running: ThreadsSetting,
     progress: Reporter = silent,
 ) -> Comparison:
     """Score layers, models and polygonization methods against one reference.
@@ -49,4 +52,5 @@ def compare(
         progress: Called with the stage's name, the units done and the units in all.
     """
     inputs = EvaluationInputs(truth, where, reading, elevation)
-    return score_and_report(entries, inputs, network, scoring, files, writing.overwrite, progress)
+    with thread_limit(running.threads):
+        return score_and_report(entries, inputs, network, scoring, files, writing.overwrite, progress)

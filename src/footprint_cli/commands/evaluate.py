@@ -12,12 +12,14 @@ from footprint_cli.core.settings import (
     ReferenceSettings,
     ReportSettings,
     ScoringSettings,
+    ThreadsSetting,
 )
 from footprint_cli.errors import require
 from footprint_cli.evaluation.comparison import Comparison
 from footprint_cli.evaluation.inputs import EvaluationInputs
 from footprint_cli.evaluation.job import score_and_report
 from footprint_cli.util.progress import Reporter, silent
+from footprint_cli.util.threads import thread_limit
 
 
 @takes_options
@@ -33,6 +35,7 @@ def evaluate(
     reading: ImagerySettings,
     elevation: HeightSettings,
     network: NetworkSettingsWithoutModel,
+    running: ThreadsSetting,
     progress: Reporter = silent,
 ) -> Comparison:
     """Score one layer, or one model, against a reference. The result's `summary()` has the metrics.
@@ -51,4 +54,5 @@ def evaluate(
     require(len(entries) == 1, "Give either a file of predictions or --model.")
     inputs = EvaluationInputs(truth, where, reading, elevation)
     network = replace(network, model=model or network.model)
-    return score_and_report(entries, inputs, network, scoring, files, writing.overwrite, progress)
+    with thread_limit(running.threads):
+        return score_and_report(entries, inputs, network, scoring, files, writing.overwrite, progress)

@@ -1,9 +1,7 @@
 """Overlaps between two sets of polygons, in time and memory that follow their number."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,7 +13,6 @@ from scipy.sparse.csgraph import connected_components
 from footprint_cli.util.threads import core_count
 
 CHUNK = 1000
-_threads: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 class Pairs(NamedTuple):
@@ -27,22 +24,12 @@ class Pairs(NamedTuple):
     iou: np.ndarray
 
 
-@contextmanager
-def chunks_on(threads: int | None) -> Iterator[None]:
-    """Within this block `chunked` uses this many threads, or with None one a core."""
-    token = _threads.set(threads)
-    try:
-        yield
-    finally:
-        _threads.reset(token)
-
-
 def chunked(function: Callable[..., np.ndarray], *arrays: np.ndarray, size: int | None = None) -> np.ndarray:
     """Apply a shapely function on all cores. Only a chunk's intermediate geometries exist at a time."""
     size = size or CHUNK
     if len(arrays[0]) <= size:
         return function(*arrays)
-    with ThreadPoolExecutor(core_count(_threads.get())) as pool:
+    with ThreadPoolExecutor(core_count(None)) as pool:
         starts = range(0, len(arrays[0]), size)
         return np.concatenate(list(pool.map(lambda at: function(*(array[at : at + size] for array in arrays)), starts)))
 

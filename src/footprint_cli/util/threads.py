@@ -4,14 +4,29 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
 
 def core_count(threads: int | None) -> int:
-    """The number of threads to use: as given, or else the cores that a scheduler allows this process."""
-    return threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    """The number of threads to use: as given, or as in `thread_limit`, or else the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return threads or _limit.get() or cores or 1
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    """Within this block, the pools that this thread starts have so many threads, or with None one a core."""
+    token = _limit.set(threads)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
 
 
 def finished(result: Result) -> Future[Result]:
