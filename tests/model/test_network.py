@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from footprint_cli.errors import FootprintError
 from footprint_cli.model.card import PRESETS, EADBFFNConfig, ModelCard
+from footprint_cli.model.engines.field_network import fuse_for_inference
 from footprint_cli.model.model_file import BUNDLED_MODEL
 from footprint_cli.model.networks.dual_task import DualTaskDecoder, EdgeBranch, MaskBranch
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
@@ -58,6 +59,17 @@ def test_mask_branch_follows_equations_1_to_3():
     attention = branch.attention(torch.cat([wide, narrow], dim=1)).softmax(dim=1)
     fused = attention[:, :1] * wide + attention[:, 1:] * narrow
     torch.testing.assert_close(branch(features), branch.output(fused * branch.gate(fused).sigmoid()))
+
+
+@pytest.mark.parametrize("upsampler", ["additive", "unet"])
+def test_fusing_for_inference_changes_no_output(upsampler):
+    torch.manual_seed(0)
+    network = EADBFFN(ModelCard(EADBFFNConfig("resnet18", upsampler), 0.3)).eval()
+    pixels = torch.randint(255, (1, 64, 64, 3), dtype=torch.uint8)
+    expected = network(pixels)
+    fused = fuse_for_inference(network, torch.device("cpu"), torch.float32)
+    assert fused.decoder.mask.wide.out_channels == 16
+    torch.testing.assert_close(fused(pixels), expected, atol=1e-5, rtol=1e-4)
 
 
 def test_the_field_does_not_train_the_segmentation():

@@ -86,10 +86,12 @@ def _most_telling(moments: Tensor, kernel: Tensor, count: int) -> list[int]:
 
 @torch.no_grad()
 def pruned_weights(trained: EADBFFN, narrow: nn.Module, batches: Iterable[Tensor]) -> Weights:
-    """The trained network's weights, cut down to the narrow one's widths. The trained one is left with hooks on it.
+    """The trained network's weights, cut down to the narrow one's widths. The trained one is used up.
 
     Each channel that goes is replaced by its least-squares estimate from those that stay, on the batches of pixels.
     """
+    if isinstance(trained.decoder.mask, MaskBranch):
+        trained.decoder.mask.narrow_to(len(narrow.get_parameter("decoder.mask.wide.weight")))
     weights = trained.state_dict()
 
     def widths(one: Channels) -> list[int]:
@@ -100,11 +102,4 @@ def pruned_weights(trained: EADBFFN, narrow: nn.Module, batches: Iterable[Tensor
         kept = _most_telling(moments, one.kernel(weights, old), new)
         estimates = torch.linalg.solve(moments[kept][:, kept] + RIDGE * torch.eye(new), moments[kept])
         one.replace(weights, torch.eye(old)[kept], estimates.T.float())
-    if isinstance(trained.decoder.mask, MaskBranch):
-        # No activation follows these two, so they need keep only the directions that are read.
-        layers = [f"decoder.mask.{name}" for name in ("wide", "narrow", "attention", "gate", "output")]
-        fused = Channels(tuple(layers[:2]), tuple(layers[2:]))
-        old, new = widths(fused)
-        directions = torch.linalg.svd(fused.kernel(weights, old)).Vh[:new]
-        fused.replace(weights, directions, directions.T)
     return weights

@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from footprint_cli.core.fields import FRAME, OFFSETS, SCALES
-from footprint_cli.model.networks.dual_task import EdgeBranch
+from footprint_cli.model.networks.dual_task import EdgeBranch, MaskBranch, MutualGuidance
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
+
+MASK_WIDTH = 16
+"""Enough to lose nothing, and a whole number of a CPU's vectors."""
 
 
 def fold_batch_norms(module: nn.Module) -> None:
@@ -24,10 +27,14 @@ def fold_batch_norms(module: nn.Module) -> None:
 
 
 def fuse_for_inference(network: EADBFFN, device: torch.device, precision: torch.dtype) -> EADBFFN:
-    """Fold the batch norms and the edge filters, freeze the weights and move them to the device, in place."""
+    """Make the network quicker without changing its output, freeze it and move it to the device, in place."""
     fold_batch_norms(network)
     if isinstance(network.decoder.edge, EdgeBranch):
         network.decoder.edge = network.decoder.edge.folded()
+    if isinstance(network.decoder.mask, MaskBranch):
+        network.decoder.mask.narrow_to(MASK_WIDTH)
+    if isinstance(network.decoder.guidance, MutualGuidance):
+        network.decoder.guidance.fold()
     return network.requires_grad_(False).to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -9,7 +9,7 @@ from footprint_cli.model.engines.openvino_runtime import core, openvino, operati
 
 LARGEST_WEIGHT = 63
 """Seven bits. With eight, a CPU without VNNI overflows as it sums pairs of products in sixteen."""
-INT8_OPERATIONS = ("Convolution", "Add", "MaxPool")
+INT8_OPERATIONS = ("Convolution", "Add", "Subtract", "Multiply", "MaxPool")
 MAX_MEAN_ERROR = 0.05
 """The largest mean error of the int8 probabilities, as a share of their mean."""
 
