@@ -13,15 +13,15 @@ from msgspec.structs import replace
 from torch import Tensor, nn
 from torch.nn import functional
 
+from footprint_cli.core.fields import FIRST_LOOK_CELL as CELL
 from footprint_cli.model.engines.cpu_cache import ship
-from footprint_cli.model.engines.cpu_engine import FIRST_LOOK, INT8, halved
+from footprint_cli.model.engines.cpu_engine import FIRST_LOOK, INT8, first_look_input
 from footprint_cli.model.engines.field_network import fold_batch_norms
 from footprint_cli.model.engines.onnx_export import as_onnx
 from footprint_cli.model.engines.openvino_runtime import core
 from footprint_cli.model.engines.quantisation import quantised
 from footprint_cli.model.networks.ea_dbffn import EADBFFN
 from footprint_cli.model.storage import load_model
-from footprint_cli.pipeline.cropping import CELL
 from footprint_cli.training.crops import Samples
 from footprint_cli.training.data import TrainingData, card_for
 from footprint_cli.training.distributed import DistributedContext
@@ -86,7 +86,7 @@ def train(network: FirstLook, crops: Samples, steps: int) -> None:
     losses = []
     for step in range(steps):
         batch = [crops.drawn(FIRST_CROP + step * BATCH + index) for index in range(BATCH)]
-        pixels = torch.from_numpy(np.stack([halved(crop.pixels) for crop in batch]))
+        pixels = torch.from_numpy(np.stack([first_look_input(crop.pixels) for crop in batch]))
         interior, weight = (
             torch.from_numpy(np.stack([getattr(crop, name) for crop in batch]))[:, None].float()
             for name in ("interior", "interior_weight")
@@ -131,7 +131,7 @@ def main() -> None:
     weights = arguments.work / "first-look.pt"
     with data.prepared(arguments.work / "cache", DistributedContext(torch.device("cpu")), silent) as (crops, _):
         pictures = [crops.drawn(index).pixels for index in range(CALIBRATING_CROPS)]
-        halves = list(map(halved, pictures))
+        halves = list(map(first_look_input, pictures))
         torch.manual_seed(0)
         network = FirstLook(halves)
         if not weights.exists():

@@ -108,7 +108,7 @@ def exact_image(polygons, shape):
 
 
 class ExactPredictor:
-    resolution, size_multiple, batch_size = 0.3, 16, 2
+    resolution, size_multiple, batch_size, expects_natural_colour = 0.3, 16, 2, False
 
     def __call__(self, tiles):
         maps = [np.moveaxis(tile.pixels / 255, -1, 0) for tile in tiles]

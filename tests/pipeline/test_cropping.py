@@ -16,12 +16,12 @@ CORE = Window(96, 96, SIDE - 96, SIDE - 96)
 class Painted:
     """Red is a roof, and green is what the first look notices."""
 
-    takes_any_shape = True
+    runs_on_crops = True
 
     def __init__(self, size_multiple=16):
         self.size_multiple, self.computed = size_multiple, 0
 
-    def of_any_shape(self, tile):
+    def predict_crop(self, tile):
         assert not np.mod(tile.valid.shape, self.size_multiple).any()
         self.computed += tile.valid.size
         return Fields(np.repeat(tile.pixels[..., :1], 6, axis=2), tile.valid)
@@ -65,4 +65,4 @@ def test_a_small_sheet_costs_its_own_pixels():
     tile.pixels[tile.valid] = 255
     fields = Cropper(predictor, looks_first=False).fields(tile, CORE)
     assert np.array_equal(roofs_in_core(fields), roofs_in_core(Fields(tile.pixels, None)))
-    assert predictor.computed <= 576**2
+    assert predictor.computed <= 528**2

@@ -13,6 +13,8 @@ CHANNELS = 6
 SCALES = (255.0, 255.0, 63.5, 63.5, 63.5, 63.5)
 OFFSETS = (0.0, 0.0, 128.0, 128.0, 128.0, 128.0)
 """A channel's byte is its value times its scale plus its offset, rounded."""
+FIRST_LOOK_CELL = 16
+"""The side of the squares of which a first look says whether they may hold a building."""
 
 
 @dataclass(frozen=True)

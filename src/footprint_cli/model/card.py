@@ -149,6 +149,8 @@ class ModelCard(Struct, frozen=True):
     """Fitted to these very weights, on validation data."""
     confidence_of_views: ConfidenceModel | None = None
     """The same for fields that are averaged over views, which look less sharp and are more often right."""
+    natural_colour: bool = False
+    """It learnt from natural colour, so imagery in false colour is converted for it."""
 
     def __post_init__(self) -> None:
         multiple = self.architecture.size_multiple

@@ -72,6 +72,7 @@ class NetworkPredictor:
         self.resolution = self.card.resolution
         self.size_multiple = self.card.architecture.size_multiple
         self.batch_size = settings.batch_size or BATCH_SIZE
+        self.expects_natural_colour = self.card.natural_colour
         self.is_shallow = isinstance(self.card.architecture, Trees)
         self._engine = engine
         self._kept = model.engines
@@ -157,14 +158,14 @@ class NetworkPredictor:
         return view.predict(self.start(), self._pictures(tiles))
 
     @property
-    def takes_any_shape(self) -> bool:
+    def runs_on_crops(self) -> bool:
         return isinstance(self.start(), CropEngine)
 
     def first_look(self, tile: Tile) -> np.ndarray | None:
-        """Whether each square of 16 pixels may hold a building, by the CPU engine's small network if it has one."""
+        """Whether each square of `FIRST_LOOK_CELL` pixels may hold a building. None without a first look."""
         return cast(CropEngine, self.start()).first_look(*self._pictures([tile]))
 
-    def of_any_shape(self, tile: Tile) -> Fields:
+    def predict_crop(self, tile: Tile) -> Fields:
         """The fields of a tile on the CPU, without a compilation for its shape."""
         return self._fields(partial(cast(CropEngine, self.start()), shape_recurs=False), [tile])[0]
 

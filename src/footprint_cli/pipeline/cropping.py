@@ -6,26 +6,28 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from footprint_cli.core.fields import FIRST_LOOK_CELL as CELL
 from footprint_cli.core.fields import INTERIOR, Fields
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
 from footprint_cli.raster.masks import bounds_of
 
-CELL = 16
 CONTEXT = 48
-"""Pixels that the network sees around a part."""
+"""Pixels that the network sees around a part, where buildings may cross its rim."""
+OPEN_CONTEXT = 32
+"""The same where a part ends in open ground."""
 GROWTH = 64
 """Pixels by which a part grows when a building reaches its rim."""
 FAINT = 32
 """An interior byte that counts as a building on a rim. The polygonizer reads the slopes down to this."""
-SIDES = (192, 256, 384, 576)
+SIDES = range(144, 721, 96)
 """Each new shape costs the engine time and memory, so crops come in few."""
-MAX_CROP_PIXELS = 576 * 640
+MAX_CROP_PIXELS = SIDES[-1] ** 2
 """The engine keeps the memory of its largest crop, beside that of a whole tile."""
 STRIP = 192
 BUILT_UP_SHARE = 0.08
 """A tile runs whole if the first look suspects this share of a strip of that height."""
-CROP_COST = 1.4
+CROP_COST = 1.25
 """How much more a pixel costs in a crop than in a whole tile, for whose shape the network is compiled."""
 
 
@@ -33,10 +35,11 @@ class CropPredictor(Protocol):
     size_multiple: int
 
     @property
-    def takes_any_shape(self) -> bool:
+    def runs_on_crops(self) -> bool:
         """Whether the two methods work on this machine. A GPU gains more from batches of one shape."""
 
-    def of_any_shape(self, tile: Tile) -> Fields: ...
+    def predict_crop(self, tile: Tile) -> Fields:
+        """The fields of a tile of any shape."""
 
     def first_look(self, tile: Tile) -> np.ndarray | None:
         """Whether each square of `CELL` pixels may hold a building, or None if all may."""
@@ -53,44 +56,47 @@ class Cropper:
 
     def fields(self, tile: Tile, core: Window) -> Fields | None:
         """The tile's fields, blank where its core needs none. None if the network for whole tiles costs no more."""
-        if not self.predictor.takes_any_shape:
+        if not self.predictor.runs_on_crops:
             return None
         fields = self._in_parts(tile, core)
-        return self.predictor.of_any_shape(tile) if fields is None and self.is_only_tile else fields
+        return self.predictor.predict_crop(tile) if fields is None and self.is_only_tile else fields
 
     def _in_parts(self, tile: Tile, core: Window) -> Fields | None:
         imaged = bounds_of(tile.valid).snapped(self.predictor.size_multiple)
         limit = (core & imaged).snapped(CELL)
         parts = self._likely_parts(tile, imaged, limit) if self.looks_first else [limit]
         budget = tile.valid.size / CROP_COST
-        areas = [self._with_context(part, imaged).area for part in parts]
+        areas = [self._with_context(part, imaged, limit).area for part in parts]
         if sum(areas) > budget or max(areas, default=0) > MAX_CROP_PIXELS:
             return None
         fields = Fields(Fields.blank(tile.valid.shape).data, tile.valid)
         while parts:
             part = parts.pop()
-            window = self._with_context(part, imaged)
+            window = self._with_context(part, imaged, limit)
             budget -= window.area
             if budget < 0 or window.area > MAX_CROP_PIXELS:
                 return None
-            data = self.predictor.of_any_shape(tile.crop(window)).data[part.within(window)]
+            data = self.predictor.predict_crop(tile.crop(window)).data[part.within(window)]
             if _reaches_rim(data[..., INTERIOR] >= FAINT, part, limit):
                 parts.append(part.grown(GROWTH) & limit)
             else:
                 fields.data[part.within(Window(0, 0, *tile.valid.shape))] = data
         return fields
 
-    def _with_context(self, part: Window, imaged: Window) -> Window:
+    def _with_context(self, part: Window, imaged: Window, limit: Window) -> Window:
         """The window to run for a part. Its sides are among `SIDES`, unless they are longer than all."""
-        least = part.grown(CONTEXT).snapped(self.predictor.size_multiple) & imaged
-        height, width = (next((side for side in SIDES if side >= length), length) for length in least.shape)
+        sides = zip(part, limit, part.grown(CONTEXT), part.grown(OPEN_CONTEXT), strict=True)
+        least = Window(*(full if side == end else short for side, end, full, short in sides))
+        least = least.snapped(self.predictor.size_multiple) & imaged
+        shape = (next((side for side in SIDES if side >= length), length) for length in least.shape)
+        height, width = Window(0, 0, *shape).snapped(self.predictor.size_multiple).shape
         top = max(min(least.top, imaged.bottom - height), imaged.top)
         left = max(min(least.left, imaged.right - width), imaged.left)
         return Window(top, left, top + height, left + width)
 
     def _is_built_up(self, tile: Tile, limit: Window) -> bool:
         """Whether a strip across a large limit suspects so much that a look at the rest would not pay."""
-        if limit.area < 2 * MAX_CROP_PIXELS:
+        if limit.area <= MAX_CROP_PIXELS:
             return False
         middle = (limit.top + limit.bottom) // 2 // CELL * CELL
         likely = self.predictor.first_look(

@@ -12,6 +12,7 @@ from footprint_cli.core.fields import Fields
 from footprint_cli.core.grid import Grid
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
+from footprint_cli.model.false_colour import is_false_colour, to_natural_colour
 from footprint_cli.pipeline.cropping import Cropper
 from footprint_cli.pipeline.refinement import Refiner
 from footprint_cli.pipeline.tile_layout import TileLayout
@@ -33,6 +34,7 @@ class Imagery(Protocol):
 class Predictor(Protocol):
     resolution: float
     size_multiple: int
+    expects_natural_colour: bool
 
     @property
     def batch_size(self) -> int: ...
@@ -86,6 +88,8 @@ class PredictedFields:
         for window, core in self.layout.tiles(block):
             tile = self.image.read(window)
             fine = self.refiner.read(window) if self.refiner and tile.valid.any() else None
+            if self.predictor.expects_natural_colour and is_false_colour(tile):
+                tile, fine = to_natural_colour(tile), fine and to_natural_colour(fine)
             inputs.append(TileInput(tile, fine, window, core))
             for part in filter(None, (tile, fine)):
                 # The rest is black, and most of a tile that holds one small sheet.

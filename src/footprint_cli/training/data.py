@@ -92,6 +92,7 @@ def card_for(recipe: Recipe) -> ModelCard:
     card = ModelCard(
         recipe.architecture, recipe.resolution, recipe.bands, mean, std, roof_size, recipe.licence, recipe.credits
     )
+    card = replace(card, natural_colour=recipe.natural_colour)
     if recipe.start_from:
         card = _fine_tuned(card, recipe)
     for teacher in filter(None, set(recipe.teachers)):

@@ -11,6 +11,7 @@ from footprint_cli.core.fields import EDGE, FRAME, INTERIOR, OFFSETS, SCALES
 from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.core.tile import Tile
 from footprint_cli.core.window import Window
+from footprint_cli.model.false_colour import is_false_colour, to_natural_colour
 from footprint_cli.model.predictor import NetworkPredictor
 from footprint_cli.model.tta import VIEWS, View
 from footprint_cli.training.targets import SMALL_AREA, Sample
@@ -50,6 +51,8 @@ class Ensemble:
 
     def views(self, tile: Tile) -> list[np.ndarray]:
         """For each scale, the (H, W, 6) bytes of the fields on the tile's own pixels."""
+        if self.predictors[self.scales[0]].expects_natural_colour and is_false_colour(tile):
+            tile = to_natural_colour(tile)
         return [self._view(tile, scale, VIEWS[3 * index % len(VIEWS)]) for index, scale in enumerate(self.scales)]
 
     def _view(self, tile: Tile, scale: float, view: View) -> np.ndarray:

@@ -106,6 +106,8 @@ class Recipe(Section, frozen=True):
     validation: tuple[AnySource, ...] = ()
     architecture: AnyModelConfig = PRESETS["compact"]
     inputs: ModelInputs = "imagery"
+    natural_colour: bool = False
+    """All the imagery is in natural colour, so false colour is to be converted for the model."""
     imagenet: bool = True
     start_from: str = ""
     """A model to fine-tune. Its architecture and resolution are kept."""

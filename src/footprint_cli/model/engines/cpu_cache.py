@@ -42,22 +42,22 @@ def _write(model: Any, path: Path, compression: int) -> None:
                 archive.write(part, part.name)
 
 
-def _shipped_path(kind: str, model: Path) -> Path:
-    """Its name stands for the weights and how they see pixels, so that a recalibrated copy of a model still matches."""
+def weights_name(model: Path) -> str:
+    """A name for a model's weights and how they see pixels, which a recalibrated copy of the model shares."""
     card = read_card(model)
-    return SHIPPED / f"{kind}-{zlib.crc32(repr((weights_checksum(model), card.mean, card.std)).encode()):08x}.zip"
+    return f"{zlib.crc32(repr((weights_checksum(model), card.mean, card.std)).encode()):08x}"
 
 
-def shipped_model(kind: str, model: Path) -> Any:
-    """The package's own model of this kind for a model file's weights, or None."""
-    return _read(_shipped_path(kind, model))
+def shipped_model(kind: str, weights: str) -> Any:
+    """The package's own model of this kind for the weights of that name, or None."""
+    return _read(SHIPPED / f"{kind}-{weights}.zip")
 
 
 def ship(graph: Any, kind: str) -> None:
     """Make a graph the package's own of this kind, for the bundled weights."""
     for earlier in SHIPPED.glob(f"{kind}-*.zip"):
         earlier.unlink()
-    _write(graph, _shipped_path(kind, BUNDLED_MODEL), zipfile.ZIP_DEFLATED)
+    _write(graph, SHIPPED / f"{kind}-{weights_name(BUNDLED_MODEL)}.zip", zipfile.ZIP_DEFLATED)
 
 
 def cached_model(name: str, derive: Callable[[], Any]) -> Any:

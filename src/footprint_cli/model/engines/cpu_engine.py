@@ -9,8 +9,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from footprint_cli.core.fields import FRAME
-from footprint_cli.model.engines.cpu_cache import cached_model, shipped_model
+from footprint_cli.core.fields import FIRST_LOOK_CELL, FRAME
+from footprint_cli.model.engines.cpu_cache import cached_model, shipped_model, weights_name
 from footprint_cli.model.engines.openvino_runtime import core
 from footprint_cli.model.engines.request_pools import RequestPools, initialise_bindings
 from footprint_cli.model.model_file import read_card
@@ -18,6 +18,7 @@ from footprint_cli.model.model_file import read_card
 log = logging.getLogger(__name__)
 
 INT8, FIRST_LOOK = "int8", "first-look"
+FIRST_LOOK_SIZE_STEP = 96
 
 
 def _derive(model: Path, precision: str) -> Any:
@@ -56,7 +57,8 @@ class CpuEngine:
     """(H, W, bands) images to (H, W, 6) field bytes."""
 
     def __init__(self, model: Path, digest: str, precision: str, workers: int) -> None:
-        graph = shipped_model(precision, model)
+        weights = weights_name(model)
+        graph = shipped_model(precision, weights)
         graph = graph or cached_model(f"{digest[:24]}-{precision}", partial(_derive, model, precision))
         is_quantised = any(node.get_type_name() == "FakeQuantize" for node in graph.get_ops())
         self.precision = INT8 if is_quantised else "float32"
@@ -64,7 +66,7 @@ class CpuEngine:
             log.warning("%s loses too much in int8, so it runs in float32.", model)
         initialise_bindings()
         self._network = RequestPools(graph, workers)
-        first_look = shipped_model(FIRST_LOOK, model)
+        first_look = shipped_model(FIRST_LOOK, weights)
         self._first_look = first_look and RequestPools(first_look, workers)
 
     def __call__(self, images: Sequence[np.ndarray], shape_recurs: bool = True) -> list[np.ndarray]:
@@ -75,14 +77,15 @@ class CpuEngine:
         return results
 
     def first_look(self, image: np.ndarray) -> np.ndarray | None:
-        """Whether each square of 16 pixels may hold a building. None for a model that has no first look."""
+        """Whether each square of `FIRST_LOOK_CELL` pixels may hold a building. None without a first look."""
         if not self._first_look:
             return None
-        with self._first_look.output(halved(image), shape_recurs=False) as logits:
-            return logits[0, : len(image) // 16, : image.shape[1] // 16] > 0
+        with self._first_look.output(first_look_input(image), shape_recurs=False) as logits:
+            return logits[0, : len(image) // FIRST_LOOK_CELL, : image.shape[1] // FIRST_LOOK_CELL] > 0
 
 
-def halved(image: np.ndarray) -> np.ndarray:
+def first_look_input(image: np.ndarray) -> np.ndarray:
     """The first look's input: half the size, padded to one of few shapes."""
     half = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.copyMakeBorder(half, 0, -len(half) % 96, 0, -half.shape[1] % 96, cv2.BORDER_REFLECT)
+    below, right = (-side % FIRST_LOOK_SIZE_STEP for side in half.shape[:2])
+    return cv2.copyMakeBorder(half, 0, below, 0, right, cv2.BORDER_REFLECT)

@@ -36,7 +36,9 @@ class RequestPools:
         model.reshape([1, *shape])
         # Pinned threads would pile up on the same cores when several runs share a machine.
         threads = {"NUM_STREAMS": self._workers, "INFERENCE_NUM_THREADS": self._workers, "ENABLE_CPU_PINNING": False}
-        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads)
+        # Fused element-wise kernels are generated anew for each shape, which costs more than they save.
+        fusion = {"SNIPPETS_MODE": "DISABLE"} if ANY_SIDE in shape else {}
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} | threads | fusion)
         requests: LifoQueue = LifoQueue()
         for _ in range(self._workers):
             requests.put(compiled.create_infer_request())
