@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import cv2
@@ -16,8 +17,11 @@ from pycocotools.coco import COCO
 from support import SHARED, assert_coverage, exact_maps, footprint, iou, write_raster
 
 import footprint_cli
+from footprint_cli.core.footprints import Footprints
 from footprint_cli.core.settings import NetworkSettings
 from footprint_cli.errors import FootprintError
+from footprint_cli.vector.base_destination import RunLayer
+from footprint_cli.vector.destinations import MemoryDestination
 
 VALIDATOR = ["/usr/bin/python3", "-m", "osgeo_utils.samples.validate_gpkg"]
 FORMATS = SHARED / "data/formats"
@@ -146,3 +150,11 @@ def test_real_files_give_a_layer_or_one_line(tmp_path):
             assert "\n" not in str(error) and path.name in str(error)
             refused.append(path.name)
     assert "test_img.tif" not in refused and {"TCI.jp2", "no_geo2.jpg", "autzen.jpg"} <= set(refused)
+
+
+def test_long_ids_beside_a_null_stay_exact_in_memory():
+    destination, ids = MemoryDestination(), np.array([2**60 + 1, None, 3], object)
+    with destination.writer(RunLayer(None, {"building_id": "int"}, {})) as append:
+        append(Footprints(shapely.box(np.arange(3), 0, 9, 1), {"building_id": ids}))
+    found = destination.result(make_dataclass("Summary", [])()).building_id
+    assert found.dropna().tolist() == [2**60 + 1, 3] and found.isna().tolist() == [False, True, False]

@@ -36,11 +36,13 @@ class MemoryDestination(AnyDestination):
     def __init__(self) -> None:
         self._parts: list[Footprints] = []
         self._attrs: dict[str, object] = {}
+        self._integers: list[str] = []
 
     @contextmanager
     def writer(self, layer: RunLayer) -> Iterator[Append]:
         columns = {name: np.empty(0, NUMPY_TYPES[kind]) for name, kind in layer.types.items()}
         self._parts = [Footprints(np.empty(0, object), columns, layer.crs)]
+        self._integers = [name for name, kind in layer.types.items() if kind == "int"]
         yield self._parts.append
         self._attrs = {"made_with": layer.made_with}
         if layer.coverage and layer.crs:
@@ -55,7 +57,9 @@ class MemoryDestination(AnyDestination):
         from footprint_cli.vector.geodataframes import with_summary
 
         found = Footprints.joined(self._parts)
-        frame = geopandas.GeoDataFrame(found.columns, geometry=found.polygons, crs=found.crs).infer_objects()
+        frame = geopandas.GeoDataFrame(found.columns, geometry=found.polygons, crs=found.crs)
+        # Beside a null, pandas would make floats of integers, which rounds long ids.
+        frame = frame.astype({name: "Int64" for name in self._integers if frame[name].hasnans}).infer_objects()
         frame.attrs = self._attrs
         return with_summary(frame, summary)
 
