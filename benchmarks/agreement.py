@@ -12,7 +12,7 @@ from footprint_cli.pipeline.tile_layout import TileLayout
 BAND = 16
 
 if __name__ == "__main__":
-    first, second = (gpd.read_file(path).geometry for path in sys.argv[1:3])
+    first, second = (gpd.read_file(path, layer="buildings").geometry for path in sys.argv[1:3])
     if sorted(first.to_wkb()) == sorted(second.to_wkb()):
         print(f"the same {len(first):,} features")
     elif not sys.argv[3:]:

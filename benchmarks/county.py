@@ -6,11 +6,12 @@ IMAGE is 5000 pixels a side, and by default a generated town. It prints the manu
 import json
 import random
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from measure import FOOTPRINT, Run, make, measure, print_row, report
@@ -34,7 +35,7 @@ def growth(image: Path, folder: Path, one: Run) -> None:
     for name, kind, width, height in (
         ("A VRT", "vrt", 20_000, 20_000),
         ("A VRT", "vrt", 200_000, 1000),
-        ("One GeoTIFF in strips,", "strips", 200_000, 1000),
+        ("A striped GeoTIFF", "strips", 200_000, 1000),
     ):
         run = measure(*command(make("repeated", image, kind, width, height, folder), folder / "large.gpkg"))
         print_against(one, f"{name} of {width:,}x{height:,} pixels", f"{width * height / 5000**2:.0f} times", run)
@@ -62,9 +63,13 @@ def kills(image: Path, folder: Path, one: Run) -> None:
             time.sleep(rng.uniform(0.02, 0.18) * unbroken.seconds)
             assert run.poll() is None
             run.kill()
+    with closing(sqlite3.connect(next(folder.glob("killed.gpkg.work/*.blocks")))) as database:
+        (block_bytes,) = database.execute("SELECT avg(length(block)) FROM blocks").fetchone()
+    assert block_bytes, "Every run was killed before its first block."
     summary = json.loads(measure(*command(image, folder / "killed.gpkg")).printed)
     result = agreement(folder / "unbroken.gpkg", folder / "killed.gpkg")
     print(f"Killed ten times, {summary['resumed_blocks']} of {summary['blocks']} blocks resumed: {result}")
+    print(f"The work folder holds {block_bytes * summary['blocks'] / 10_000**2:.2f} GB a gigapixel.")
 
 
 def cluster(image: Path, folder: Path, one: Run) -> None:
