@@ -70,16 +70,16 @@ def heights(
     started = time.monotonic()
     require(elevation, "Give a surface model or LiDAR points with --height.")
     layer_output = None if is_cityjson(output) else output
-    edit = subset = None
+    edit = destination = None
     if layer_output and not lowest.min_height:
         edit = open_edit(buildings, source.layer, source.encoding, layer_output, writing.overwrite)
     # A GeoDataFrame is copied as it is, whatever its columns hold.
     wanted = () if isinstance(buildings, MemoryLayer) and not output else None
     table = edit.table if edit else read_table(buildings, source.layer, wanted, encoding=source.encoding)
     if layer_output and not edit:
-        # Unlike an edit, a part of the layer may not take the place of the whole.
-        subset = destination_at(layer_output)
-        subset.check_tables([table.name], writing.overwrite, reads=[(buildings, source.layer)])
+        # Unlike an edit, a copy or a part of the layer may not take the place of the source.
+        destination = destination_at(layer_output)
+        destination.check_tables([table.name], writing.overwrite, reads=[(buildings, source.layer)])
     # The faces of a solid overlap when seen from above.
     outlines = polygonal(table.geometries)
     with bounded_gdal_cache():
@@ -96,8 +96,8 @@ def heights(
     kept = meter.kept(fields)
     if edit:
         edit.write(fields)
-    elif subset:
-        subset.write_tables([table.with_columns(fields).take(kept)], writing.overwrite)
+    elif destination:
+        destination.write_tables([table.with_columns(fields).take(kept)], writing.overwrite)
     known = int(np.isfinite(fields["height_m"][kept]).sum())
     summary = HeightSummary(str(output or ""), len(kept), known, round(time.monotonic() - started, 2), report)
     return summary if output else with_summary(with_fields(buildings, table, fields).take(kept), summary)

@@ -1,4 +1,4 @@
-"""A user's layer with more fields: in its own file or table, or in a copy anywhere."""
+"""A user's layer with more fields: in its own file or table, or in a copy in another file."""
 
 import os
 import shutil
@@ -17,7 +17,6 @@ from footprint_cli.vector import geojson, geopackage, parquet, shapefile
 from footprint_cli.vector.batches import Batches
 from footprint_cli.vector.conversion import write_drafts
 from footprint_cli.vector.coverage import copy_coverage
-from footprint_cli.vector.destinations import destination_at
 from footprint_cli.vector.ogr import writing
 from footprint_cli.vector.read import LayerSource, read_table
 from footprint_cli.vector.table import Table
@@ -39,8 +38,11 @@ class LayerEdit(Protocol):
 
 def open_edit(
     source: LayerSource, layer: str | None, encoding: str | None, output: AnyOutput, overwrite: bool
-) -> LayerEdit:
-    """Check the output, which may be the source itself, and read the layer."""
+) -> LayerEdit | None:
+    """Check the output, which may be the source itself, and read the layer.
+
+    It returns None for standard output and for another table, which take the layer as they would any other.
+    """
     if isinstance(output, Path) and output != STANDARD_OUTPUT:
         return _FileEdit(source, layer, encoding, output, overwrite)
     if isinstance(source, DatabaseTable) and isinstance(output, DatabaseTable):
@@ -52,22 +54,7 @@ def open_edit(
         output = output if output.table else replace(output, schema=read.schema, table=read.table)
         if is_same_table(read, output):
             return TableEdit(replace(output, geometry_column=read.geometry_column), overwrite)
-    return _Copy(source, layer, encoding, output, overwrite)
-
-
-class _Copy:
-    """A copy of the layer in a database or on standard output."""
-
-    def __init__(
-        self, source: LayerSource, layer: str | None, encoding: str | None, output: AnyOutput, overwrite: bool
-    ) -> None:
-        self.table = read_table(source, layer, encoding=encoding)
-        self._destination = destination_at(output)
-        self._overwrite = overwrite
-        self._destination.check_tables([self.table.name], overwrite, [(source, layer)])
-
-    def write(self, fields: dict[str, np.ndarray]) -> None:
-        self._destination.write_tables([self.table.with_columns(fields)], self._overwrite)
+    return None
 
 
 class _FileEdit:
