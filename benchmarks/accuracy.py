@@ -6,6 +6,8 @@ DATA is the folder that models/README.md describes. The mosaics and each result 
 
 import argparse
 import json
+import time
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -23,7 +25,7 @@ METRICS = ("iou", "f1_50", "f1_75", "recall_50_small", "recall_50_large", "polis
 CONFIDENCE_METRICS = ("confidence_auc", "confidence_best_third", "confidence_calibration", "accepted_20")
 FOR_CHOOSING = ("world", "banepa", "empty", "years", "infrared")
 FOR_REPORTING = ("brazil", "sweden")
-OTHERS = ("blurred", "coarse", "demo", "city")
+OTHERS = ("blurred", "coarse", "demo", "city", "rural")
 BANEPA = Path("drone/val/banepa-east.tif")
 
 
@@ -115,7 +117,19 @@ def measure(scene: str, data: Path, out: Path, options: dict[str, object]) -> di
         case "city":
             tiles = sorted(labelled_tiles(data / "world/train"), key=lambda tile: -cv2.connectedComponents(tile[1])[0])
             return {"wrote": str(write_mosaic([picture for picture, _ in tiles[:100]], 10, out / "city.tif"))}
+        case "rural":
+            tiles = [tile for tile in labelled_tiles(data / "world/train") if tile[0].any(axis=2).mean() > 0.99]
+            open_ground = cycle(picture for picture, mask in tiles if not mask.any())
+            hamlets = (picture for picture, mask in tiles if 0 < mask.mean() < 0.05)
+            pictures = [next(open_ground if place % 9 else hamlets) for place in range(100)]
+            return {"wrote": str(write_mosaic(pictures, 10, out / "rural.tif"))}
     raise SystemExit(f"Choose among: {', '.join(FOR_CHOOSING + FOR_REPORTING + OTHERS)}.")
+
+
+def timed(scene: str, data: Path, out: Path, options: dict[str, object]) -> dict[str, object]:
+    """A scene's figures, and the seconds that making, running and scoring it took."""
+    started = time.perf_counter()
+    return measure(scene, data, out, options) | {"seconds": round(time.perf_counter() - started, 1)}
 
 
 def main() -> None:
@@ -129,10 +143,10 @@ def main() -> None:
     options = dict(map(parse_option, arguments.set))
     arguments.out.mkdir(parents=True, exist_ok=True)
     for scene in arguments.scenes:
-        figures = measure(scene, arguments.data, arguments.out, options)
+        figures = timed(scene, arguments.data, arguments.out, options)
         print(scene, json.dumps(figures), flush=True)
         if arguments.versus:
-            others = measure(scene, arguments.data, arguments.out, options | dict([parse_option(arguments.versus)]))
+            others = timed(scene, arguments.data, arguments.out, options | dict([parse_option(arguments.versus)]))
             print(scene, arguments.versus, json.dumps(others))
             print(scene, "change", json.dumps(changes(figures, others)), flush=True)
 

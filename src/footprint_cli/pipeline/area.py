@@ -10,7 +10,7 @@ from affine import Affine
 from pyproj import CRS
 from rasterio import features
 
-from footprint_cli.core.grid import Grid
+from footprint_cli.core.grid import Grid, describe_bounds
 from footprint_cli.core.settings import AreaSettings
 from footprint_cli.errors import FootprintError, require
 from footprint_cli.raster.services.focus import Focus
@@ -74,8 +74,8 @@ def area_of_interest(settings: AreaSettings, grid: Grid, image_crs: CRS | None) 
     step = grid.outline(crs).length / (2 * sum(grid.shape)) * 256
     surroundings = shapely.make_valid(grid.to_pixels(np.array([near.segmentize(step)]), crs)[0])
     if not surroundings.intersects(grid.window.box):
-        spans = [" ".join(f"{value:.9g}" for value in part.bounds) for part in (shape, grid.outline(crs))]
-        raise FootprintError(f"The area of interest ({spans[0]}) does not meet the imagery ({spans[1]}).")
+        wanted, imaged = describe_bounds(shape), describe_bounds(grid.outline(crs))
+        raise FootprintError(f"The area of interest ({wanted}) does not meet the imagery ({imaged}).")
     if shapely.get_num_coordinates(surroundings) > MAX_BUFFERED_VERTICES:
         return Area(shape, crs, grid, _cells_around(surroundings))
     return Area(shape, crs, grid, surroundings.buffer(REACH, quad_segs=2))

@@ -3,7 +3,7 @@
 Each head gives `outputs` logits a cell: one for each pixel that the cell covers.
 """
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -112,7 +112,7 @@ class MutualGuidance(nn.Module):
 
     def fold(self) -> None:
         """Make the two refiners one of twice the width, for inference."""
-        (mask_first, activation, mask_last), (edge_first, _, edge_last) = self.refiners
+        (mask_first, activation, mask_last), (edge_first, _, edge_last) = cast(Any, self.refiners)
         first = torch.cat([mask_first.weight, edge_first.weight]), torch.cat([mask_first.bias, edge_first.bias])
         blank = torch.zeros_like(mask_last.weight)
         kernel = torch.cat([torch.cat([mask_last.weight, blank], dim=1), torch.cat([blank, edge_last.weight], dim=1)])
