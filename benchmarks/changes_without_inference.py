@@ -13,7 +13,7 @@ import rasterio.features
 import shapely
 from affine import Affine
 
-import footprint_cli
+from footprint_cli.cli import main
 from footprint_cli.core.footprints import Footprints
 from footprint_cli.pipeline.interior import CELL
 from footprint_cli.pipeline.stream import Pipeline
@@ -38,4 +38,5 @@ def replay(pipeline: Pipeline, *_: object) -> Iterator[Footprints]:
 
 
 Pipeline.run = replay
-footprint_cli.changes(register, output=output, image=image, overwrite=True)
+sys.argv[1:] = ["changes", register, "--image", image, "-o", output, "--overwrite", "--quiet"]
+main()

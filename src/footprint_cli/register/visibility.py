@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import rasterio.features
 import shapely
 from pyproj import CRS
 
@@ -38,7 +37,7 @@ class Views(NamedTuple):
 
 def open_and_white(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
     """Where the ground can be seen, and where the imagery is burnt out."""
-    bands = np.moveaxis(tile.pixels[..., :3], -1, 0)
+    bands = np.ascontiguousarray(np.moveaxis(tile.pixels[..., :3], -1, 0))
     if not tile.valid.any():
         return tile.valid, tile.valid
     red, green, blue = bands.astype(np.float32)
@@ -55,11 +54,12 @@ def open_and_white(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
 def look_at(polygons: np.ndarray, crs: CRS | None, imagery: Mosaic) -> Views:
     def shares(polygon: shapely.Geometry) -> list[float]:
         left, top, right, bottom = map(int, polygon.bounds)
-        window = Window(top, left, bottom + 1, right + 1).grown(SURROUNDINGS)
-        inside = rasterio.features.geometry_mask([polygon], window.shape, window.transform, invert=True)
+        window = Window(top, left, bottom + 1, right + 1)
+        rows, columns = np.ogrid[top : bottom + 1, left : right + 1]
+        inside, surroundings = shapely.contains_xy(polygon, columns + 0.5, rows + 0.5), window.grown(SURROUNDINGS)
         with salvaging([]):
-            tile = imagery.read(window)
-        return [mask[inside].sum() / max(inside.sum(), 1) for mask in open_and_white(tile)]
+            masks = open_and_white(imagery.read(surroundings))
+        return [mask[window.within(surroundings)][inside].sum() / max(inside.sum(), 1) for mask in masks]
 
     in_pixels = imagery.grid.to_pixels(polygons, crs)
     return Views(

@@ -108,11 +108,10 @@ def _paint(mask: np.ndarray, canvas: _Canvas, shapes: Shapes, index: int, x: flo
             column = int(np.ceil(x0 + (row - y0) * (x1 - x0) / (y1 - y0)))
             crossings[row - first_row, min(max(column, first), end) - first] ^= 1
     for row in range(first_row, end_row):
-        inside = 0
-        for column in range(first, end):
-            inside ^= crossings[row - first_row, column - first]
-            if inside:
-                mask[row, column] = value
+        inside, cells, toggles = 0, mask[row, first:end], crossings[row - first_row]
+        for column in range(len(cells)):
+            inside ^= toggles[column]
+            cells[column] = value if inside else cells[column]
 
 
 @helper
@@ -131,33 +130,24 @@ def _own_mask(canvas: _Canvas, shapes: Shapes, index: int) -> np.ndarray:
 
 @helper
 def _count(mask: np.ndarray) -> int:
-    total = 0
-    for row in range(mask.shape[0]):
-        for column in range(mask.shape[1]):
-            total += mask[row, column]
+    total, cells = 0, mask.ravel()
+    for at in range(len(cells)):
+        total += cells[at]
     return total
 
 
 @helper
 def _greatest_depth(mask: np.ndarray) -> float:
     """The radius in cells of the largest disc in a mask that does not touch the canvas's border."""
-    rows, columns = mask.shape
-    depth = np.zeros((rows, columns), np.int32)
-    for row in range(1, rows - 1):
-        for column in range(1, columns - 1):
-            if mask[row, column]:
-                straight = min(depth[row - 1, column], depth[row, column - 1])
-                diagonal = min(depth[row - 1, column - 1], depth[row - 1, column + 1])
-                depth[row, column] = min(straight + STRAIGHT, diagonal + DIAGONAL)
-    greatest = 0
-    for row in range(rows - 2, 0, -1):
-        for column in range(columns - 2, 0, -1):
-            if mask[row, column]:
-                straight = min(depth[row + 1, column], depth[row, column + 1])
-                diagonal = min(depth[row + 1, column - 1], depth[row + 1, column + 1])
-                depth[row, column] = min(depth[row, column], straight + STRAIGHT, diagonal + DIAGONAL)
-                greatest = max(greatest, depth[row, column])
-    return greatest / STRAIGHT
+    cells, depth = np.flatnonzero(mask), np.zeros(mask.size, np.int16)
+    depth[cells] = mask.shape[1] * STRAIGHT
+    for step in (1, -1):
+        row = step * mask.shape[1]
+        for at in cells[::step]:
+            straight = min(depth[at - row], depth[at - step]) + STRAIGHT
+            diagonal = min(depth[at - row - 1], depth[at - row + 1]) + DIAGONAL
+            depth[at] = min(depth[at], straight, diagonal)
+    return depth[cells].max() / STRAIGHT if len(cells) else 0.0
 
 
 @kernel
