@@ -12,6 +12,7 @@ from support import GROUND, footprint, write_layer
 
 import footprint_cli
 from footprint_cli import FootprintError
+from footprint_cli.vector.read import read_table
 
 OLD = [box(30 * step, 0, 30 * step + 12, 10) for step in range(5)]
 NEW = [OLD[0], OLD[1] | box(30, 10, 38, 18), OLD[4], box(0, 30, 10, 40), box(30, 30, 50, 50)]
@@ -60,6 +61,24 @@ def test_changes_that_were_reviewed_as_a_shapefile_in_another_crs(tmp_path, regi
     assert updated.area.round(2).tolist() == [120, 184, 120, 120, 120, 400]
 
 
+@pytest.mark.filterwarnings("ignore:Column names longer", "ignore:Normalized/laundered")
+def test_what_was_entered_in_a_shapefile_survives_its_short_field_names(tmp_path, register, changes):
+    changes.assign(accept=True, roof_material="tin", roof_material_old=None).to_file(tmp_path / "reviewed.shp")
+    register["roof_material"] = "tile"
+    assert footprint_cli.apply(register, tmp_path / "reviewed.shp").roof_material.tolist() == ["tile"] * 3 + ["tin"] * 2
+    with pytest.raises(FootprintError, match="cut to 'roof_mater'"):
+        footprint_cli.apply(register.assign(roof_material_old="reed"), tmp_path / "reviewed.shp")
+
+
+def test_changes_saved_under_another_name_with_times_that_nobody_edited(tmp_path, register, caplog):
+    register.assign(built=pd.Timestamp("2001-02-03")).to_file(old := tmp_path / "old.gpkg")
+    footprint_cli.changes(old, gpd.GeoSeries(NEW, crs=GROUND), tmp_path / "changes.gpkg")
+    assert footprint_cli.apply(old, tmp_path / "changes.gpkg", tmp_path / "a.gpkg", min_priority=1).modified == 1
+    assert "another 'built'" not in caplog.text
+    gpd.read_file(tmp_path / "changes.gpkg", layer="changes").to_file(tmp_path / "reviewed.gpkg")
+    assert len(footprint_cli.apply(old, tmp_path / "reviewed.gpkg", min_priority=1)) == 5
+
+
 def test_a_minimum_priority_accepts_the_head_of_the_list(register, changes):
     updated = footprint_cli.apply(register, changes, min_priority=int(changes.priority.max()))
     assert updated.area.round().tolist() == [120] * 5 + [400]
@@ -78,6 +97,17 @@ def test_new_outlines_take_the_form_of_a_register_of_multipolygons_with_z(regist
     assert set(updated.get_coordinates(include_z=True).z) == {40}
 
 
+@pytest.mark.parametrize(("form", "extra"), [("M", "7"), ("ZM", "40 7")])
+@pytest.mark.parametrize("min_priority", [1, 100])
+def test_a_shapefile_with_measures_stays_one(tmp_path, changes, register, form, extra, min_priority):
+    rings = (", ".join(f"{x} {y} {extra}" for x, y in polygon.exterior.coords) for polygon in OLD)
+    register.geometry = shapely.from_wkt([f"POLYGON {form} (({ring}))" for ring in rings])
+    footprint_cli.apply(register, changes, tmp_path / "updated.shp", min_priority=min_priority)
+    updated = read_table(tmp_path / "updated.shp").geometries
+    assert shapely.has_m(updated).all() and set(shapely.has_z(updated)) == {"Z" in form}
+    assert shapely.area(updated).sum() == pytest.approx(600 if min_priority == 100 else 924, abs=0.1)
+
+
 def test_changes_are_not_applied_twice_or_to_a_building_that_was_edited_since(register, changes):
     changes["accept"] = changes.change == "new"
     with pytest.raises(FootprintError, match="applied already"):
@@ -89,7 +119,13 @@ def test_changes_are_not_applied_twice_or_to_a_building_that_was_edited_since(re
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "message"), [("code_id", "B001", "'code_id' of another"), ("accept", "maybe", "holds 'maybe'")]
+    ("field", "value", "message"),
+    [
+        ("code_id", "B001", "'code_id' of another"),
+        ("accept", "maybe", "holds 'maybe'"),
+        ("change", None, "set `change` to 'new'"),
+        ("change", "demolished", "no change was proposed"),
+    ],
 )
 def test_a_clerks_slip_is_named(register, changes, field, value, message):
     changes["accept"] = "yes"

@@ -11,8 +11,9 @@ from footprint_cli.core.settings import ApplySettings
 from footprint_cli.errors import FootprintError
 from footprint_cli.evaluation.layer import to_crs
 from footprint_cli.register.inputs import checksums
-from footprint_cli.register.kinds import CHANGES, DEMOLISHED, LAYER, MERGED, NEW, SPLIT
+from footprint_cli.register.kinds import CHANGES, DEMOLISHED, KINDS, LAYER, MERGED, NEW, SPLIT
 from footprint_cli.register.stores import StoredTable
+from footprint_cli.vector import geopackage
 from footprint_cli.vector.read import LayerSource, polygonal, read_batches, require_crs
 from footprint_cli.vector.table import Table
 
@@ -85,14 +86,23 @@ def read_accepted(source: LayerSource, register_name: str, register: StoredTable
 
 def _read_changes(source: LayerSource, layer: str | None) -> Table:
     """A layer of changes without the many rows that propose none."""
-    is_package = isinstance(source, str | Path) and Path(source).suffix.lower() == ".gpkg"
+    file = Path(str(source))
+    if file.suffix.lower() == ".gpkg" and geopackage.is_database(file) and geopackage.has_table(file, LAYER):
+        layer = layer or LAYER
     changes, ignored = [], 0
-    for batch in read_batches(source, layer or (LAYER if is_package else None)):
+    for batch in read_batches(source, layer):
         require_crs(source, batch.crs)
         if missing := [name for name in NEEDED if batch.find(name) is None]:
             raise FootprintError(f"{source} has no field '{missing[0]}'. Give a layer that `footprint changes` wrote.")
-        is_change = np.isin(_values(batch, "change"), CHANGES)
-        ignored += int(_truths(source, batch, "accept")[~is_change].sum())
+        kinds, is_accepted = _values(batch, "change"), _truths(source, batch, "accept")
+        is_change = np.isin(kinds, CHANGES)
+        is_made_up = ~np.isin(kinds, KINDS) | (is_change & (kinds != NEW) & ~_values(batch, "old_check").astype(bool))
+        if len(made_up := batch.ids[is_accepted & is_made_up]):
+            raise FootprintError(
+                f"Row {made_up[0]} of {source} is accepted, but no change was proposed there. To add a building, set "
+                "`change` to 'new'. Make any other edit in the register."
+            )
+        ignored += int(is_accepted[~is_change].sum())
         changes.append(batch.take(np.flatnonzero(is_change)))
     if ignored:
         log.info("%s accepted rows are no changes, and their buildings stay as they are.", f"{ignored:,}")

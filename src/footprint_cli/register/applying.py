@@ -1,6 +1,7 @@
 """A register with the accepted changes. Every other feature keeps its geometry, its attributes and its id."""
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,16 +17,18 @@ from footprint_cli.evaluation.geometry import chunked
 from footprint_cli.register.acceptance import Accepted
 from footprint_cli.register.fitting import NO_OVERLAP, cut_to_fit, without_spikes
 from footprint_cli.register.identifiers import id_fields, numbered, repeats
-from footprint_cli.register.kinds import MERGED, SPLIT, names_among_changes
+from footprint_cli.register.kinds import MERGED, OWN_FIELDS, SPLIT, names_among_changes
 from footprint_cli.register.stores import StoredTable
 from footprint_cli.vector.read import polygonal
-from footprint_cli.vector.table import Table
-from footprint_cli.vector.wkb import MULTI_POLYGON
+from footprint_cli.vector.table import TIME_TEXT, Table
+from footprint_cli.vector.wkb import MULTI_POLYGON, MULTI_SURFACE, POLYGON, as_multipolygons
 
 log = logging.getLogger(__name__)
 
 MIN_SHARE_LEFT = 0.5
 """Of an outline, once its neighbours are cut from it. With less, it is a building that the register already has."""
+SHAPEFILE_NAME = 10
+"""The characters to which a Shapefile cuts a field's name."""
 
 
 def updated_register(name: str, register: StoredTable, accepted: Accepted, id_field: str | None) -> Iterator[Table]:
@@ -50,10 +53,7 @@ def updated_register(name: str, register: StoredTable, accepted: Accepted, id_fi
         kept = batch.take(np.flatnonzero(~np.isin(batch.ids, gone)))
         yield replace(kept, wkb=np.array(list(map(redrawn.get, kept.ids.tolist(), kept.wkb)), object))
     entered = accepted.table.take(current[is_added])
-    columns = {
-        field: _entered(entered, name, nearby.columns[field], accepted)
-        for field, name in names_among_changes(list(nearby.columns)).items()
-    }
+    columns = dict(_entered(entered, nearby, accepted.name))
     added = replace(nearby, wkb=outlines[is_added], columns=columns, ids=highest_id + 1 + np.arange(len(entered)))
     yield _with_unique_ids(added, register, gone, id_field)
 
@@ -61,8 +61,13 @@ def updated_register(name: str, register: StoredTable, accepted: Accepted, id_fi
 def _warn_of_edits(old: Table, reviewed: Table) -> None:
     """Either may have been edited since the comparison, and the register is the one to trust."""
     for field, name in names_among_changes(list(old.columns)).items():
-        values = reviewed.find(name)
-        if values is not None and values.type == old.columns[field].type and not values.equals(old.columns[field]):
+        own, values = old.columns[field], reviewed.find(name)
+        if values is None or values.type != own.type:
+            continue
+        if old.is_marked(field, TIME_TEXT):
+            # GDAL gives a time as its file has it, with or without milliseconds.
+            own, values = (pyarrow.compute.replace_substring(times, ".000", "") for times in (own, values))
+        if not values.equals(own):
             log.warning("Some changed buildings have another '%s' among the changes. The register's stays.", field)
 
 
@@ -102,14 +107,17 @@ def _fitted(register_name: str, accepted: Accepted, current: np.ndarray) -> np.n
 
 
 def _as_in_register(outlines: np.ndarray, register: StoredTable) -> np.ndarray:
-    """WKB that is multipart if all of the register is, and has Z if all of it has."""
-    codes = np.array(list(register.type_codes), int)
-    if len(outlines) and len(codes) and (codes // 1000 % 2 == 1).all():
+    """WKB that is multipart if all of the register is, and has Z or M if all of it has."""
+    extras, kinds = np.divmod(list(register.type_codes or [POLYGON]), 1000)
+    has_m, has_z = (flags.all() for flags in np.divmod(extras, 2))
+    if has_z and len(outlines):
         outlines = shapely.transform(shapely.force_3d(outlines), lambda xyz: _raised(xyz, register), include_z=True)
-    if len(codes) and (codes % 1000 == MULTI_POLYGON).all():
-        parts, owners = shapely.get_parts(outlines, return_index=True)
-        outlines = shapely.multipolygons(parts, indices=owners) if len(parts) else outlines
-    return shapely.to_wkb(outlines, flavor="iso")
+    if has_m:
+        # shapely can add M only through text.
+        texts = (re.sub(r"(?<=\d)(?=[,)])", " 0", text) for text in shapely.to_wkt(outlines, rounding_precision=-1))
+        outlines = shapely.from_wkt([text.replace(" (", "M (" if has_z else " M (", 1) for text in texts])
+    wkb = shapely.to_wkb(outlines, flavor="iso")
+    return as_multipolygons(wkb) if np.isin(kinds, (MULTI_POLYGON, MULTI_SURFACE)).all() else wkb
 
 
 def _raised(points: np.ndarray, register: StoredTable) -> np.ndarray:
@@ -124,15 +132,22 @@ def _raised(points: np.ndarray, register: StoredTable) -> np.ndarray:
     return raised
 
 
-def _entered(added: Table, name: str, like: pyarrow.Array, accepted: Accepted) -> pyarrow.Array:
-    """What a clerk has entered for the added buildings, in the type of the register's field."""
-    values = added.find(name)
-    if values is None or values.null_count == len(values):
-        return pyarrow.nulls(len(added), like.type)
-    try:
-        return values.cast(like.type)
-    except pyarrow.ArrowException as error:
-        raise FootprintError(f"The field '{name}' of {accepted.name} holds a value that is no {like.type}.") from error
+def _entered(added: Table, register: Table, source: str) -> Iterator[tuple[str, pyarrow.Array]]:
+    """Each of the register's fields, with what a clerk has entered for the added buildings, in that field's type."""
+    names = names_among_changes(list(register.columns))
+    filled = {name.lower(): values for name, values in added.columns.items() if values.null_count < len(values)}
+    cut_names = [name[:SHAPEFILE_NAME].lower() for name in (*OWN_FIELDS, *names.values())]
+    for field, name in names.items():
+        kind, key = register.columns[field].type, name.lower()
+        if added.find(name) is None:
+            key = key[:SHAPEFILE_NAME]
+            # GDAL tells names that are cut alike apart by their last two characters.
+            is_ambiguous = cut_names.count(key) > 1 and any(other[:-2] == key[:-2] for other in filled)
+            require(not is_ambiguous, f"{source} has several fields that were cut to '{key}'. Review in a GeoPackage.")
+        try:
+            yield field, filled[key].cast(kind) if key in filled else pyarrow.nulls(len(added), kind)
+        except pyarrow.ArrowException as error:
+            raise FootprintError(f"The field '{name}' of {source} holds a value that is no {kind}.") from error
 
 
 def _with_unique_ids(added: Table, register: StoredTable, gone: np.ndarray, id_field: str | None) -> Table:
