@@ -84,6 +84,12 @@ def test_the_order_in_which_roofs_are_found_changes_no_row(stale, town_files, mo
     assert footprint_cli.changes(register, image=town_files[0]).to_wkb().equals(usual.to_wkb())
 
 
+def test_the_first_look_does_not_decide_what_is_demolished(stale, town_files, monkeypatch):
+    monkeypatch.setattr(NetworkPredictor, "first_look", lambda *_: pytest.fail("The first look ran."))
+    rows = footprint_cli.changes(stale[0], image=town_files[0], tile_size=448)
+    assert rows.change.tolist().count("demolished") == 1
+
+
 def test_a_building_that_the_register_has_twice_is_demolished_twice(stale, town_files):
     register = stale[0].iloc[[*range(len(stale[0])), -1]]
     area = register.geometry.iloc[-1].buffer(5).bounds

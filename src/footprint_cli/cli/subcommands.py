@@ -23,7 +23,7 @@ HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reco
 FOR_THE_MODEL = (
     settings.OutlineSettings,
     settings.HeightSettings,
-    settings.NetworkSettings,
+    settings.ChangeNetworkSettings,
     Annotated[settings.RunSettings, Only("skip_errors", "scheduler")],
 )
 
@@ -250,7 +250,7 @@ def compare(
     settings.UnscaledImagerySettings,
     settings.OutlineSettings,
     settings.HeightSettings,
-    settings.NetworkSettings,
+    settings.ChangeNetworkSettings,
     settings.ChangeRunSettings,
     example="footprint changes register.gpkg --image ortho.tif -o changes.gpkg --report changes.html",
 )

@@ -1,13 +1,14 @@
 """`footprint changes`."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from footprint_cli.commands.arguments import takes_options
 from footprint_cli.core.inputs import AnyLayer, AnyOutput
 from footprint_cli.core.settings import (
     ChangeInputSettings,
+    ChangeNetworkSettings,
     ChangeRunSettings,
     ChangeSettings,
     HeightSettings,
@@ -63,7 +64,7 @@ def changes(
     reading: UnscaledImagerySettings,
     outlines: OutlineSettings,
     elevation: HeightSettings,
-    network: NetworkSettings,
+    network: ChangeNetworkSettings,
     running: ChangeRunSettings,
     progress: Reporter = silent,
 ) -> "ChangeSummary | GeoDataFrame":
@@ -105,7 +106,8 @@ def changes(
         if new:
             source = layer_survey(named, new, inputs, reading, spill)
         else:
-            images = inputs.image
+            # A roof that the first look passes over has a probability of 0, which would prove that it is gone.
+            images, network = inputs.image, replace(network, first_look=False)
             if running.scheduler:
                 from footprint_cli.pipeline.cluster import as_workers_see
 

@@ -238,6 +238,7 @@ class NetworkSettings(Settings):
 QualitySettings = Annotated[NetworkSettings, Only("device", "quality")]
 WarmSettings = Annotated[NetworkSettings, Only("model", "precision")]
 NetworkSettingsWithoutModel = Annotated[NetworkSettings, Without("model")]
+ChangeNetworkSettings = Annotated[NetworkSettings, Without("first_look")]
 
 
 @dataclass(frozen=True)
