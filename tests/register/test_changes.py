@@ -157,6 +157,21 @@ def test_roofs_with_eaves_and_a_leaning_tower_are_unchanged_and_a_new_house_gets
     assert "modified" in compared([*street(), tower], roofs, shift=0).change.tolist()
 
 
+@pytest.mark.parametrize("gone", [box(8, 0, 40, 10), box(12, 0, 40, 10)])
+def test_the_part_that_still_stands_of_a_building_that_is_mostly_gone_stays(gone):
+    left = box(0, 0, 8, 10)
+    old, new = (gpd.GeoSeries([*street(), outline], crs=GROUND) for outline in (left | gone, left))
+    row = footprint_cli.changes(old, new).iloc[-1]
+    assert row.change == "modified" and row.geometry.hausdorff_distance(left) < 0.05
+
+
+def test_a_house_that_a_model_joined_to_a_smaller_neighbour_is_new():
+    terrace = [box(0, 0, 8, 10), box(8, 0, 16, 10)]
+    found = gpd.GeoDataFrame({"score": 0.95}, index=range(13), geometry=[*street(), box(0, 0, 26, 10)], crs=GROUND)
+    rows = footprint_cli.changes(gpd.GeoSeries([*street(), *terrace], crs=GROUND), found)[12:]
+    assert rows.change.tolist() == ["unchanged", "unchanged", "new"]
+
+
 def test_a_house_that_is_gone_does_not_slide_onto_a_new_neighbour():
     rows = compared([*street(), box(0, 0, 6, 10)], [*street(), box(5, 0, 17, 12)])
     assert rows.change.tolist()[12:] == ["demolished", "new"]

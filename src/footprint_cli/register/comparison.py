@@ -20,6 +20,8 @@ HIDDEN = "hidden by trees or shadow"
 UNCLEAR = "not found, but not clearly gone"
 WHITE = "burnt-out white, taken for its roof"
 CUT = "cut by the edge of the imagery"
+OWN_ROOF_SHARE = 0.75
+"""A ground plan with this much of a roof on it still stands in part, however much of it is gone."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,12 @@ class RegisterComparison:
             self.remarks[pieces.source[pieces.is_whole & applies]] = remark
         self.is_checked[pieces.source[pieces.is_whole & verdicts.is_hidden]] = False
         gone = pieces[verdicts.is_change]
+        links, roof_areas = self.links, self.alignment.roofs.areas
+        is_own_roof = links.shared >= np.maximum(OWN_ROOF_SHARE * roof_areas[links.roofs], self.settings.min_change)
+        is_whole = gone.is_whole & ~np.isin(gone.source, links.ground_plans[is_own_roof])
         polygons = shifted(gone.polygons, -self.alignment.plan_shifts[gone.source])
-        polygons[gone.is_whole] = self.alignment.ground_plans.polygons[gone.source[gone.is_whole]]
-        columns = {"ground_plan": gone.source, "roof": np.full(len(gone), -1), "is_whole": gone.is_whole}
+        polygons[is_whole] = self.alignment.ground_plans.polygons[gone.source[is_whole]]
+        columns = {"ground_plan": gone.source, "roof": np.full(len(gone), -1), "is_whole": is_whole}
         return _ranked(polygons, verdicts.certainty[verdicts.is_change], columns)
 
     def _added(self, pieces: Pieces, wanted: shapely.Geometry | None) -> Footprints:
@@ -102,6 +107,9 @@ class RegisterComparison:
         contact[np.isin(ground_plans, self.removed.columns["ground_plan"][self.removed.columns["is_whole"]])] = 0
         ranked = np.argsort(-contact, kind="stable")
         best = first_of_each(owners, ranked[contact[ranked] > 0])
+        if self.evidence.survey.scores is not None:
+            # A model often draws one roof over two houses, so a part that outgrows its building is the second.
+            best = best[shapely.area(built.polygons[parts[owners[best]]]) <= shapely.area(outlines[best])]
         extended = np.full(len(built), -1)
         extended[parts[owners[best]]] = ground_plans[best]
         return extended

@@ -17,9 +17,9 @@ USUAL_SCORE = 0.95
 DOUBT_POWER = 1.5
 FAINT_SCORE, CLEAR_SCORE = 0.6, 0.85
 """However unsure the model is of everything, a roof between these is doubted too."""
-MODEL_MARGIN, WING_MARGIN = 1.5, 1.2
+MODEL_MARGIN, WING_MARGIN = 2, 1.2
 """How many times the smallest change a piece must be, if a model drew it. A wing has a known building beside it."""
-FAINT_CERTAINTY, FAINT_MARGIN = 0.1, 4
+FAINT_CERTAINTY, FAINT_MARGIN = 0.1, 3.5
 """A roof in deep shade is still listed, near the end, if it is that many times the smallest change."""
 CUT_CERTAINTY = 0.5
 TRACE_OF_A_ROOF = 0.12

@@ -14,17 +14,12 @@ TOUCHING = 1.0
 BORDER = 0.3
 
 
-def _boxes(polygons: np.ndarray, shifts: np.ndarray | float, margin: float = 0) -> np.ndarray:
-    corners = shapely.bounds(polygons).reshape(-1, 2, 2) + np.reshape(shifts, (-1, 1, 2))
-    return shapely.box(*(corners[:, 0] - margin).T, *(corners[:, 1] + margin).T)
-
-
 def within(polygons: np.ndarray, shifts: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:
     """Whether nearly all of each polygon lies in an area, once it is shifted."""
     if area is None:
         return np.ones(len(polygons), bool)
     shapely.prepare(area)
-    inside = shapely.covers(area, _boxes(polygons, shifts))
+    inside = shapely.covers(area, shapely.box(*(shapely.bounds(polygons) + np.tile(shifts, 2)).T))
     doubtful = shifted(polygons[~inside], shifts[~inside])
     parts = clipped(Footprints(doubtful, {"index": np.arange(len(doubtful))}), area)
     covered = np.bincount(parts.columns["index"], shapely.area(parts.polygons), len(doubtful))
@@ -37,9 +32,7 @@ def on_border(polygons: np.ndarray, area: shapely.Geometry | None) -> np.ndarray
     if area is None:
         return np.zeros(len(polygons), bool)
     shapely.prepare(area)
-    doubtful = ~shapely.covers(area, _boxes(polygons, np.zeros(2), BORDER))
-    doubtful[doubtful] = ~shapely.covers(area, shapely.buffer(polygons[doubtful], BORDER, quad_segs=1))
-    return doubtful
+    return ~shapely.covers(area, shapely.buffer(polygons, BORDER, quad_segs=1))
 
 
 def belonging(polygons: np.ndarray, area: shapely.Geometry | None) -> np.ndarray:

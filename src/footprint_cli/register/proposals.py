@@ -13,15 +13,9 @@ from footprint_cli.evaluation.alignment.matches import first_of_each
 from footprint_cli.evaluation.geometry import chunked, shifted
 from footprint_cli.evaluation.layer import to_crs
 from footprint_cli.register.comparison import CUT, RegisterComparison
-from footprint_cli.register.fitting import (
-    cut_to_fit,
-    largest_parts,
-    polygonal,
-    reaching_neighbours,
-    without_eaves,
-    without_spikes,
-)
+from footprint_cli.register.fitting import cut_to_fit, largest_parts, reaching_neighbours, without_eaves, without_spikes
 from footprint_cli.register.kinds import ADDED, DEMOLISHED, MODIFIED, NEW, REMOVED
+from footprint_cli.vector.read import polygonal
 
 HAIR = 0.01
 """Metres by which a removed part is widened, so that rounding leaves no sliver of its wall."""
@@ -56,9 +50,6 @@ class Frame:
 
     def from_plane(self, polygons: np.ndarray) -> np.ndarray:
         return to_crs(polygons, self.plane, self.crs)
-
-    def areas(self, polygons: np.ndarray) -> np.ndarray:
-        return shapely.area(to_crs(polygons, self.crs, self.plane))
 
 
 def built_up_changes(comparison: RegisterComparison, frame: Frame) -> tuple[Footprints, Footprints]:
@@ -171,5 +162,6 @@ def redrawn(
     outlines = frame.from_plane(without_eaves(moved, alignment.consensus.eaves))
     obstacles = shapely.STRtree(np.append(frame.standing.geometries, taken))
     outlines = cut_to_fit(outlines, obstacles, ground_plans)
-    areas = frame.areas(shapely.symmetric_difference(outlines, frame.standing.geometries[ground_plans]))
+    changed = shapely.symmetric_difference(outlines, frame.standing.geometries[ground_plans])
+    areas = shapely.area(to_crs(changed, frame.crs, frame.plane))
     return proposals(outlines, MODIFIED, ground_plans, roofs, area=areas)[~shapely.is_missing(outlines)]

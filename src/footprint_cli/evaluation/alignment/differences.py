@@ -46,7 +46,10 @@ def grown(polygons: np.ndarray, metres: float | np.ndarray) -> np.ndarray:
 
 
 def areas_only(geometries: np.ndarray) -> np.ndarray:
-    """The geometries without the lines and points that an overlay leaves, on which GEOS's next overlay can fail."""
+    """The geometries without the lines and points that an overlay leaves, on which GEOS's next overlay can fail.
+
+    Unlike `polygonal`, it keeps an empty result as a geometry, and repairs nothing.
+    """
     mixed = shapely.get_type_id(geometries) == shapely.GeometryType.GEOMETRYCOLLECTION
     areas = geometries.copy()
     areas[mixed] = shapely.buffer(geometries[mixed], 0)
