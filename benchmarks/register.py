@@ -1,27 +1,32 @@
 """The figures of docs/register.md: register.py DATA [NAME ...] [--scene LABELS IMAGE] [--set KEY=VALUE ...]
 
-DATA is the folder that models/README.md describes. The names are banepa, brazil, tartu, years and scaling.
+DATA is the folder that models/README.md describes.
+The names are banepa, brazil, tartu, years, tuning and scaling.
 """
 
 import argparse
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import geopandas as gpd
 import pandas as pd
+import shapely
 from accuracy import parse_option
 from stale import make_stale, score
 
 import footprint_cli
+from footprint_cli.training.presets import build_recipe
 
-NAMES = ("banepa", "brazil", "tartu", "years", "scaling")
+NAMES = ("banepa", "brazil", "tartu", "years", "tuning", "scaling")
 LABELLED = {
     "banepa": ("drone/val/banepa-east.geojson", "drone/val/banepa-east.tif"),
     "brazil": ("unseen/brazil.gpkg", "unseen/brazil"),
 }
 SEEDS = range(5)
 SITE_STEP = 4
+SCHEDULE = {"epochs": 1, "steps_per_epoch": 100, "batch_size": 4, "crop_size": 256}
 
 
 def in_both_forms(
@@ -49,6 +54,27 @@ def real(name: str, register: gpd.GeoDataFrame, image: Path | list[Path], option
         print(f"{name}, {form}, {len(register)} buildings: {shares}", flush=True)
 
 
+def tuning(labels: Path, image: Path, start: object, folder: Path) -> None:
+    """Fine-tune on the western half, and score the eastern. Nothing validates, so each run keeps its last weights."""
+    drawn = gpd.read_file(labels)
+    left, bottom, right, top = drawn.total_bounds
+    middle = drawn.centroid.x.median()
+    west, east = (gpd.GeoSeries([shapely.box(x, bottom, middle, top)], crs=drawn.crs) for x in (left, right))
+    west.to_file(area := folder / "west.gpkg")
+    make_stale(labels, image, 0).layer.to_file(stale := folder / "stale.gpkg")
+
+    def report(name: str, model: object) -> None:
+        scores = footprint_cli.evaluate(footprint_cli.infer(image, model=model), drawn, aoi=east).summary()
+        print(f"tuning, {name}: f1_75 {scores['f1_75']:.3f} on {scores['truth']} buildings", flush=True)
+
+    report("no labels", start)
+    for name, layer, align in (("drawn", labels, None), ("stale", stale, None), ("stale, not aligned", stale, False)):
+        scene = {"dataset": "scene", "image": str(image), "labels": str(layer), "labelled_area": str(area)}
+        recipe = build_recipe("compact", SCHEDULE, {"train": [scene | {"align": align}], "start_from": start})
+        footprint_cli.train(recipe, model := folder / f"{name}.safetensors")
+        report(name, model)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -70,6 +96,9 @@ def main() -> None:
                     sorted((data / "years" / year).glob("*.tif"))[::SITE_STEP] for year in ("2018", "2020")
                 )
                 real(name, footprint_cli.infer(before, **options), after, options)
+            case "tuning":
+                with tempfile.TemporaryDirectory() as folder:
+                    tuning(*(data / path for path in LABELLED["brazil"]), options.get("model", "default"), Path(folder))
             case "scaling":
                 subprocess.run([sys.executable, Path(__file__).with_name("scaling.py"), "register"], check=True)
             case _:
