@@ -56,9 +56,10 @@ DATA ?= data
 CALIBRATE = $(BIN)/footprint calibrate --root "$(DATA)" --recipe models/buildings.toml --overwrite
 LAST_PARENTS := --from runs/model/unlabelled.safetensors --teacher runs/model/views.safetensors
 model: runs/model/towns.done
-	cp runs/model/towns.safetensors models/buildings.safetensors
+	$(BIN)/python models/average.py runs/model/mean.safetensors $(patsubst %,runs/model/%.safetensors,unlabelled unlabelled towns)
+	cp runs/model/mean.safetensors models/buildings.safetensors
 	$(BIN)/python models/make_cpu_models.py "$(DATA)" runs/model models/buildings.toml models/stages/towns.toml $(LAST_PARENTS)
-	$(CALIBRATE) runs/model/towns.safetensors -o runs/model/calibrated.safetensors
+	$(CALIBRATE) runs/model/mean.safetensors -o runs/model/calibrated.safetensors
 	$(CALIBRATE) runs/model/calibrated.safetensors --quality best -o models/buildings.safetensors
 
 runs/model/%.done: | $(INSTALLED)

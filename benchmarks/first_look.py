@@ -1,7 +1,7 @@
 """What the first look loses and saves: first_look.py SOURCE [SOURCE ...]
 
-A source is imagery, or a folder with `images` and `gt` whose pictures are run one by one. Each is run with and without
-the first look. A building is lost if under half of it is still outlined. Those that `gt` calls ground are not counted.
+A source is imagery, or a folder with `images`, whose pictures are run one by one. Each is run with and without the
+first look. A building is lost if under half of it is still outlined. Those that `gt` calls ground do not count.
 """
 
 import sys
@@ -35,11 +35,12 @@ def compared(image: object, labels: np.ndarray | None = None, **reading: object)
 
 
 def measured(source: Path) -> Counter:
-    if not (source / "gt").is_dir():
+    if not (source / "images").is_dir():
         return compared(source)
     totals = Counter()
     for picture in sorted((source / "images").iterdir()):
-        totals += compared(picture, cv2.imread(str(source / f"gt/{picture.stem}.png"), cv2.IMREAD_GRAYSCALE), res=0.3)
+        mask = source / f"gt/{picture.stem}.png"
+        totals += compared(picture, cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE) if mask.exists() else None, res=0.3)
     return totals
 
 
