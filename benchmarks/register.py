@@ -61,18 +61,23 @@ def tuning(labels: Path, image: Path, start: object, folder: Path) -> None:
     middle = drawn.centroid.x.median()
     west, east = (gpd.GeoSeries([shapely.box(x, bottom, middle, top)], crs=drawn.crs) for x in (left, right))
     west.to_file(area := folder / "west.gpkg")
-    make_stale(labels, image, 0).layer.to_file(stale := folder / "stale.gpkg")
 
-    def report(name: str, model: object) -> None:
-        scores = footprint_cli.evaluate(footprint_cli.infer(image, model=model), drawn, aoi=east).summary()
-        print(f"tuning, {name}: f1_75 {scores['f1_75']:.3f} on {scores['truth']} buildings", flush=True)
+    def f1_75(model: object) -> float:
+        return footprint_cli.evaluate(footprint_cli.infer(image, model=model), drawn, aoi=east).summary()["f1_75"]
 
-    report("no labels", start)
-    for name, layer, align in (("drawn", labels, None), ("stale", stale, None), ("stale, not aligned", stale, False)):
+    def tuned(layer: Path, seed: int, align: bool | None = None) -> Path:
         scene = {"dataset": "scene", "image": str(image), "labels": str(layer), "labelled_area": str(area)}
-        recipe = build_recipe("compact", SCHEDULE, {"train": [scene | {"align": align}], "start_from": start})
-        footprint_cli.train(recipe, model := folder / f"{name}.safetensors")
-        report(name, model)
+        settings = {"train": [scene | {"align": align}], "start_from": start, "seed": seed}
+        footprint_cli.train(build_recipe("compact", SCHEDULE, settings), folder / "tuned.safetensors", overwrite=True)
+        return folder / "tuned.safetensors"
+
+    print(f"tuning, no labels: f1_75 {f1_75(start):.3f}", flush=True)
+    rows = []
+    for seed in SEEDS:
+        make_stale(labels, image, seed).layer.to_file(stale := folder / f"stale-{seed}.gpkg")
+        cases = {"drawn": (labels, seed), "stale": (stale, seed), "stale, not aligned": (stale, seed, False)}
+        rows.append({name: f1_75(tuned(*case)) for name, case in cases.items()})
+    print(f"tuning, f1_75 of {len(rows)} runs\n{pd.DataFrame(rows).agg(['mean', 'min', 'max']).round(3)}", flush=True)
 
 
 def main() -> None:
