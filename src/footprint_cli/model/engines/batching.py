@@ -15,7 +15,7 @@ PATIENCE = 0.01
 """Seconds that a picture waits for a full batch while a runner is free."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     picture: np.ndarray
     fields: Future[np.ndarray] = field(default_factory=Future)
@@ -39,19 +39,22 @@ class Batcher:
         with self._changed:
             queue = self._waiting[pictures[0].shape]
             queue += requests
-        while turn := self._take_turn(queue, requests[-1]):
+        while turn := self._take_turn(queue, requests):
             self._run(*turn)
         return [request.fields.result() for request in requests]
 
-    def _take_turn(self, queue: deque[_Request], last: _Request) -> tuple[Engine, list[_Request]] | None:
-        """A free runner and the queue's first batch, or None once the caller's last request is in some batch."""
+    def _take_turn(self, queue: deque[_Request], own: list[_Request]) -> tuple[Engine, list[_Request]] | None:
+        """A free runner and a batch, or None once the caller's last request is in some batch."""
+        last = own[-1]
         with self._changed:
             self._changed.wait_for(lambda: last.is_taken or len(queue) >= self._batch_size, PATIENCE)
             self._changed.wait_for(lambda: last.is_taken or self._free)
             if last.is_taken:
                 return None
-            batch = [queue.popleft() for _ in range(min(self._batch_size, len(queue)))]
+            # Its own come first, for no other caller may be left to give them to a free runner.
+            batch = sorted(queue, key=lambda request: request not in own)[: self._batch_size]
             for request in batch:
+                queue.remove(request)
                 request.is_taken = True
             self._changed.notify_all()
             return self._free.popleft(), batch
