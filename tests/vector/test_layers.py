@@ -28,6 +28,7 @@ import footprint_cli
 from footprint_cli.elevation.measures import HEIGHT_FIELDS
 from footprint_cli.errors import FootprintError
 from footprint_cli.vector import ogr_reader  # noqa: F401 (it mends how pyogrio reads FlatGeobuf)
+from footprint_cli.vector.read import read_table
 
 X, Y, CRS = 500_000, 5_300_000, "EPSG:32633"
 HOUSES = [shapely.box(X + 5 + 20 * number, Y - 20, X + 15 + 20 * number, Y - 10) for number in range(3)]
@@ -472,6 +473,18 @@ def test_curves_and_solids_are_measured_and_scored(heights, tmp_path, kind, suff
         assert heights(path, output).with_height == 3
     figures = footprint_cli.evaluate(path, register(tmp_path / "truth.gpkg")).summary()
     assert figures["iou"] == pytest.approx(sum(areas) / 300, rel=0.002)
+
+
+@pytest.mark.parametrize(("form", "extra"), [("Z", "40"), ("M", "7"), ("ZM", "40 7")])
+def test_a_layer_of_any_geometry_with_z_or_m_is_read_whole(heights, tmp_path, form, extra):
+    rings = (", ".join(f"{x} {y} {extra}" for x, y in house.exterior.coords) for house in HOUSES)
+    drawn = shapely.from_wkt([f"POLYGON {form} (({ring}))" for ring in rings])
+    write_arrow(path := tmp_path / "a.gpkg", {"name": ["a", "b", "c"]}, shapely.to_wkb(drawn, flavor="iso"))
+    declared = f"geometry_type_name = 'GEOMETRY', z = {'Z' in form}, m = {'M' in form}"
+    sql(path, f"UPDATE gpkg_geometry_columns SET {declared}")
+    for output in (tmp_path / "b.gpkg", path):
+        assert heights(path, output).with_height == 3
+        assert shapely.equals_identical(read_table(output).geometries, drawn).all()
 
 
 def test_rich_fields_and_3d_parts_pass_through_every_format_that_can_hold_them(heights, tmp_path):

@@ -22,10 +22,12 @@ from footprint_cli.vector.encodings import RAW, infer_encoding
 from footprint_cli.vector.ogr import INDEX_MEMORY
 from footprint_cli.vector.shapefile import check_complete
 from footprint_cli.vector.table import EXTENSION, JSON_TEXT, Table, check_comparable
-from footprint_cli.vector.wkb import SURFACES
+from footprint_cli.vector.wkb import EXTENDED_Z, SURFACES
 
 # pyogrio can pass these on as WKB, but opens no file that declares a layer of a type that it has no name for.
-GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in SURFACES for extra in (0, 1000, 2000, 3000)})
+GEOMETRY_TYPES.update({kind + extra: "Unknown" for kind in (0, *SURFACES) for extra in (0, 1000, 2000, 3000)})
+# A mixed layer with Z. The code is signed on some platforms.
+GEOMETRY_TYPES.update(dict.fromkeys((EXTENDED_Z, -EXTENDED_Z), "Unknown"))
 # GDAL's own Arrow reader of FlatGeobuf gives a corrupt column after a feature without geometry.
 pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
 # pyogrio has a GDAL of its own, which rasterio's and fiona's settings do not reach.
