@@ -133,6 +133,14 @@ def infer_with(confidence, *arguments, **options):
     return footprint_cli.infer(*arguments, model=bundled_with(confidence), **options)
 
 
+def test_a_model_without_figures_gets_those_of_its_calibration(town_files, tmp_path):
+    bundled = footprint_cli.load_model()
+    unmeasured = dataclasses.replace(bundled, card=replace(bundled.card, figures={}))
+    footprint_cli.calibrate(unmeasured, tmp_path / "m", image=town_files[0], labels=town_files[1], labelled_area="all")
+    (figures,) = read_card(tmp_path / "m").figures.values()
+    assert figures["iou"] > 0.9
+
+
 def test_the_best_quality_gets_a_fit_of_its_own(tmp_path):
     generate_town(3, (576, 576)).save(tmp_path / "town.tif", tmp_path / "labels.gpkg")
     hopeless = ConfidenceModel(-6.0, {})

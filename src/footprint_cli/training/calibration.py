@@ -67,6 +67,7 @@ def calibrate_model(
     else:
         # A fit for views from other ground would otherwise win over this one.
         card = replace(card, confidence=result.confidence, confidence_of_views=None)
+        card = replace(card, figures=card.figures or result.metrics)
     copy_with_card(model_path(str(network.model)), output, card)
     careful = outlines.careful
     metrics = confidence_metrics(cross_validated(outlines, earlier)[careful], outlines.right[careful])
