@@ -165,9 +165,9 @@ def test_height_alone_needs_no_imagery(config, town_files, dsm, tmp_path):
     data = data_settings(None, tmp_path, {"labels": str(town_files[1]), "height": [str(dsm)]})
     quick = {
         "epochs": 1,
-        "steps_per_epoch": 80,
-        "batch_size": 4,
-        "crop_size": 64,
+        "steps_per_epoch": 50,
+        "batch_size": 2,
+        "crop_size": 128,
         "imagenet": False,
         "learning_rate": 4e-3,
     }
