@@ -72,7 +72,9 @@ def test_the_cpus_cells_are_spread_over_the_right_pixels(picture, expected):
     assert abs(fields.data - expected).max() < 1.5
 
 
-def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path):
+def test_a_model_of_the_papers_shape_runs_on_the_cpu(picture, tmp_path, monkeypatch):
+    # The usual six towns take such a network half a minute.
+    monkeypatch.setattr("footprint_cli.model.engines.calibration.calibration_images", lambda _: [picture] * 2)
     torch.manual_seed(0)
     card = ModelCard(EADBFFNConfig("resnet18", "unet", 64), 0.3)
     save_model(tmp_path / "m", EADBFFN(card), card)
