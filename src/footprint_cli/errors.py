@@ -19,6 +19,10 @@ def without_secrets(text: object) -> str:
     return _CONNECTION_PASSWORD.sub(r"\1=...", _BARE_QUERY.sub("", public))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def first_of(names: Sequence[str], limit: int) -> str:
     """Names for a message, such as `a, b and 3 more`."""
     listed = ", ".join(names[:limit]) or "none"

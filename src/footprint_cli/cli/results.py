@@ -4,13 +4,11 @@ import dataclasses
 import sys
 from typing import TYPE_CHECKING, Any
 
+from footprint_cli.errors import counted
+
 if TYPE_CHECKING:
     from footprint_cli.evaluation.comparison import Comparison
     from footprint_cli.pipeline.job import Summary
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def describe_counts(summary: Any) -> str:

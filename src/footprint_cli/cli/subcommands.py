@@ -14,9 +14,10 @@ from typer import Argument, Context, Option, Typer
 import footprint_cli
 from footprint_cli.cli.command import add_command, ignoring_variables, source_of
 from footprint_cli.cli.console import Console
-from footprint_cli.cli.results import counted, describe_buildings, describe_comparison, describe_counts, describe_record
+from footprint_cli.cli.results import describe_buildings, describe_comparison, describe_counts, describe_record
 from footprint_cli.core import settings, training_settings
 from footprint_cli.core.options import Only
+from footprint_cli.errors import counted
 
 ELSEWHERE = "a PostGIS table, as postgresql://user@host/database#schema.table; or - for GeoJSON on stdout."
 HEADLINES = {"iou": "IoU", "f1_50": "F1", "segment_f1": "roof segment F1", "reconstruction": "reconstruction"}
@@ -123,7 +124,7 @@ def preview(
 ) -> None:
     """Draw outlines over the imagery."""
     summary = footprint_cli.preview(image, buildings, output, **options)
-    shown = f"{summary.buildings:,} buildings on {summary.width}x{summary.height} pixels"
+    shown = f"{counted(summary.buildings, 'outline')} on {summary.width}x{summary.height} pixels"
     console.report(summary, f"Wrote {output}: {shown}.")
 
 
@@ -174,7 +175,7 @@ def roofs(
     if not images:
         options = ignoring_variables(context, options, settings.UnscaledImagerySettings)
     summary = footprint_cli.roofs(images, output, model=model, progress=console.progress, **options)
-    found = f"{summary.faces:,} faces on {counted(summary.roofs, 'roof')}"
+    found = f"{counted(summary.faces, 'face')} on {counted(summary.roofs, 'roof')}"
     if summary.without_faces:
         found += f", of which {summary.without_faces:,} got none"
     if summary.fallbacks:
@@ -317,7 +318,7 @@ def train(
         f"; {' and '.join(f'{label} {found[key]:.3f}' for key, label in HEADLINES.items() if key in found)} on {name}"
         for name, found in summary.figures.items()
     )
-    steps = f" after {summary.steps:,} steps" if summary.steps else ""
+    steps = f" after {counted(summary.steps, 'step')}" if summary.steps else ""
     if is_main:
         console.report(summary, f"Wrote {output}{steps}{metrics}.")
 

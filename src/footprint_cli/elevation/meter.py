@@ -23,7 +23,7 @@ from footprint_cli.elevation.measures import (
     measure_building,
 )
 from footprint_cli.elevation.squares import batches_by_square
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, counted
 from footprint_cli.util.progress import Reporter, silent
 from footprint_cli.util.threads import core_count, in_threads
 
@@ -170,5 +170,5 @@ class HeightMeter:
                 )
             log.info(note)
         if low := sum(count for metres, count in self._counts.items() if metres < self._min_height):
-            log.info(f"Left out {low:,} buildings under {self._min_height:g} m high. --min-height 0 keeps them.")
+            log.info(f"Left out {counted(low, 'building')} under {self._min_height:g} m. --min-height 0 keeps all.")
         return HeightReport(median, unit_name(self._file), self._file.is_unit_assumed)

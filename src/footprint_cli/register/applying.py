@@ -11,7 +11,7 @@ import pyarrow.compute
 import shapely
 from scipy.spatial import KDTree
 
-from footprint_cli.errors import FootprintError, require
+from footprint_cli.errors import FootprintError, counted, require
 from footprint_cli.evaluation.alignment.differences import combine
 from footprint_cli.evaluation.geometry import chunked
 from footprint_cli.register.acceptance import Accepted
@@ -98,7 +98,7 @@ def _fitted(register_name: str, accepted: Accepted, current: np.ndarray) -> np.n
             "Has it been applied already? Redraw it, or do not accept it."
         )
     if len(cut):
-        log.info("%s outlines were cut back to their neighbours' walls.", f"{len(cut):,}")
+        log.info("Cut %s back to a neighbour's wall.", counted(len(cut), "outline"))
         overlaps = shapely.difference(
             gained[cut], np.where(shapely.is_missing(free[cut]), shapely.Polygon(), free[cut])
         )
@@ -168,5 +168,5 @@ def _with_unique_ids(added: Table, register: StoredTable, gone: np.ndarray, id_f
         if repeats(values) or any(pyarrow.compute.is_in(some, values).true_count for some in kept):
             raise FootprintError(f"An added building has the '{field}' of another. Change it, or leave it empty.")
         if values.null_count:
-            log.info("%s added buildings have no '%s'. --id-field numbers them.", f"{values.null_count:,}", field)
+            log.info("Added %s without a '%s'. --id-field gives one.", counted(values.null_count, "building"), field)
     return added
