@@ -20,6 +20,7 @@ def without_secrets(text: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count for a message, such as `1 roof` or `1,200 roofs`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 

@@ -16,7 +16,7 @@ from footprint_cli.elevation.height_file import HeightFile
 from footprint_cli.elevation.layer import GROUND, LOW, TOP, HeightLayer, aligned, gaps, near
 from footprint_cli.elevation.rasters import RasterLayer
 from footprint_cli.elevation.squares import Squares, square_at
-from footprint_cli.errors import FootprintError
+from footprint_cli.errors import FootprintError, counted
 
 FINEST, COARSEST = 0.25, 5.0
 SIDE = 128
@@ -69,7 +69,7 @@ class Heights:
 
     def __str__(self) -> str:
         source = "as given" if self.settings.terrain else "found in them"
-        files = "1 file" if len(self.files) == 1 else f"{len(self.files)} files"
+        files = counted(len(self.files), "file")
         return f"{files} on cells of {self.grid.resolution:.2g} m, the ground {source}"
 
     def _coarsened(self, row: int, column: int) -> np.ndarray:

@@ -65,9 +65,9 @@ def calibrate_model(
     if network.quality == "best":
         card = replace(card, confidence_of_views=result.confidence)
     else:
+        figures = card.figures or result.metrics
         # A fit for views from other ground would otherwise win over this one.
-        card = replace(card, confidence=result.confidence, confidence_of_views=None)
-        card = replace(card, figures=card.figures or result.metrics)
+        card = replace(card, figures=figures, confidence=result.confidence, confidence_of_views=None)
     copy_with_card(model_path(str(network.model)), output, card)
     careful = outlines.careful
     metrics = confidence_metrics(cross_validated(outlines, earlier)[careful], outlines.right[careful])

@@ -31,7 +31,7 @@ class Batcher:
     def __init__(self, runners: Sequence[Engine], batch_size: int) -> None:
         self._free = deque(runners)
         self._batch_size = batch_size
-        self._waiting: dict[tuple[int, ...], deque[_Request]] = defaultdict(deque)
+        self._waiting: dict[tuple[int, ...], list[_Request]] = defaultdict(list)
         self._changed = threading.Condition()
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -43,7 +43,7 @@ class Batcher:
             self._run(*turn)
         return [request.fields.result() for request in requests]
 
-    def _take_turn(self, queue: deque[_Request], own: list[_Request]) -> tuple[Engine, list[_Request]] | None:
+    def _take_turn(self, queue: list[_Request], own: list[_Request]) -> tuple[Engine, list[_Request]] | None:
         """A free runner and a batch, or None once the caller's last request is in some batch."""
         last = own[-1]
         with self._changed:
